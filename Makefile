@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+SITE := --lat 52.43 --lon 16.89 --tz Europe/Warsaw
+# The baselines and real frames that benchmarks and some tests read. They are not in this repository.
+SHARED ?= ../shared
+
+SHELL := bash
+.SHELLFLAGS := -e -o pipefail -c
+.PHONY: install demo test bench accuracy completions
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable '.[train,dev]'
+	touch $@
+
+demo: install
+	mkdir -p demo
+	$(BIN)/phenocli sunfilter sample_images/dump $(SITE) \
+	  | $(BIN)/phenocli score-exposure - --out demo/good.csv
+	$(BIN)/phenocli train demo/good.csv --periods sample_images/field-notes.csv \
+	  --otherwise not_flowering --roi sample_images/ROI/crown.png --out demo/lime
+	$(BIN)/phenocli export-onnx demo/lime --out demo/lime.onnx
+	$(BIN)/phenocli sunfilter sample_images/tonight $(SITE) \
+	  | $(BIN)/phenocli score-exposure - \
+	  | $(BIN)/phenocli predict - --model demo/lime.onnx --out demo/tonight.csv
+	@echo
+	@echo "The results are in demo/:"
+	@echo "  good.csv          the season's frames, with sun and exposure"
+	@echo "  lime/report.html  the classifier's held-out scores"
+	@echo "  lime.onnx         the classifier as one file"
+	@echo "  tonight.csv       the phase of each new frame"
+
+test: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+bench: install
+	$(BIN)/python benchmarks/speed.py $(SHARED)
+
+accuracy: install
+	$(BIN)/python benchmarks/accuracy.py $(SHARED)
+
+completions: install
+	$(BIN)/python scripts/write_completions.py completions

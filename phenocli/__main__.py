@@ -1,0 +1,3 @@
+from phenocli.cli.app import main
+
+raise SystemExit(main())
