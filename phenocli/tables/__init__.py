@@ -1,0 +1,1 @@
+"""The one CSV reader and writer, and safe file writes."""

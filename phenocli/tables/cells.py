@@ -1,0 +1,47 @@
+"""How single values are spelt in a table."""
+
+import math
+import re
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_RISKY_STARTS = frozenset((*_FORMULA_STARTS, "'"))
+
+# Spreadsheets translate true and false when they save.
+_TRUE = "true yes y t 1 1.0 wahr prawda vrai verdadero vero verdadeiro waar sant sand tosi pravda"
+_FALSE = "false no n f 0 0.0 falsch fałsz faux falso onwaar falskt falsk usann epätosi nepravda"
+BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+
+
+def escape(cell: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if cell[:1] in _RISKY_STARTS and _looks_like_formula(cell) and not is_number(cell):
+        return "'" + cell
+    return cell
+
+
+def unescape(cell: str) -> str:
+    """Undo `escape`."""
+    return cell[1:] if cell[:1] == "'" and _looks_like_formula(cell) else cell
+
+
+def _looks_like_formula(cell: str) -> bool:
+    return cell.lstrip("'").startswith(_FORMULA_STARTS)
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def format_number(value: float) -> str:
+    """Spell a number with six significant digits; NaN is an empty cell."""
+    return "" if math.isnan(value) else f"{value + 0.0:.6g}"
+
+
+def format_probability(value: float) -> str:
+    return f"{value:.6f}"
+
+
+def column_key(header: str) -> str:
+    """Return the spelling under which `Time Local` and `time_local` are the same column."""
+    return re.sub(r"[\s_-]+", "_", header.strip().casefold())

@@ -1,0 +1,56 @@
+"""Files that are written whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from phenocli.errors import InputError
+
+
+def check_writable(target: Path) -> None:
+    """Fail now, and not after the work, if the file `target` cannot be written."""
+    if target.is_dir():
+        raise InputError(f"{target} is a folder. Name a file to write.")
+    if not _is_stream(target):
+        check_folder_writable(target.resolve().parent, for_target=target)
+
+
+def check_folder_writable(folder: Path, *, for_target: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(f"Cannot write {for_target}: there is no folder {folder}.")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {for_target}: the folder {folder} is read-only.")
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of `target` once the block has succeeded."""
+    if _is_stream(target):
+        yield target
+        return
+    real = target.resolve()
+    draft = real.with_name(f".{real.name[:60]}.{secrets.token_hex(4)}.part")
+    try:
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        if real.exists():
+            shutil.copymode(real, draft)
+        draft.replace(real)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_file(target: Path, data: bytes) -> None:
+    with replacing(target) as draft:
+        draft.write_bytes(data)
+
+
+def _is_stream(target: Path) -> bool:
+    """Tell a pipe or a device such as /dev/null, which a rename would destroy."""
+    return target.exists() and not target.is_file() and not target.is_dir()

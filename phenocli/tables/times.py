@@ -1,0 +1,115 @@
+"""Dates and times in tables, in the spellings of spreadsheets and of people."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, time
+from functools import lru_cache
+
+from phenocli.tables.reader import Table
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DAY_FIRST, _MONTH_FIRST = 0, 1
+_CLOCK = re.compile(
+    r"[ T,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*(?:([ap])\.?m\.?)?$", re.IGNORECASE
+)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
+_ISO_START = re.compile(r"(19|2\d|99)\d\d-?\d\d-?\d\d")
+
+
+def format_time(moment: datetime) -> str:
+    """Spell the wall-clock time as `YYYY-MM-DD HH:MM:SS`."""
+    return moment.isoformat(" ", "seconds")[:19]
+
+
+def read_times(table: Table, columns: Sequence[str]) -> list[list[datetime | None]]:
+    """Parse each of `columns`. A date alone is its midnight, and an empty cell is None.
+
+    `05/06/2024` is read only if another cell, such as `25/06/2024`, shows which comes first.
+    """
+    possible = {_DAY_FIRST, _MONTH_FIRST}
+    two_ways: tuple[int, str, str] | None = None
+    parsed = []
+    for column in columns:
+        readings = []
+        for row, cell in enumerate(table.cells(column)):
+            both = _readings(cell)
+            readings.append(both)
+            if both[_DAY_FIRST] != both[_MONTH_FIRST]:
+                possible &= {order for order in possible if both[order]}
+                two_ways = two_ways or (row, column, cell)
+                if not possible:
+                    raise table.error(
+                        row,
+                        f"{column} {cell!r} has day and month in another order than the dates "
+                        "before it. Write dates as YYYY-MM-DD.",
+                    )
+            elif cell and both[_DAY_FIRST] is None:
+                raise table.error(row, f"{column} {cell!r} is not a date. Write it as YYYY-MM-DD.")
+        parsed.append(readings)
+    if two_ways and len(possible) > 1:
+        row, column, cell = two_ways
+        raise table.error(
+            row,
+            f"{column} {cell!r} is ambiguous: day or month may come first. "
+            "Write dates as YYYY-MM-DD.",
+        )
+    order = min(possible)
+    return [[both[order] for both in readings] for readings in parsed]
+
+
+def _readings(cell: str) -> tuple[datetime | None, datetime | None]:
+    """Return what the cell means if days come first, and if months do."""
+    if not cell:
+        return None, None
+    if _ISO_START.match(cell):
+        try:
+            moment = datetime.fromisoformat(cell)
+        except ValueError:
+            pass
+        else:
+            return moment, moment
+    clock = time()
+    if found := _CLOCK.search(cell):
+        hour, minute, second, half = found.groups()
+        try:
+            clock = time(to_24_hours(int(hour), half), int(minute), int(second or 0))
+        except ValueError:
+            return None, None
+        cell = cell[: found.start()]
+    day_first, month_first = (datetime.combine(day, clock) if day else None for day in _dates(cell))
+    return day_first, month_first
+
+
+def to_24_hours(hour: int, half: str | None) -> int:
+    """Apply an `a` or `p` (for AM or PM) to an hour."""
+    return hour % 12 + 12 * (half.lower() == "p") if half and hour <= 12 else hour
+
+
+@lru_cache(maxsize=4096)
+def _dates(text: str) -> tuple[date | None, date | None]:
+    plain = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", _WEEKDAY.sub("", text.lower()))
+    parts = re.findall(r"\d+|[^\W\d]+", plain)
+    if len(parts) != 3:
+        return None, None
+    first, second, third = parts
+    if len(first) == 4 and first.isdigit():
+        only = _date(first, second, third)
+    elif not first.isdigit():
+        only = _date(third, first, second)
+    elif not second.isdigit() or "." in text:  # no convention writes month.day.year
+        only = _date(third, second, first)
+    elif len(third) == 2 and "-" in text:
+        only = None  # 24-05-14 may begin or end with the year
+    else:
+        return _date(third, second, first), _date(third, first, second)
+    return only, only
+
+
+def _date(year: str, month: str, day: str) -> date | None:
+    with suppress(ValueError, OverflowError):
+        if len(year) in (2, 4):
+            century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900
+            month_number = int(month) if month.isdigit() else MONTHS.index(month[:3]) + 1
+            return date(century + int(year), month_number, int(day))
+    return None
