@@ -1,0 +1,1 @@
+"""Finding, dating and decoding frames, and the driver that runs stages over them."""

@@ -1,0 +1,69 @@
+"""Which camera a frame belongs to, as far as its path tells."""
+
+import os
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+_NUMBERED_WORDS = (
+    "image|img|pxl|mvimg|dsc[a-z]?|pict?|picture|photo|burst|snap|snapshot|frame|capture"
+    "|timelapse|screenshot|event|whatsapp"
+)
+# `cam` says nothing, but `cam2` tells one camera from another.
+_NO_SITE = re.compile(rf"(?:{_NUMBERED_WORDS}|[\d\W_])*|cam|camera|webcam", re.IGNORECASE)
+_MAKERS_ENDING = re.compile(r"(?:_00|_\d{6,})$")  # Reolink's only channel; a serial or a counter
+_ADDRESS_AND_CHANNEL = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}(?:_\d\d)?")
+_INFRARED_MARK = re.compile(r"_IR_\d{4}_\d\d_\d\d_\d{6}")
+_LAYOUT_FOLDER = re.compile(
+    r"\d{1,3}|(?:19|20)\d\d(?:[-_.]?\d\d){0,2}|\d\d[-_.]\d\d[-_.]\d{2,4}"  # dates and channels
+    r"|pic_\d+|jpg|ch(?:annel)?[-_]?\d+"
+    r"|DCIM|[1-9]\d\d[A-Z_][A-Z\d_]{4}",  # a memory card's folders, such as 100RECNX
+    re.IGNORECASE,
+)
+
+
+def is_infrared_twin(path: str) -> bool:
+    """Tell PhenoCam's `site_IR_...` name."""
+    return _INFRARED_MARK.search(os.path.basename(path)) is not None
+
+
+def camera_name(path: str, root: str, prefix: str, classes: Collection[str] = ()) -> str:
+    """Name the camera of the frame at `path`, found under `root`.
+
+    `prefix` is what the file's name has before its time stamp. `classes` are never cameras.
+    """
+    site = _site(prefix)
+    if site and site not in classes:
+        return site
+    for folder in path[len(root) :].split(os.sep)[:-1]:
+        if folder.upper() == "DCIM":
+            break
+        if folder and folder not in classes and not _is_layout_folder(folder):
+            return folder
+    if address := _ADDRESS_AND_CHANNEL.match(prefix):
+        return address[0]
+    return os.path.basename(above_layout_folders(root)) or "camera"
+
+
+@lru_cache(maxsize=1024)
+def above_layout_folders(folder: str) -> str:
+    """Climb out of date, channel and card folders: `lime/2024/05` gives `lime`."""
+    card, dcim, _ = f"{folder}{os.sep}".partition(f"{os.sep}DCIM{os.sep}")
+    folder = card if dcim and card else folder
+    while _is_layout_folder(os.path.basename(folder)):
+        folder = os.path.dirname(folder)
+    return folder
+
+
+@lru_cache(maxsize=4096)
+def _is_layout_folder(name: str) -> bool:
+    found = _LAYOUT_FOLDER.fullmatch(name)
+    # A card's folders are in capitals: `100meadow` is a place.
+    return found is not None and not (len(name) == 8 and name[:3].isdigit() and name.islower())
+
+
+@lru_cache(maxsize=1024)
+def _site(prefix: str) -> str:
+    site = re.sub(r"_(?:19|20)\d\d_\d{3}$", "", prefix.strip("-_ ."))  # SITES' year and day
+    site = _MAKERS_ENDING.sub("", site.removesuffix("_IR"))
+    return "" if _NO_SITE.fullmatch(site) else site

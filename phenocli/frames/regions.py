@@ -1,0 +1,207 @@
+"""The region of interest: a mask, masks by date, or a box."""
+
+import base64
+import io
+import re
+from dataclasses import dataclass, field, replace
+from datetime import datetime, time, timedelta
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from phenocli.errors import InputError, UsageError
+from phenocli.frames.exif import open_file, read_header
+from phenocli.frames.finding import has_image_suffix
+from phenocli.frames.frame import FrameError
+from phenocli.frames.pictures import Picture, Pixels, Size, check_pixel_count, resize
+from phenocli.tables.reader import read_table
+from phenocli.tables.times import read_times
+
+WRONG_SIZE, NO_REGION = "wrong_size", "no_region"
+_BOX = re.compile(r"\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*")
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    """A part of the frame, in pixels of the upright picture at full size."""
+
+    name: str
+    box: tuple[int, int, int, int]  # x, y, width, height
+    frame_size: Size | None = None  # None fits any frame that holds the box
+    mask: Pixels | None = None  # of the box's size, 255 inside
+    start: datetime = datetime.min
+    end: datetime = datetime.max
+    _scaled_masks: dict[Size, Pixels] = field(default_factory=dict, repr=False)
+
+    @property
+    def size(self) -> Size:
+        return self.box[2], self.box[3]
+
+    def cut(self, picture: Picture, shrink: int) -> Pixels:
+        """Return the box's pixels at 1/`shrink` of the size."""
+        pixels = picture.pixels(shrink)
+        if self.size == picture.size:
+            return pixels
+        x, y, width, height = self.box
+        left, top = -(-x // shrink), -(-y // shrink)
+        return pixels[top : (y + height) // shrink, left : (x + width) // shrink]
+
+    def mask_at(self, size: Size) -> Pixels | None:
+        """Return the mask for the box scaled to `size`. A pixel partly outside is outside."""
+        if self.mask is None:
+            return None
+        if size not in self._scaled_masks:
+            share = resize(self.mask, size)
+            inside = share >= max(share.max(), 1)  # a thin mask may cover no pixel wholly
+            self._scaled_masks[size] = inside.astype(np.uint8) * np.uint8(255)
+        return self._scaled_masks[size]
+
+
+@dataclass(frozen=True)
+class Region:
+    """Areas in time order. Without any, the region is the whole frame."""
+
+    areas: tuple[Area, ...] = ()
+
+    @property
+    def depends_on_time(self) -> bool:
+        return any(area.start != datetime.min for area in self.areas)
+
+    def area_for(self, taken: datetime | None, size: Size) -> Area:
+        if not self.areas:
+            return Area("the whole frame", (0, 0, *size))
+        area = self._area_at(taken)
+        x, y, width, height = area.box
+        if area.frame_size not in (None, size):
+            raise FrameError(
+                WRONG_SIZE,
+                f"the frame is {_spell(size)} px but {area.name} is for "
+                f"{_spell(area.frame_size)} px; give a --roi drawn on these frames",
+            )
+        if x + width > size[0] or y + height > size[1]:
+            raise FrameError(WRONG_SIZE, f"{area.name} reaches outside the {_spell(size)} px frame")
+        return area
+
+    def _area_at(self, taken: datetime | None) -> Area:
+        if taken is None and len(self.areas) == 1:
+            return self.areas[0]
+        for area in reversed(self.areas):
+            if taken and area.start <= taken.replace(tzinfo=None) <= area.end:
+                return area
+        raise FrameError(NO_REGION, "no row of the ROI list covers the frame's time")
+
+    def bound_to(self, size: Size) -> Self:
+        """Tie boxes to one frame size: on another they would show something else."""
+        bound = (replace(area, frame_size=area.frame_size or size) for area in self.areas)
+        return type(self)(tuple(bound))
+
+    def to_record(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": Path(area.name).name,
+                "box": area.box,
+                "frame_size": area.frame_size,
+                "mask_png": None if area.mask is None else _encode(area.mask),
+                "start": area.start.isoformat(),
+                "end": area.end.isoformat(),
+            }
+            for area in self.areas
+        ]
+
+    @classmethod
+    def from_record(cls, record: list[dict[str, Any]]) -> Self:
+        return cls(tuple(map(_area_from_record, record)))
+
+
+def is_box(text: str) -> bool:
+    return _BOX.fullmatch(text) is not None
+
+
+def load_region(text: str | None) -> Region:
+    """Read `--roi`: a mask image (black inside), a PhenoCam ROI list, or `x,y,w,h`."""
+    if text is None:
+        return Region()
+    if found := _BOX.fullmatch(text):
+        x, y, width, height = map(int, found.groups())
+        if not width or not height:
+            raise UsageError(f"--roi {text} is empty. Give x,y,width,height in pixels.")
+        return Region((Area(f"the box {text}", (x, y, width, height)),))
+    if not Path(text).is_file():
+        raise InputError(f"--roi {text} is neither a file nor x,y,width,height in whole pixels.")
+    if has_image_suffix(text):
+        return Region((_read_mask(Path(text)),))
+    return _read_roi_list(Path(text))
+
+
+def _read_mask(path: Path) -> Area:
+    try:
+        with open_file(str(path)) as stream:
+            header = read_header(stream)
+            check_pixel_count(header)
+            image = ImageOps.exif_transpose(header)
+            # Where a paint program left the layer clear, the hidden colour is often black.
+            inside = np.asarray(image.convert("L")) == 0
+            if image.has_transparency_data:
+                inside &= np.asarray(image.convert("RGBA"))[..., 3] > 0
+    except FrameError as error:
+        raise InputError(f"Cannot read the mask {path}: {error.detail}.") from error
+    if not inside.any():
+        raise InputError(f"The mask {path} has no black pixel. Paint the region pure black.")
+    rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
+    inside = inside[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    box = int(columns[0]), int(rows[0]), inside.shape[1], inside.shape[0]
+    mask = None if inside.all() else inside.astype(np.uint8) * np.uint8(255)
+    return Area(str(path), box, image.size, mask)
+
+
+def _read_roi_list(path: Path) -> Region:
+    table = read_table(path, ["start_date", "end_date", "maskfile"])
+    for side in ("start", "end"):
+        index = table.index(f"{side}_date")
+        for cells, clock in zip(table.rows, table.cells(f"{side}_time"), strict=True):
+            if index is not None and cells[index].strip():
+                cells[index] = f"{cells[index].strip()} {clock}"
+    starts, ends = read_times(table, ["start_date", "end_date"])
+    areas = []
+    for row, (start, end, name) in enumerate(
+        zip(starts, ends, table.words("maskfile"), strict=True)
+    ):
+        if end and end.time() == time() and not table.cells("end_time")[row]:
+            end += timedelta(seconds=86_399)
+        if not start or not name or (end and end < start):
+            raise table.error(row, "a row needs a maskfile, and a start before its end.")
+        start, end = start.replace(tzinfo=None), (end or datetime.max).replace(tzinfo=None)
+        areas.append(replace(_read_mask(path.parent / name), start=start, end=end))
+    if not areas:
+        raise InputError(f"The ROI list {path} has no rows.")
+    areas.sort(key=lambda area: area.start)
+    for earlier, later in pairwise(areas):
+        if later.start < earlier.end:
+            raise InputError(f"{path}: the dates of {earlier.name} and {later.name} overlap.")
+    return Region(tuple(areas))
+
+
+def _spell(size: Size | None) -> str:
+    return "x".join(map(str, size or ()))
+
+
+def _encode(mask: Pixels) -> str:
+    png = io.BytesIO()
+    Image.fromarray(mask > 0).save(png, "PNG")
+    return base64.b64encode(png.getvalue()).decode("ascii")
+
+
+def _area_from_record(record: dict[str, Any]) -> Area:
+    x, y, width, height = map(int, record["box"])
+    size = record["frame_size"] and (int(record["frame_size"][0]), int(record["frame_size"][1]))
+    mask = None
+    if record["mask_png"]:
+        image = read_header(io.BytesIO(base64.b64decode(record["mask_png"])))
+        check_pixel_count(image)
+        mask = np.asarray(image.convert("L"))
+    start, end = (datetime.fromisoformat(record[side]) for side in ("start", "end"))
+    name = f"the model's region ({record['name']})"
+    return Area(name, (x, y, width, height), size, mask, start, end)

@@ -1,0 +1,113 @@
+"""Keeping the frames that were taken in the light."""
+
+import logging
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, tzinfo
+from functools import lru_cache
+
+from phenocli.errors import InputError, UsageError
+from phenocli.frames import columns as known
+from phenocli.frames import sun
+from phenocli.frames.exif import exif_time
+from phenocli.frames.frame import UNREADABLE, Frame, FrameError
+from phenocli.frames.inputs import Inputs, load_frames
+from phenocli.frames.manifest import Manifest
+from phenocli.tables.times import format_time
+
+log = logging.getLogger(__name__)
+
+NO_TIMESTAMP = "no_timestamp"
+_REASONS = frozenset(("night", "twilight", "low_sun", NO_TIMESTAMP))
+_REASON_BY_LIGHT = {"night": "night", "twilight": "twilight", "day": "low_sun"}
+
+
+@dataclass(frozen=True)
+class Site:
+    latitude_deg: float
+    longitude_deg: float
+    zone: tzinfo | None = None  # needed for stamps that have no offset
+
+    def __post_init__(self) -> None:
+        if not -90 <= self.latitude_deg <= 90:
+            raise UsageError(f"--lat {self.latitude_deg:g} is not between -90 and 90.")
+        if not -180 <= self.longitude_deg <= 180:
+            raise UsageError(
+                f"--lon {self.longitude_deg:g} is not between -180 and 180. West is negative."
+            )
+
+
+def sunfilter(
+    inputs: Inputs, site: Site, *, min_elevation_deg: float = sun.CIVIL_ELEVATION_DEG
+) -> Manifest:
+    """Date the frames, add the sun's columns, and reject frames with the sun too low."""
+    manifest = load_frames(inputs, needs_times=True)
+    # An undated frame was opened here, so its `unreadable` is this stage's to judge again.
+    undated_before = [frame.cells.get("light") == "" for frame in manifest.frames]
+    manifest.add_columns((*known.SUN, *known.VERDICT))
+    changing_hours = []
+    for frame, was_undated in zip(manifest.frames, undated_before, strict=True):
+        own_reasons = _REASONS | {UNREADABLE} if was_undated else _REASONS
+        if frame.time is None:
+            frame.cells |= dict.fromkeys(known.SUN, "")
+            reason = _why_undated(frame)
+            frame.judge(None if reason in set(frame.reasons) - own_reasons else reason, own_reasons)
+            continue
+        local, epoch_s = _local_time(frame.time, frame.path, site.zone)
+        if frame.time.tzinfo is None and local.replace(fold=1).utcoffset() != local.utcoffset():
+            changing_hours.append(frame)
+        elevation_deg = sun.sun_elevation_deg(epoch_s, site.latitude_deg, site.longitude_deg)
+        light = sun.light_class(elevation_deg)
+        cells = frame.cells
+        if frame.time.tzinfo:
+            cells["time_local"] = format_time(local)
+        cells["time_utc"] = format_time(datetime.fromtimestamp(epoch_s, UTC))
+        cells["sun_elevation"] = f"{elevation_deg:.3f}"
+        cells["light"] = light
+        cells |= _event_cells(local.date(), local.tzinfo, site.latitude_deg, site.longitude_deg)
+        too_low = elevation_deg <= min_elevation_deg
+        frame.judge(_REASON_BY_LIGHT[light] if too_low else None, own_reasons)
+    if all(frame.time is None and frame.reason == UNREADABLE for frame in manifest.frames):
+        raise InputError(f"None of the frames can be read, such as {manifest.frames[0].path}.")
+    if changing_hours:
+        log.info(
+            "%d frame(s) lie in an hour that daylight saving repeats or skips, and are read with "
+            "the offset before the change, such as %s. If the camera stays on standard time, give "
+            "--tz as a fixed offset.",
+            len(changing_hours),
+            changing_hours[0].path,
+        )
+    manifest.sort()
+    return manifest
+
+
+def _local_time(time: datetime, path: str, zone: tzinfo | None) -> tuple[datetime, float]:
+    """Return the time on the site's clock, and as seconds since 1970."""
+    if time.tzinfo:
+        local = time.astimezone(zone or time.tzinfo)
+    elif zone:
+        local = time.replace(tzinfo=zone)
+    else:
+        raise UsageError(
+            f"The time of {path} has no UTC offset. Give the camera's clock with --tz, "
+            "such as --tz Europe/Warsaw or --tz UTC-5."
+        )
+    return local, local.timestamp()
+
+
+@lru_cache(maxsize=4096)
+def _event_cells(
+    day: date, zone: tzinfo, latitude_deg: float, longitude_deg: float
+) -> dict[str, str]:
+    events = sun.sun_events(day, zone, latitude_deg, longitude_deg)
+    return {
+        name: format_time(event) if event else ""
+        for name, event in zip(known.SUN_EVENTS, events, strict=True)
+    }
+
+
+def _why_undated(frame: Frame) -> str:
+    try:
+        exif_time(frame.path)
+    except FrameError as error:
+        return error.reason
+    return NO_TIMESTAMP
