@@ -1,0 +1,1 @@
+"""Phase classifiers: training, export and prediction."""

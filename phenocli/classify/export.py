@@ -1,0 +1,64 @@
+"""Writing a classifier as one ONNX file, checked against the original."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+
+from phenocli.classify.network import Classifier
+from phenocli.errors import InputError
+from phenocli.frames.pictures import Pixels, resize
+from phenocli.models.records import CLASSIFIER, RECORD_KEY
+from phenocli.models.sessions import Session
+from phenocli.tables.files import replacing
+
+_TOLERANCE = 0.001
+
+
+def export_classifier(folder: Path, target: Path) -> float:
+    """Return the largest difference in probability between the file and the folder."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. export-onnx takes the folder that train wrote.")
+    classifier = Classifier.load(folder)
+    if target.resolve() in {(folder / "model.json").resolve(), *folder.resolve().glob("weights-*")}:
+        raise InputError(f"--out {target} is a part of the model. Name a new .onnx file.")
+    network = classifier.network
+    crops = _trial_crops(network.backbone.size_px)
+    graph = io.BytesIO()
+    try:
+        torch.onnx.export(
+            network,
+            (torch.from_numpy(crops[:2]),),
+            graph,  # type: ignore[arg-type]
+            input_names=["crops"],
+            output_names=["probabilities"],
+            dynamic_axes={"crops": {0: "frames"}, "probabilities": {0: "frames"}},
+            opset_version=18,
+            dynamo=False,
+        )
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{network.backbone.name} cannot be exported: {cause}") from error
+    model = onnx.load_from_string(graph.getvalue())
+    record = {key: value for key, value in classifier.record.items() if key != "weights"}
+    onnx.helper.set_model_props(model, {RECORD_KEY: json.dumps(record)})
+    with replacing(target) as draft:
+        draft.write_bytes(model.SerializeToString())
+        exported = Session(draft, CLASSIFIER, "cpu").run(crops)  # another batch size than traced
+        difference = float(np.abs(exported - network.probabilities(crops)).max())
+        if not difference <= _TOLERANCE:
+            raise InputError(
+                f"{target} was not written: its probabilities differ from those of {folder} by "
+                f"{difference:.4f}. Predict from the folder, or train another --arch."
+            )
+    return difference
+
+
+def _trial_crops(size_px: int) -> Pixels:
+    """Return random pictures, from smooth to grainy. A model folder holds no frames to try."""
+    random = np.random.default_rng(0)
+    grids = (random.integers(256, size=(n, n, 3), dtype=np.uint8) for n in (1, 3, 8, 24, 64))
+    return np.stack([resize(grid, (size_px, size_px)) for grid in grids])

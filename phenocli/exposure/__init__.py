@@ -1,0 +1,1 @@
+"""Image quality: twelve features and the model that judges them."""

@@ -1,0 +1,157 @@
+"""The exposure features of a patch of pixels. docs/exposure.md has their definitions."""
+
+import math
+from collections.abc import Iterator
+from typing import cast
+
+import cv2
+import numpy as np
+from cv2.typing import MatLike
+from numpy.typing import NDArray
+
+from phenocli.frames.pictures import Pixels
+
+Floats = NDArray[np.float64]
+
+_STRIP_PIXELS = 80_000
+_LUMINANCE_BINS = 16_384
+_GRADIENT_BINS = 1443  # a Sobel gradient of 8-bit values is at most 4 * 255 * sqrt(2)
+
+
+def _luminance_table() -> NDArray[np.uint16]:
+    """Return what each sRGB value of each channel adds to CIE Y, with white at 4 * the last bin."""
+    value = np.arange(256) / 255
+    linear = np.where(value <= 0.04045, value / 12.92, ((value + 0.055) / 1.055) ** 2.4)
+    weighted = np.outer(linear, [0.212671, 0.715160, 0.072169]) * 4 * (_LUMINANCE_BINS - 1)
+    return np.asarray(np.round(weighted), np.uint16).reshape(256, 1, 3)
+
+
+_LUMINANCE = _luminance_table()
+_QUARTER_OF_SUM = np.full((1, 3), 0.25, np.float32)
+_Y = np.linspace(0, 1, _LUMINANCE_BINS)
+_LIGHTNESS = np.where(_Y > 0.008856, 116 * np.cbrt(_Y) - 16, 903.3 * _Y)
+
+
+def strips(pixels: MatLike, overlap: int = 0) -> Iterator[tuple[MatLike, slice, slice]]:
+    """Cut a picture into strips that stay in the processor's cache while they are worked on.
+
+    Yields a strip with `overlap` more rows on each side, where its own rows lie in that, and
+    where they lie in the picture.
+    """
+    count = math.ceil(pixels.shape[0] * pixels.shape[1] / _STRIP_PIXELS)
+    step = max(math.ceil(pixels.shape[0] / count), 32)
+    for top in range(0, pixels.shape[0], step):
+        above = min(top, overlap)
+        strip = pixels[top - above : top + step + overlap]
+        yield strip, slice(above, above + step), slice(top, top + step)
+
+
+def shrunk(inside: Pixels | None, reach_px: int) -> Pixels | None:
+    """Leave out the pixels from which a filter would reach over the mask's edge."""
+    if inside is None:
+        return None
+    return cast(Pixels, cv2.erode(inside, np.ones((2 * reach_px + 1,) * 2, np.uint8)))
+
+
+def tone_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:
+    shares = _histogram(grey, inside, 256).astype(np.float64)
+    shares /= shares.sum()
+    present = shares[shares > 0]
+    return {
+        "clip_low": shares[:13].sum(),  # 12 / 255 < 0.05 < 13 / 255
+        "clip_high": shares[243:].sum(),
+        "near_clip": shares[180:243].sum(),
+        "entropy": -float(present @ np.log2(present)),
+    }
+
+
+def colour_features(rgb: Pixels, inside: Pixels | None) -> dict[str, float]:
+    """Return the statistics of lightness, saturation and colourfulness."""
+    counts = np.zeros(_LUMINANCE_BINS)
+    sums = np.zeros(7)
+    for strip, _, rows in strips(rgb):
+        mask = None if inside is None else inside[rows]
+        luminance = cv2.transform(cv2.LUT(strip, _LUMINANCE), _QUARTER_OF_SUM)
+        counts += _histogram(luminance, mask, _LUMINANCE_BINS)
+        # Black adds nothing to any of the sums below.
+        red, green, blue = cv2.split(strip if mask is None else cv2.copyTo(strip, mask))
+        brightest = cv2.max(cv2.max(red, green), blue)
+        chroma = cv2.subtract(brightest, cv2.min(cv2.min(red, green), blue))
+        saturation = cv2.divide(chroma, cv2.max(brightest, np.ones_like(red)), dtype=cv2.CV_32F)
+        pairs = (red, green), (red, blue), (green, blue)
+        sums += [
+            *(cv2.sumElems(plane)[0] for plane in (saturation, red, green, blue)),
+            *(cv2.norm(first, second, cv2.NORM_L2SQR) for first, second in pairs),
+        ]
+    sat_mean, r, g, b, rg_square, rb_square, gb_square = sums / counts.sum()
+    rg, yb = r - g, (r + g) / 2 - b
+    yb_square = (rb_square + gb_square) / 2 - rg_square / 4
+    spread = math.sqrt(max(rg_square - rg**2 + yb_square - yb**2, 0))
+    return _lightness_features(counts / counts.sum()) | {
+        "sat_mean": sat_mean,
+        "colorfulness": spread + 0.3 * math.hypot(rg, yb),
+    }
+
+
+def _lightness_features(shares: Floats) -> dict[str, float]:
+    mean = float(shares @ _LIGHTNESS)
+    deviation = _LIGHTNESS - mean
+    weighted_square = shares * deviation * deviation
+    variance = float(weighted_square.sum())
+    low, median, high = _LIGHTNESS[np.searchsorted(shares.cumsum(), [0.05, 0.5, 0.95])]
+    return {
+        "l_mean": mean,
+        "dynrng": high - low,
+        "gray_skew": float(weighted_square @ deviation) / variance**1.5 if variance > 1e-12 else 0,
+        "rms_contrast": math.sqrt(variance),
+        "l_low": low,
+        "l_median": median,
+    }
+
+
+def sharpness_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:
+    inside = shrunk(inside, 1)
+    counts = np.zeros(_GRADIENT_BINS)
+    sums = np.zeros(3)
+    for strip, own, rows in strips(grey, overlap=1):
+        mask = None if inside is None else inside[rows]
+        across, down = (plane[own].astype(np.float32) for plane in cv2.spatialGradient(strip))
+        gradient, laplacian = cv2.magnitude(across, down), cv2.Laplacian(strip, cv2.CV_16S)[own]
+        if mask is not None:
+            gradient, laplacian = cv2.copyTo(gradient, mask), cv2.copyTo(laplacian, mask)
+        laplacian_square = cv2.norm(laplacian, cv2.NORM_L2SQR)
+        sums += [cv2.sumElems(gradient)[0], cv2.sumElems(laplacian)[0], laplacian_square]
+        counts += _histogram(gradient[::7], None if mask is None else mask[::7], _GRADIENT_BINS)
+    gradient_mean, mean, square = sums / max(
+        grey.size if inside is None else cv2.countNonZero(inside), 1
+    )
+    quantiles = np.searchsorted(counts.cumsum(), counts.sum() * np.array([0.25, 0.5, 0.9, 0.99]))
+    return {
+        "lap_var": max(square - mean**2, 0),
+        "sobel_mean": gradient_mean / 255,
+        **dict(zip(("sobel_25", "sobel_50", "sobel_90", "sobel_99"), quantiles / 255, strict=True)),
+    }
+
+
+def halo_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:
+    """Return the shares of the picture where brightness fades steadily, across and downwards.
+
+    The sun in the lens has such a halo, while a burnt-out sky ends at the skyline.
+    """
+    step = max(max(grey.shape) // 60, 1)
+    coarse = grey[::step, ::step].astype(np.int16)
+    is_lit = coarse > 110
+    if inside is not None:
+        is_lit &= inside[::step, ::step] > 0
+    count = coarse.size if inside is None else np.count_nonzero(inside[::step, ::step])
+    shares = {}
+    for name, levels, lit in (("halo_across", coarse.T, is_lit.T), ("halo_down", coarse, is_lit)):
+        slope = np.diff(levels, axis=0)
+        sign = np.sign(slope) * ((abs(slope) > 3) & (abs(slope) < 45) & lit[1:] & lit[:-1])
+        steady = abs(sign[:-3] + sign[1:-2] + sign[2:-1] + sign[3:]) == 4
+        shares[name] = np.count_nonzero(steady) / max(int(count), 1)
+    return shares
+
+
+def _histogram(plane: MatLike, inside: Pixels | None, bins: int) -> MatLike:
+    return cv2.calcHist([plane], [0], inside, [bins], [0, bins]).ravel()

@@ -1,0 +1,144 @@
+"""From a picture and its region to the exposure features, at the working size or at full size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import cv2
+import numpy as np
+
+from phenocli.exposure.banners import picture_bounds
+from phenocli.exposure.brisque import brisque_scores, contrast_moments, sampled_contrast_moments
+from phenocli.exposure.features import (
+    Floats,
+    colour_features,
+    halo_features,
+    sharpness_features,
+    tone_features,
+)
+from phenocli.frames.columns import EXPOSURE_FEATURES
+from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
+from phenocli.frames.regions import Area
+
+WORKING_SIZE_PX = 640
+_SIZE_TOLERANCE = 1.1  # 648 px, half a PhenoCam frame, is near enough to need no resizing
+
+# Beside the twelve features the model sees quantiles of lightness and gradient, ratios and halos.
+MODEL_INPUTS = (
+    *EXPOSURE_FEATURES,
+    *("l_low", "l_median", "sobel_25", "sobel_50", "sobel_90", "sobel_99"),
+    *("crispness", "detail", "edge_strength", "edge_spread"),
+    *("fine_contrast", "scale_ratio", "graininess", "near_clip", "halo_across", "halo_down"),
+)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    features: dict[str, float]  # all but `brisque`, which is scored a batch at a time
+    contrast_moments: Floats
+    is_grey: bool
+    is_reduced: bool
+
+
+def measure_exposure(picture: Picture, area: Area, size_px: int | None) -> Measurement:
+    """Measure the area with its long side at about `size_px`, or every pixel of it if None."""
+    shrink = largest_shrink(max(area.size) * _SIZE_TOLERANCE / size_px) if size_px else 1
+    frame = picture.pixels(shrink)
+    overview = _overview(frame)
+    overview_grey = _grey(overview)
+    bounds = picture_bounds(overview_grey)
+
+    rgb = area.cut(picture, shrink)
+    if size_px and max(rgb.shape) > size_px * _SIZE_TOLERANCE:
+        rgb = _reduce(rgb, size_px)
+    grey = overview_grey if rgb is overview else _grey(rgb)
+    inside = area.mask_at((rgb.shape[1], rgb.shape[0]))
+    window = _window(bounds, overview_grey, picture, area, grey)
+    if grey[window].size and (inside is None or inside[window].any()):
+        rgb, grey = rgb[window], np.ascontiguousarray(grey[window])
+        inside = None if inside is None else inside[window]
+
+    features = tone_features(grey, inside) | sharpness_features(grey, inside)
+    features |= halo_features(grey, inside)
+    # A reduced picture is an estimate already, and samples of it give much the same statistics.
+    is_reduced = size_px is not None and max(area.size) > size_px * _SIZE_TOLERANCE
+    if is_reduced and (inside is None or _every_nth(inside, 3).any()):
+        sample_inside = None if inside is None else _every_nth(inside, 3)
+        features |= colour_features(_every_nth(rgb, 3), sample_inside)
+        moments = sampled_contrast_moments(grey, inside)
+    else:
+        features |= colour_features(rgb, inside)
+        moments = contrast_moments(grey, inside)
+    return Measurement(features, moments, _is_grey(overview, bounds), is_reduced)
+
+
+def feature_rows(measurements: Sequence[Measurement]) -> list[dict[str, float]]:
+    """Complete the features of a batch: BRISQUE, and the ratios that the model uses besides."""
+    moments = np.array([measurement.contrast_moments for measurement in measurements])
+    rows = []
+    for measurement, brisque in zip(measurements, brisque_scores(moments), strict=True):
+        row = measurement.features | {"brisque": brisque}
+        (fine, fine_pairs, *_), (coarse, *_) = measurement.contrast_moments
+        # Ratios hold across scenes and exposures where the features themselves do not.
+        row["crispness"] = row["lap_var"] ** 0.5 / (255 * row["sobel_mean"] + 0.1)
+        row["detail"] = 255 * row["sobel_mean"] / (row["rms_contrast"] + 0.1)
+        row["edge_strength"] = 255 * row["sobel_99"] / (row["dynrng"] + 1)
+        row["edge_spread"] = row["sobel_25"] / (row["sobel_90"] + 0.01)
+        row["fine_contrast"] = fine[1]
+        row["scale_ratio"] = fine[1] / (coarse[1] + 1e-4)
+        row["graininess"] = fine_pairs[3]
+        rows.append(row)
+    return rows
+
+
+def _grey(rgb: Pixels) -> Pixels:
+    return cast(Pixels, cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+
+
+def _reduce(rgb: Pixels, long_side_px: int) -> Pixels:
+    scale = long_side_px / max(rgb.shape)
+    return resize(rgb, (max(round(rgb.shape[1] * scale), 1), max(round(rgb.shape[0] * scale), 1)))
+
+
+def _overview(frame: Pixels) -> Pixels:
+    """Return the whole frame at 500 to 1000 px, by halving, which is quick."""
+    while max(frame.shape) > 1000 and min(frame.shape[:2]) > 1:
+        height, width = frame.shape[0] // 2, frame.shape[1] // 2
+        frame = resize(frame[: 2 * height, : 2 * width], (width, height))
+    return frame
+
+
+def _every_nth(pixels: Pixels, step: int) -> Pixels:
+    """Return `pixels[::step, ::step]`, which OpenCV copies several times faster than NumPy."""
+    size = max(pixels.shape[1] // step, 1), max(pixels.shape[0] // step, 1)
+    whole_steps = pixels[: size[1] * step, : size[0] * step]
+    return cast(Pixels, cv2.resize(whole_steps, size, interpolation=cv2.INTER_NEAREST))
+
+
+def _window(
+    bounds: tuple[int, int, int, int], overview: Pixels, picture: Picture, area: Area, patch: Pixels
+) -> tuple[slice, slice]:
+    """Carry the overview's bounds over to the rows and columns of the area's patch."""
+
+    def along(axis: int) -> slice:
+        to_frame = picture.size[axis] / overview.shape[1 - axis]
+        to_patch = patch.shape[1 - axis] / area.size[axis]
+        edges = bounds[axis] * to_frame, picture.size[axis] - bounds[axis + 2] * to_frame
+        return slice(*(max(round((edge - area.box[axis]) * to_patch), 0) for edge in edges))
+
+    return along(1), along(0)
+
+
+def _is_grey(overview: Pixels, bounds: tuple[int, int, int, int]) -> bool:
+    """Tell an infrared frame: it shows something, and shows it without colour."""
+    left, top, right, bottom = bounds
+    height, width = overview.shape[:2]
+    margin = height // 7  # a banner that was not found lies in there
+    middle = overview[max(top, margin) : height - max(bottom, margin), left : width - right]
+    red, green, blue = cv2.split(_every_nth(middle, 8))
+    chroma = cv2.max(cv2.absdiff(red, green), cv2.absdiff(blue, green))
+    midtones = (green > 16) & (green < 240)  # clipped pixels have no colour in any frame
+    count = np.count_nonzero(midtones)
+    if count < 0.1 * green.size or np.count_nonzero(midtones & (chroma > 2)) > 0.05 * count:
+        return False
+    return bool(green.std() > 4)

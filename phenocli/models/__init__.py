@@ -1,0 +1,1 @@
+"""Model folders, ONNX sessions, backbones, splits and metrics."""

@@ -1,0 +1,89 @@
+"""Pretrained networks from timm, without their last layer."""
+
+import logging
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import timm
+import torch
+
+from phenocli.errors import InputError, UsageError, suggest
+
+log = logging.getLogger(__name__)
+
+SHORT_NAMES = {
+    "resnet50": "resnet50.a1_in1k",
+    "convnext_tiny": "convnext_tiny.fb_in1k",
+    "vit_b_16": "vit_base_patch16_224.augreg2_in21k_ft_in1k",
+    "vgg16": "vgg16.tv_in1k",
+    "efficientnet_b3": "efficientnet_b3.ra2_in1k",
+    "swin_tiny": "swin_tiny_patch4_window7_224.ms_in1k",
+    "mobilenet_v3_large": "mobilenetv3_large_100.ra_in1k",
+}
+_SIZE_PX = 224
+_RESIZABLE = ("vit_", "deit", "eva")  # these fit their position embeddings to any size
+
+
+@dataclass(frozen=True)
+class Backbone:
+    name: str  # timm's, with the tag of its weights
+    size_px: int
+    mean_rgb: tuple[float, ...]
+    std_rgb: tuple[float, ...]
+
+    def build(self, *, pretrained: bool) -> torch.nn.Module:
+        # timm also takes hub and folder addresses as names, which a model file may not use.
+        if ":" in self.name or not timm.is_model(self.name):
+            raise InputError(f"timm {timm.__version__} has no network {self.name!r}. Upgrade it.")
+        options: dict[str, Any] = {"img_size": self.size_px} if self._is_resizable else {}
+        if pretrained:
+            options["pretrained_cfg_overlay"] = {"file": self._weights_file(), "custom_load": False}
+        return timm.create_model(self.name, pretrained=pretrained, num_classes=0, **options)
+
+    @property
+    def _is_resizable(self) -> bool:
+        return self.name.startswith(_RESIZABLE)
+
+    def _weights_file(self) -> str:
+        """Return the weights' place in the Hugging Face cache, downloading them only once."""
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub.utils.tqdm import disable_progress_bars
+
+        repository = _pretrained_config(self.name).hf_hub_id.rstrip("@")
+        cached = try_to_load_from_cache(repository, "model.safetensors")
+        if isinstance(cached, str):
+            return cached
+        log.info("Downloading the weights of %s from huggingface.co.", self.name)
+        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+        if not (os.isatty(2) and log.isEnabledFor(logging.INFO)):
+            disable_progress_bars()
+        try:
+            return str(hf_hub_download(repository, "model.safetensors"))
+        except Exception as error:  # the hub's client has no common base for its errors
+            raise InputError(
+                f"Cannot download the weights of {self.name} from huggingface.co/{repository} "
+                f"({type(error).__name__}). Train once with a network connection, or copy the "
+                "Hugging Face cache (HF_HOME) from a computer that has."
+            ) from error
+
+
+def find_backbone(arch: str) -> Backbone:
+    """Look up one of the short names, or any timm name that has pretrained weights."""
+    name = SHORT_NAMES.get(arch.lower(), arch)
+    config = _pretrained_config(name)
+    if config is None or not config.hf_hub_id:
+        hint = suggest(arch, [*SHORT_NAMES, *timm.list_models(pretrained=True)])
+        raise UsageError(f"--arch {arch} is not a network with pretrained weights in timm.{hint}")
+    if "." not in name and config.tag:
+        name = f"{name}.{config.tag}"
+    is_fixed = config.fixed_input_size and not name.startswith(_RESIZABLE)
+    size_px = config.input_size[-1] if is_fixed else _SIZE_PX
+    return Backbone(name, size_px, tuple(config.mean), tuple(config.std))
+
+
+def _pretrained_config(name: str) -> Any:
+    try:
+        return timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
+    except RuntimeError:  # a network that timm knows, with a tag that it does not
+        return None

@@ -1,0 +1,48 @@
+"""A model folder: `model.json`, and the weights that it names."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from phenocli.errors import InputError
+from phenocli.models.records import Record, check_record, read_json, reading_model
+from phenocli.tables.files import check_folder_writable, write_file
+
+_RECORD_FILE = "model.json"
+
+
+def check_model_folder(folder: Path) -> None:
+    """Fail now, and not after training, if a model cannot be saved in `folder`."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise InputError(f"{existing} is a file. --out names the model's folder.")
+    check_folder_writable(existing, for_target=folder)
+
+
+def write_model(folder: Path, record: Record, weights: bytes) -> None:
+    """Save a model. An earlier one stays whole until `model.json` is replaced, in one step."""
+    folder.mkdir(parents=True, exist_ok=True)
+    name = f"weights-{_digest(weights)}.safetensors"
+    write_file(folder / name, weights)
+    text = json.dumps(record | {"weights": name}, indent=2)
+    write_file(folder / _RECORD_FILE, f"{text}\n".encode())
+    for earlier in folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors"):
+        if earlier.name != name:
+            earlier.unlink()
+
+
+def read_record(folder: Path, kind: str) -> Record:
+    with reading_model(folder, kind):
+        return check_record(read_json(folder / _RECORD_FILE), kind, folder)
+
+
+def read_weights(folder: Path, record: Record) -> bytes:
+    path = folder / Path(record["weights"]).name  # never a file outside the folder
+    weights = path.read_bytes()
+    if _digest(weights) not in path.name:
+        raise InputError(f"{path} is damaged: it is not the file that was saved. Copy it again.")
+    return weights
+
+
+def _digest(weights: bytes) -> str:
+    return hashlib.sha256(weights).hexdigest()[:12]

@@ -1,0 +1,57 @@
+"""The record that every model carries: what it is, and in which version of the format."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from phenocli import __version__
+from phenocli.errors import InputError
+from phenocli.frames.frame import FrameError
+
+Record = dict[str, Any]
+
+FORMAT_VERSION = 1
+RECORD_KEY = "phenocli"  # in ONNX metadata and in XGBoost's attributes
+EXPOSURE, CLASSIFIER = "exposure", "classifier"
+_MADE_BY = {
+    EXPOSURE: "an exposure model, from train-exposure",
+    CLASSIFIER: "a phase classifier, from train or export-onnx",
+}
+_MAX_JSON_BYTES = 2**28
+
+
+def new_record(kind: str) -> Record:
+    return {"format_version": FORMAT_VERSION, "kind": kind, "phenocli_version": __version__}
+
+
+def check_record(record: Record, kind: str, path: Path) -> Record:
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path} was made by a newer phenocli. Upgrade to use it.")
+    if record["kind"] != kind:
+        found = _MADE_BY.get(record["kind"], "another kind of model")
+        raise InputError(f"{path} is {found}. This command needs {_MADE_BY[kind]}.")
+    return record
+
+
+@contextmanager
+def reading_model(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a foreign or damaged file raises inside the block into one plain error."""
+    if not path.exists():
+        raise InputError(f"The model {path} does not exist.")
+    try:
+        yield
+    except PermissionError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
+    except (OSError, LookupError, TypeError, ValueError, AttributeError, FrameError) as error:
+        raise InputError(
+            f"{path} is damaged, or is the wrong kind of model. "
+            f"This command needs {_MADE_BY[kind]}."
+        ) from error
+
+
+def read_json(path: Path) -> Any:
+    if path.stat().st_size > _MAX_JSON_BYTES:
+        raise ValueError("too large for a model's JSON")
+    return json.loads(path.read_bytes())

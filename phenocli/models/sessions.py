@@ -1,0 +1,79 @@
+"""Running a model's ONNX file, on CUDA where that really works."""
+
+import io
+import json
+import logging
+import shutil
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from phenocli.errors import InputError
+from phenocli.models.records import RECORD_KEY, check_record, reading_model
+
+log = logging.getLogger(__name__)
+
+_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_FATAL_ONLY = 4
+_MAX_BYTES = 2**31  # protobuf's own limit
+
+
+class Session:
+    """An ONNX network with one input and its record. `run` may be called from many threads."""
+
+    def __init__(self, path: Path, kind: str, device: str) -> None:
+        onnxruntime.set_default_logger_severity(_FATAL_ONLY)
+        with reading_model(path, kind):
+            if path.stat().st_size > _MAX_BYTES:
+                raise ValueError("too large")
+            model = path.read_bytes()
+            session = _on_cuda(model) if device != "cpu" and _has_nvidia_gpu() else None
+            self.device = "cuda" if session else "cpu"
+            self._session = session or _open(model, [_CPU])
+            metadata = self._session.get_modelmeta().custom_metadata_map
+            self.record = check_record(json.loads(metadata[RECORD_KEY]), kind, path)
+            self._input = self._session.get_inputs()[0].name
+        if device == "cuda" and self.device != device:
+            raise InputError(
+                "--device cuda, but ONNX Runtime cannot use a GPU here. It needs an NVIDIA driver "
+                "and the gpu extra (pip install '.[gpu]'). Or give --device cpu."
+            )
+
+    def run(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+        return np.asarray(self._session.run(None, {self._input: batch})[0])
+
+
+def _open(model: bytes, providers: list[Any]) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # each of the driver's workers runs its own batch
+    options.log_severity_level = _FATAL_ONLY
+    try:
+        return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+    except Exception as error:  # ONNX Runtime's errors have no common base
+        raise ValueError(str(error)) from error
+
+
+def _has_nvidia_gpu() -> bool:
+    # The GPU build offers CUDA on any computer, and its own search can miss a container's GPU.
+    return _CUDA in onnxruntime.get_available_providers() and (
+        any(device.ep_name == _CUDA for device in onnxruntime.get_ep_devices())
+        or shutil.which("nvidia-smi") is not None
+    )
+
+
+def _on_cuda(model: bytes) -> Any:
+    """Return a CUDA session that has run once, or None: cuDNN is only loaded by the first run."""
+    try:
+        with redirect_stdout(io.StringIO()):  # its complaints would land in the CSV
+            onnxruntime.preload_dlls()
+            session = _open(model, [(_CUDA, {"use_tf32": 0}), _CPU])
+            source = session.get_inputs()[0]
+            session.run(None, {source.name: np.zeros([1, *source.shape[1:]], np.uint8)})
+    except Exception as error:  # noqa: BLE001
+        log.info("Not using the GPU: %s", str(error).partition("\n")[0])
+        return None
+    return session if _CUDA in session.get_providers() else None
