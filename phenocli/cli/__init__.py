@@ -1,0 +1,1 @@
+"""A module per command: read flags, call the library, print."""

@@ -1,0 +1,92 @@
+"""What every command shares: option groups, messages, errors and exit status."""
+
+import inspect
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from phenocli.errors import InputError
+
+_TRAINING_PACKAGES = ("torch", "torchvision", "timm", "safetensors", "onnx", "huggingface_hub")
+log = logging.getLogger("phenocli")
+
+
+@dataclass
+class Verbosity:
+    quiet: Annotated[
+        bool, typer.Option("--quiet", "-q", help="Print nothing when all is well.")
+    ] = False
+    debug: Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")] = False
+
+
+def as_command(function: Callable[..., None]) -> Callable[..., None]:
+    """Make a command of a function. A parameter that is a dataclass becomes its fields' flags."""
+    own = inspect.signature(function).parameters
+    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
+    flags = {
+        name: inspect.signature(group).parameters
+        for name, group in (groups | {"verbosity": Verbosity}).items()
+    }
+    parameters = [parameter for name, parameter in own.items() if name not in groups]
+    parameters += [parameter for group in flags.values() for parameter in group.values()]
+
+    @wraps(function)
+    def command(**values: Any) -> None:
+        grouped = {name: {flag: values.pop(flag) for flag in flags[name]} for name in flags}
+        verbosity = Verbosity(**grouped.pop("verbosity"))
+        _run(
+            lambda: function(**values, **{n: groups[n](**v) for n, v in grouped.items()}), verbosity
+        )
+
+    keyword_only = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters
+    ]
+    command.__signature__ = inspect.Signature(keyword_only)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def _run(job: Callable[[], None], verbosity: Verbosity) -> None:
+    log.handlers = [_Messages()]
+    log.propagate = False
+    log.setLevel(logging.WARNING if verbosity.quiet else logging.INFO)
+    try:
+        with warnings.catch_warnings(action=None if verbosity.debug else "ignore"):
+            job()
+    except BrokenPipeError:
+        # `| head` has what it wants. Without this, Python complains as it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if verbosity.debug:
+            raise
+        print(f"Error: {_explain(error)}", file=sys.stderr)
+        raise typer.Exit(error.exit_status if isinstance(error, InputError) else 1) from error
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'Cannot write the output'}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Try fewer --workers."
+    if isinstance(error, ImportError) and (error.name or "").split(".")[0] in _TRAINING_PACKAGES:
+        return (
+            f"This needs {error.name}, from the train extra. "
+            "In phenocli's folder, run: pip install '.[train]'"
+        )
+    summary = str(error).partition("\n")[0]
+    return f"{type(error).__name__}: {summary}\nThis is a bug in phenocli; --debug shows where."
