@@ -37,7 +37,7 @@ def export_classifier(folder: Path, target: Path) -> float:
             output_names=["probabilities"],
             dynamic_axes={"crops": {0: "frames"}, "probabilities": {0: "frames"}},
             opset_version=18,
-            dynamo=False,
+            dynamo=False,  # the newer exporter takes ten times as long, and stores local paths
         )
     except RuntimeError as error:
         cause = str(error).partition("\n")[0]

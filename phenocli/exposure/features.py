@@ -14,22 +14,9 @@ from phenocli.frames.pictures import Pixels
 Floats = NDArray[np.float64]
 
 _STRIP_PIXELS = 80_000
-_LUMINANCE_BINS = 16_384
+_BINS_PER_LIGHTNESS = 40
+_LIGHTNESS = np.arange(100 * _BINS_PER_LIGHTNESS + 1) / _BINS_PER_LIGHTNESS
 _GRADIENT_BINS = 1443  # a Sobel gradient of 8-bit values is at most 4 * 255 * sqrt(2)
-
-
-def _luminance_table() -> NDArray[np.uint16]:
-    """Return what each sRGB value of each channel adds to CIE Y, with white at 4 * the last bin."""
-    value = np.arange(256) / 255
-    linear = np.where(value <= 0.04045, value / 12.92, ((value + 0.055) / 1.055) ** 2.4)
-    weighted = np.outer(linear, [0.212671, 0.715160, 0.072169]) * 4 * (_LUMINANCE_BINS - 1)
-    return np.asarray(np.round(weighted), np.uint16).reshape(256, 1, 3)
-
-
-_LUMINANCE = _luminance_table()
-_QUARTER_OF_SUM = np.full((1, 3), 0.25, np.float32)
-_Y = np.linspace(0, 1, _LUMINANCE_BINS)
-_LIGHTNESS = np.where(_Y > 0.008856, 116 * np.cbrt(_Y) - 16, 903.3 * _Y)
 
 
 def strips(pixels: MatLike, overlap: int = 0) -> Iterator[tuple[MatLike, slice, slice]]:
@@ -67,12 +54,14 @@ def tone_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:
 
 def colour_features(rgb: Pixels, inside: Pixels | None) -> dict[str, float]:
     """Return the statistics of lightness, saturation and colourfulness."""
-    counts = np.zeros(_LUMINANCE_BINS)
+    counts = np.zeros(len(_LIGHTNESS))
     sums = np.zeros(7)
     for strip, _, rows in strips(rgb):
         mask = None if inside is None else inside[rows]
-        luminance = cv2.transform(cv2.LUT(strip, _LUMINANCE), _QUARTER_OF_SUM)
-        counts += _histogram(luminance, mask, _LUMINANCE_BINS)
+        unit = strip.astype(np.float32)
+        unit *= np.float32(1 / 255)
+        lightness = cv2.cvtColor(unit, cv2.COLOR_RGB2Lab, unit)[..., 0] * _BINS_PER_LIGHTNESS
+        counts += _histogram((lightness + 0.5).astype(np.uint16), mask, len(_LIGHTNESS))
         # Black adds nothing to any of the sums below.
         red, green, blue = cv2.split(strip if mask is None else cv2.copyTo(strip, mask))
         brightest = cv2.max(cv2.max(red, green), blue)
@@ -144,7 +133,7 @@ def halo_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:
     if inside is not None:
         is_lit &= inside[::step, ::step] > 0
     count = coarse.size if inside is None else np.count_nonzero(inside[::step, ::step])
-    shares = {}
+    shares: dict[str, float] = {}
     for name, levels, lit in (("halo_across", coarse.T, is_lit.T), ("halo_down", coarse, is_lit)):
         slope = np.diff(levels, axis=0)
         sign = np.sign(slope) * ((abs(slope) > 3) & (abs(slope) < 45) & lit[1:] & lit[:-1])

@@ -32,6 +32,7 @@ class ExposureStage(Stage[_Measured]):
     keep_infrared: bool = False
 
     activity = "Scoring"
+    may_fork = True
     columns = known.EXPOSURE
     reasons = frozenset((BAD_EXPOSURE, INFRARED))
 

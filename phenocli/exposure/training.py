@@ -58,6 +58,8 @@ class _FeatureReader(Reader[Measurement, list[float]]):
     region: Region
     size_px: int | None
 
+    may_fork = True
+
     def measure(self, picture: Picture, frame: Frame) -> Measurement:
         area = self.region.area_for(frame.time, picture.size)
         return measure_exposure(picture, area, self.size_px)

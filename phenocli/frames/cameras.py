@@ -15,9 +15,9 @@ _MAKERS_ENDING = re.compile(r"(?:_00|_\d{6,})$")  # Reolink's only channel; a se
 _ADDRESS_AND_CHANNEL = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}(?:_\d\d)?")
 _INFRARED_MARK = re.compile(r"_IR_\d{4}_\d\d_\d\d_\d{6}")
 _LAYOUT_FOLDER = re.compile(
-    r"\d{1,3}|(?:19|20)\d\d(?:[-_.]?\d\d){0,2}|\d\d[-_.]\d\d[-_.]\d{2,4}"  # dates and channels
+    r"0\d\d|(?:19|20)\d\d(?:[-_.]?\d\d){0,2}|\d\d[-_.]\d\d[-_.]\d{2,4}"  # dates and channels
     r"|pic_\d+|jpg|ch(?:annel)?[-_]?\d+"
-    r"|DCIM|[1-9]\d\d[A-Z_][A-Z\d_]{4}",  # a memory card's folders, such as 100RECNX
+    r"|DCIM|(?-i:[1-9]\d\d[A-Z_][A-Z\d_]{4})",  # a memory card's folders, such as 100RECNX
     re.IGNORECASE,
 )
 
@@ -35,11 +35,13 @@ def camera_name(path: str, root: str, prefix: str, classes: Collection[str] = ()
     site = _site(prefix)
     if site and site not in classes:
         return site
-    for folder in path[len(root) :].split(os.sep)[:-1]:
-        if folder.upper() == "DCIM":
+    folder = root
+    for name in path[len(root) :].split(os.sep)[:-1]:
+        folder = os.path.join(folder, name)
+        if name.upper() == "DCIM":
             break
-        if folder and folder not in classes and not _is_layout_folder(folder):
-            return folder
+        if name and name not in classes and not _is_layout_folder(folder):
+            return name
     if address := _ADDRESS_AND_CHANNEL.match(prefix):
         return address[0]
     return os.path.basename(above_layout_folders(root)) or "camera"
@@ -50,16 +52,17 @@ def above_layout_folders(folder: str) -> str:
     """Climb out of date, channel and card folders: `lime/2024/05` gives `lime`."""
     card, dcim, _ = f"{folder}{os.sep}".partition(f"{os.sep}DCIM{os.sep}")
     folder = card if dcim and card else folder
-    while _is_layout_folder(os.path.basename(folder)):
+    while _is_layout_folder(folder):
         folder = os.path.dirname(folder)
     return folder
 
 
 @lru_cache(maxsize=4096)
-def _is_layout_folder(name: str) -> bool:
-    found = _LAYOUT_FOLDER.fullmatch(name)
-    # A card's folders are in capitals: `100meadow` is a place.
-    return found is not None and not (len(name) == 8 and name[:3].isdigit() and name.islower())
+def _is_layout_folder(folder: str) -> bool:
+    parent, name = os.path.split(folder)
+    if name.isdigit() and len(name) <= 3 and _is_layout_folder(parent):
+        return True  # a month, day or hour; on its own a number is a station's name
+    return _LAYOUT_FOLDER.fullmatch(name) is not None
 
 
 @lru_cache(maxsize=1024)

@@ -19,6 +19,8 @@ from phenocli.tables.times import format_time
 log = logging.getLogger(__name__)
 
 TimeFrom = Literal["name", "exif", "mtime"]
+# What a command asks of times: any that are known, local ones that it can trust, or instants.
+TimeNeed = Literal["optional", "local", "instant"]
 NAME, EXIF, TIME_FORMAT, MTIME, MANIFEST = "name", "exif", "time_format", "mtime", "manifest"
 
 
@@ -45,14 +47,13 @@ def date_frames(
     stamps: Sequence[tuple[PathStamp | None, str]],
     clock: Clock,
     workers: int | None,
-    *,
-    needs_times: bool,
+    need: TimeNeed,
 ) -> None:
     """Set `time` and `time_source` of `frames`, whose paths hold `stamps`.
 
-    A time that a manifest gave stands, unless the clock options ask for a new reading. With
-    `needs_times` its source is read again all the same, since a table has lost the UTC offset.
-    Names that EXIF contradicts are then an error; otherwise their frames stay undated.
+    A time that a manifest gave stands, unless the clock options ask for a new reading. For an
+    instant its source is read again all the same, since a table has lost the UTC offset. Names that
+    EXIF contradicts are an error, unless times are optional: then their frames stay undated.
     """
     if clock.time_format and all(source != TIME_FORMAT for _, source in stamps):
         raise UsageError(
@@ -61,7 +62,7 @@ def date_frames(
     due = [
         (frame, stamp, source)
         for frame, (stamp, source) in zip(frames, stamps, strict=True)
-        if not (clock.is_default and _time_stands(frame, needs_times))
+        if not (clock.is_default and _time_stands(frame, need))
     ]
     if clock.time_from == MTIME:
         for frame, _, _ in due:
@@ -70,7 +71,7 @@ def date_frames(
                 frame.time_source = MTIME
         return
 
-    to_open, named_folders = _plan_openings(due, clock, needs_times)
+    to_open, named_folders = _plan_openings(due, clock, need)
     paths = [frame.path for frame in to_open] + [folder[0].path for folder in named_folders]
     taken = dict(zip(paths, _exif_times(paths, workers), strict=True))
     from_exif = {frame.path for frame in to_open}
@@ -80,18 +81,18 @@ def date_frames(
         elif stamp and not (frame.path in from_exif and frame.time):
             frame.time, frame.time_source = stamp.time, source
     for folder in named_folders:
-        _check_names(folder, taken[folder[0].path], needs_times)
+        _check_names(folder, taken[folder[0].path], need)
     _warn_of_unset_clocks(frames)
 
 
 def _plan_openings(
-    due: Sequence[tuple[Frame, PathStamp | None, str]], clock: Clock, needs_times: bool
+    due: Sequence[tuple[Frame, PathStamp | None, str]], clock: Clock, need: TimeNeed
 ) -> tuple[list[Frame], list[list[Frame]]]:
     """Return the frames to date by EXIF, and by folder those whose names are yet to be checked."""
     to_open = []
     named: dict[str, list[Frame]] = {}
     for frame, stamp, _ in due:
-        if not (frame.keep or needs_times or not clock.is_default):
+        if not (frame.keep or need == "instant" or not clock.is_default):
             continue
         if not stamp or clock.time_from == EXIF or (clock.is_default and frame.time_source == EXIF):
             to_open.append(frame)
@@ -100,8 +101,8 @@ def _plan_openings(
     return to_open, list(named.values())
 
 
-def _time_stands(frame: Frame, needs_times: bool) -> bool:
-    if needs_times:
+def _time_stands(frame: Frame, need: TimeNeed) -> bool:
+    if need == "instant":
         return frame.time is not None and frame.time_source not in (NAME, EXIF)
     return frame.time is not None
 
@@ -121,7 +122,7 @@ def _exif_time(path: str) -> datetime | None:
         return None
 
 
-def _check_names(folder: list[Frame], taken: datetime | None, needs_times: bool) -> None:
+def _check_names(folder: list[Frame], taken: datetime | None, need: TimeNeed) -> None:
     """Compare one frame's name with its EXIF: names may hold the day that a card was copied."""
     named = folder[0].time
     if not named or not taken or not _is_plausible(taken):
@@ -132,7 +133,7 @@ def _check_names(folder: list[Frame], taken: datetime | None, needs_times: bool)
         f"{folder[0].path} is named {format_time(named)} but its EXIF says {format_time(taken)}. "
         "Say which is right with --time-from name or --time-from exif."
     )
-    if needs_times:
+    if need != "optional":
         raise UsageError(conflict)
     log.warning("%s That folder's frames are left undated.", conflict)
     for frame in folder:

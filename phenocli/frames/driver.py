@@ -12,7 +12,7 @@ from phenocli.errors import InputError
 from phenocli.frames import columns as known
 from phenocli.frames.frame import UNREADABLE, Frame, FrameError
 from phenocli.frames.manifest import Manifest
-from phenocli.frames.parallel import parallel_map, with_progress
+from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
 from phenocli.frames.pictures import Picture
 from phenocli.frames.regions import NO_REGION, WRONG_SIZE
 
@@ -26,10 +26,11 @@ _FAILURES_SHOWN = 5
 
 
 class Reader(ABC, Generic[Measurement, Result]):
-    """Something to work out from each frame's pixels. Both methods run on worker threads."""
+    """Something to work out from each frame's pixels. Both methods run on workers."""
 
     activity = "Reading"
     batch_size = 8
+    may_fork = False  # true if it keeps no state and holds no network or device
 
     @abstractmethod
     def measure(self, picture: Picture, frame: Frame) -> Measurement:
@@ -116,7 +117,10 @@ def _outcomes(
     # Batches do not depend on the number of workers, so neither do results.
     size = max(reader.batch_size for reader in readers)
     batches = (frames[start : start + size] for start in range(0, len(frames), size))
-    outcomes = chain.from_iterable(parallel_map(partial(_read_batch, readers), batches, workers))
+    workers = min(workers or usable_cores(), len(frames) // size + 1)
+    may_fork = all(reader.may_fork for reader in readers)
+    read = partial(_read_batch, readers)
+    outcomes = chain.from_iterable(parallel_map(read, batches, workers, may_fork=may_fork))
     return iter(with_progress(outcomes, len(frames), readers[0].activity))
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from phenocli.errors import InputError
 from phenocli.frames import columns as known
 from phenocli.frames.cameras import camera_name
-from phenocli.frames.dating import Clock, date_frames
+from phenocli.frames.dating import Clock, TimeNeed, date_frames
 from phenocli.frames.finding import FILM, find_frames, has_image_suffix, kind_of_non_frame
 from phenocli.frames.frame import Frame
 from phenocli.frames.manifest import Manifest, read_manifest
+from phenocli.tables.cells import name_key
 from phenocli.tables.reader import STANDARD_INPUT
 from phenocli.tables.times import format_time
 
@@ -28,11 +29,11 @@ class Inputs:
 
 
 def load_frames(
-    inputs: Inputs, *, needs_times: bool = False, classes: Collection[str] = ()
+    inputs: Inputs, *, need: TimeNeed = "optional", classes: Collection[str] = ()
 ) -> Manifest:
     """List, date, name and order the frames. Folders named as `classes` are not cameras."""
     manifest = list_frames(inputs)
-    identify_frames(manifest, inputs, needs_times=needs_times, classes=classes)
+    identify_frames(manifest, inputs, need=need, classes=classes)
     return manifest
 
 
@@ -69,12 +70,12 @@ def list_frames(inputs: Inputs) -> Manifest:
 
 
 def identify_frames(
-    manifest: Manifest, inputs: Inputs, *, needs_times: bool, classes: Collection[str]
+    manifest: Manifest, inputs: Inputs, *, need: TimeNeed, classes: Collection[str]
 ) -> None:
     frames = manifest.frames
     stamps = [inputs.clock.stamp(frame.path) for frame in frames]
     listed_times = [frame.time for frame in frames]
-    date_frames(frames, stamps, inputs.clock, inputs.workers, needs_times=needs_times)
+    date_frames(frames, stamps, inputs.clock, inputs.workers, need=need)
     for frame, (stamp, _), listed_time in zip(frames, stamps, listed_times, strict=True):
         if frame.time and (frame.time != listed_time or not frame.cells.get("time_local")):
             frame.cells["time_local"] = format_time(frame.time)
@@ -100,7 +101,7 @@ def _merge(first: Frame, again: Frame) -> None:
     if first is again:
         return
     labels = [frame.cells.get("label", "").strip() for frame in (first, again)]
-    if all(labels) and labels[0].casefold() != labels[1].casefold():
+    if all(labels) and name_key(labels[0]) != name_key(labels[1]):
         raise InputError(
             f"{again.listed_at}: {again.path} is labelled {labels[1]!r}, "
             f"but {labels[0]!r} at {first.listed_at}. Keep one."

@@ -18,6 +18,7 @@ from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, identify_frames, list_frames, load_frames
 from phenocli.frames.manifest import Manifest
 from phenocli.frames.periods import label_by_periods
+from phenocli.tables.cells import name_key
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def load_labelled(
     """Return the kept frames that have a label, and those rejected for a reason in `rejudged`."""
     if otherwise is not None and not (periods and otherwise.strip()):
         raise UsageError("--otherwise names the class of frames outside --periods. Give both.")
-    manifest = load_frames(inputs, needs_times=True) if periods else _list_labelled(inputs)
+    manifest = load_frames(inputs, need="local") if periods else _list_labelled(inputs)
     frames = [
         frame
         for frame in manifest.frames
@@ -125,7 +126,7 @@ def _list_labelled(inputs: Inputs) -> Manifest:
         is_class = folder.is_dir() and not is_junk_folder(folder.name)
         if is_class and folder.name not in labels and os.path.abspath(folder) not in excluded:
             raise InputError(f"The class folder {folder} has no frames. Fill it or remove it.")
-    identify_frames(manifest, inputs, needs_times=False, classes=labels)
+    identify_frames(manifest, inputs, need="optional", classes=labels)
     return manifest
 
 
@@ -134,5 +135,5 @@ def _one_spelling(labels: Sequence[str]) -> dict[str, str]:
     counts = Counter(label for label in labels if label)
     commonest: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], not label.islower())):
-        commonest.setdefault(label.casefold(), label)
-    return {label: commonest[label.casefold()] for label in counts}
+        commonest.setdefault(name_key(label), label)
+    return {label: commonest[name_key(label)] for label in counts}

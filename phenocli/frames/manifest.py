@@ -9,8 +9,9 @@ from pathlib import Path
 
 from phenocli.frames import columns as known
 from phenocli.frames.dating import MANIFEST
+from phenocli.frames.finding import has_image_suffix
 from phenocli.frames.frame import Frame
-from phenocli.tables.cells import column_key
+from phenocli.tables.cells import name_key
 from phenocli.tables.reader import STANDARD_INPUT, Table, read_table
 from phenocli.tables.times import format_time, read_times
 from phenocli.tables.writer import write_table
@@ -72,7 +73,7 @@ def read_manifest(source: Path) -> Manifest:
     table = read_table(source, ["path"])
     table.restore_decimal_points(known.NUMBERS, known.NAMES)
     table.columns = [
-        column_key(name) if column_key(name) in known.KNOWN else name for name in table.columns
+        name_key(name) if name_key(name) in known.KNOWN else name for name in table.columns
     ]
     if "reason" in table.columns and "keep" not in table.columns:
         # Without `keep` beside it this column is the user's own, and must not be overwritten.
@@ -118,9 +119,9 @@ def _restore_times(table: Table) -> list[datetime | None]:
 def _absolute(table: Table, row: int, cell: str, folder: str) -> str:
     if not cell or "\0" in cell:
         raise table.error(row, "there is no path. Fill it in, or delete the row.")
-    if column_key(cell[:6]) == "path":
-        raise table.error(row, "a second header with other columns. Give each table as an input.")
     path = os.path.normpath(os.path.join(folder, cell))
+    if not has_image_suffix(cell) and not os.path.lexists(path):
+        raise table.error(row, f"{cell[:80]!r} is not a picture's path. Fix or delete the row.")
     if (not cell.isascii() or "\\" in cell) and not os.path.lexists(path):
         table.check_decoded(row, "path", cell)
         return os.path.normpath(os.path.join(folder, cell.replace("\\", "/")))  # from Windows

@@ -5,8 +5,10 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from phenocli.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,11 +21,25 @@ def usable_cores() -> int:
 
 
 def parallel_map(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int | None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int | None,
+    *,
+    may_fork: bool = False,
 ) -> Iterator[Result]:
-    """Map on threads: the decoders, OpenCV and the networks all release the interpreter's lock."""
+    """Map on threads, since the decoders, OpenCV and the networks release the interpreter's lock.
+
+    Work in many short calls still queues for that lock. With `may_fork` it runs in processes where
+    forking is safe, and then nothing but its results comes back.
+    """
     workers = workers or usable_cores()
-    pool = ThreadPoolExecutor(workers)
+    pool: Executor
+    if may_fork and workers > 1 and sys.platform == "linux":
+        from phenocli.frames.forking import call_adopted, forked_pool
+
+        pool, function = forked_pool(function, workers), call_adopted
+    else:
+        pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -32,6 +48,8 @@ def parallel_map(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except BrokenExecutor as error:
+        raise InputError("A worker was killed, perhaps for memory. Try fewer --workers.") from error
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -1,5 +1,6 @@
 """Field notes: labels by date range."""
 
+import logging
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +10,11 @@ from pathlib import Path
 
 from phenocli.errors import InputError
 from phenocli.frames.frame import Frame
+from phenocli.tables.cells import name_key
 from phenocli.tables.reader import read_table
 from phenocli.tables.times import read_times
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, order=True)
@@ -22,7 +26,7 @@ class Period:
 
 
 def read_periods(path: Path) -> dict[str, list[Period]]:
-    """Return each camera's periods in time order, under its name in lower case or under ''."""
+    """Return each camera's periods in time order, under its `name_key` or under ''."""
     table = read_table(path, ["start", "end", "label"])
     starts, ends = read_times(table, ["start", "end"])
     by_camera: dict[str, list[Period]] = {}
@@ -36,7 +40,7 @@ def read_periods(path: Path) -> dict[str, list[Period]]:
         if end < start:
             raise table.error(row, f"the period ends on {end.date()}, before it starts.")
         period = Period(start, end, label, table.place(row))
-        by_camera.setdefault(camera.casefold(), []).append(period)
+        by_camera.setdefault(name_key(camera), []).append(period)
     if not by_camera:
         raise InputError(f"{path} has no periods.")
     return by_camera
@@ -53,11 +57,12 @@ def label_by_periods(frames: Sequence[Frame], path: Path, otherwise: str | None)
             "Say in a camera column which one the period is for, or give --camera if they are one."
         )
     periods = {
-        camera: _in_order(noted.get("", []) + noted.get(camera.casefold(), []))
-        for camera in cameras
+        camera: _in_order(noted.get("", []) + noted.get(name_key(camera), [])) for camera in cameras
     }
     if not any(periods.values()):
         raise InputError(f"{path} names none of the frames' cameras ({listing}).")
+    for name in sorted(noted.keys() - {"", *map(name_key, cameras)}):
+        log.warning("%s: no frame is from the camera %r.", noted[name][0].listed_at, name)
     years = {
         (camera, year)
         for camera, own in periods.items()
@@ -91,10 +96,10 @@ def _in_order(periods: list[Period]) -> list[Period]:
 
 
 def _check_every_label_is_used(periods: dict[str, list[Period]], labels: list[str]) -> None:
-    used = {label.casefold() for label in set(labels)}
+    used = {name_key(label) for label in set(labels)}
     for own in periods.values():
         for period in own:
-            if period.label.casefold() not in used:
+            if name_key(period.label) not in used:
                 raise InputError(
                     f"{period.listed_at}: no kept frame is dated within a {period.label!r} period. "
                     "Check the dates, or remove the period."

@@ -40,7 +40,7 @@ def sunfilter(
     inputs: Inputs, site: Site, *, min_elevation_deg: float = sun.CIVIL_ELEVATION_DEG
 ) -> Manifest:
     """Date the frames, add the sun's columns, and reject frames with the sun too low."""
-    manifest = load_frames(inputs, needs_times=True)
+    manifest = load_frames(inputs, need="instant")
     # An undated frame was opened here, so its `unreadable` is this stage's to judge again.
     undated_before = [frame.cells.get("light") == "" for frame in manifest.frames]
     manifest.add_columns((*known.SUN, *known.VERDICT))

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -42,6 +43,7 @@ def format_probability(value: float) -> str:
     return f"{value:.6f}"
 
 
-def column_key(header: str) -> str:
-    """Return the spelling under which `Time Local` and `time_local` are the same column."""
-    return re.sub(r"[\s_-]+", "_", header.strip().casefold())
+def name_key(name: str) -> str:
+    """Return the spelling under which `Leaf Out` and `leaf_out` are the same column or label."""
+    plain = unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold()
+    return re.sub(r"[\s_-]+", "_", plain)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from phenocli.errors import InputError
-from phenocli.tables.cells import BOOLEANS, column_key, is_number, unescape
+from phenocli.tables.cells import BOOLEANS, is_number, name_key, unescape
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -35,7 +35,7 @@ class Table:
     separator: str
 
     def index(self, column: str) -> int | None:
-        keys = [column_key(header) for header in self.columns]
+        keys = [name_key(header) for header in self.columns]
         return keys.index(column) if column in keys else None
 
     def cells(self, column: str) -> list[str]:
@@ -61,16 +61,15 @@ class Table:
     def restore_decimal_points(self, numeric: Collection[str], text: Collection[str]) -> None:
         """Turn decimal commas into points, in every column of numbers that is not named `text`.
 
-        Between commas, `"1,2"` may as well be a list. There it takes a decimal comma in one of
-        the columns known to be `numeric` to show that the table has them.
+        `1,234` may as well be a list or thousands. The columns known to be `numeric` tell which
+        mark the table has, and failing that, semicolons between cells imply decimal commas.
         """
-        if self.separator == "," and not any(
-            "," in cell for column in numeric for cell in self.cells(column)
-        ):
+        numbers = "".join(cell for column in numeric for cell in self.cells(column))
+        if "," not in numbers and ("." in numbers or self.separator != ";"):
             return
         for index, header in enumerate(self.columns):
             pointed = [row[index].replace(",", ".") for row in self.rows]
-            if column_key(header) not in text and all(is_number(c) for c in pointed if c):
+            if name_key(header) not in text and all(is_number(c) for c in pointed if c):
                 for row, cell in zip(self.rows, pointed, strict=True):
                     row[index] = cell
 
@@ -157,7 +156,7 @@ def _find_header(lines: list[str], required: Sequence[str], name: str) -> tuple[
 
 
 def _missing(required: Sequence[str], cells: Sequence[str]) -> list[str]:
-    keys = {column_key(cell) for cell in cells}
+    keys = {name_key(cell) for cell in cells}
     return [column for column in required if column not in keys]
 
 
@@ -195,6 +194,6 @@ def _tidy_columns(table: Table) -> None:
                 del cells[index]
     seen: set[str] = set()
     for header in table.columns:
-        if column_key(header) in seen:
+        if name_key(header) in seen:
             raise InputError(f"{table.name} has two columns named {header!r}. Rename one.")
-        seen.add(column_key(header))
+        seen.add(name_key(header))

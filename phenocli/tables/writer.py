@@ -32,5 +32,7 @@ def _write(columns: Sequence[str], rows: Iterable[Sequence[str]], stream: Binary
     writer = csv.writer(text)
     writer.writerow(map(escape, columns))
     writer.writerows(map(escape, row) for row in rows)
-    stream.write(text.getvalue().encode("utf-8", "surrogateescape"))
+    rest = memoryview(text.getvalue().encode("utf-8", "surrogateescape"))
+    while rest:  # under PYTHONUNBUFFERED a write may take only a part
+        rest = rest[stream.write(rest) :]
     stream.flush()
