@@ -1,0 +1,122 @@
+import re
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+import typer
+
+from phenocli.cli.app import app
+from tests.support import (
+    PHENOCLI,
+    POZNAN,
+    ROOT,
+    SAMPLES,
+    TREE,
+    modules_loaded_by,
+    put,
+    run,
+    run_process,
+)
+
+COMMANDS = typer.main.get_command(app).commands
+
+
+def test_version():
+    assert run("--version").out == f"phenocli {version('phenocli')}\n"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_and_manual_show_every_command(name):
+    manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    assert f"phenocli {name}" in run("--help").out
+    assert f"Example: phenocli {name}" in run(name, "--help").out
+    assert f"phenocli {name}" in manual
+    flags = [p.opts[0] for p in COMMANDS[name].params if p.param_type_name == "option"]
+    assert [flag for flag in flags if not re.search(f"{flag}(?![-a-z])", manual)] == []
+
+
+def test_help_loads_no_heavy_package():
+    heavy = {"numpy", "cv2", "torch", "timm", "onnxruntime", "xgboost", "sklearn"}
+    assert modules_loaded_by("--help") & heavy == set()
+
+
+def test_wrong_usage_is_status_2():
+    assert run("sunfilter", SAMPLES, "--latt", "3").fails(2, "--latt")
+    assert run("sunfilter", SAMPLES, "--lon", "3").fails(2, "--lat")
+    assert run("sunfilter", SAMPLES, "--lat", "nan", "--lon", "3").fails(2, "--lat")
+    assert run("score-exposure", SAMPLES, "--workers", "0").fails(2, "--workers")
+
+
+def test_missing_or_empty_input_is_status_1(tmp_path):
+    assert run("score-exposure", tmp_path / "nothing").fails(1, "nothing", "does not exist")
+    assert run("score-exposure", tmp_path).fails(1, "No frames")
+    assert run("score-exposure", "-").fails(1, "standard input is empty")
+
+
+def test_debug_shows_the_traceback(tmp_path):
+    assert "Traceback" in run_process("--debug", "score-exposure", tmp_path).err
+    assert "Traceback" in run_process("score-exposure", tmp_path, "--debug").err
+
+
+def test_quiet_is_silent_even_with_a_cut_off_frame(tmp_path):
+    result = run_process("score-exposure", SAMPLES, "--quiet", "--out", tmp_path / "all.csv")
+    assert (result.status, result.out, result.err) == (0, "", "")
+    assert ",unreadable," in (tmp_path / "all.csv").read_text()
+
+
+def test_a_closed_pipe_ends_quietly(tmp_path):
+    table = put(
+        tmp_path / "m.csv", "path\n" + "".join(f"c{n}_20240514_120000.jpg\n" for n in range(3000))
+    )
+    command = [*PHENOCLI, "sunfilter", table, *POZNAN]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"path,")
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_full_disk_is_a_plain_error():
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run(
+            [*PHENOCLI, "score-exposure", TREE], stdout=full, stderr=subprocess.PIPE
+        )
+    assert done.returncode == 1
+    assert done.stderr.decode().splitlines() == [
+        "Error: Cannot write the output: No space left on device."
+    ]
+
+
+def test_a_failed_write_leaves_the_earlier_output(tmp_path):
+    resource = pytest.importorskip("resource")
+    out = put(tmp_path / "out.csv", "earlier")
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    result = run_process("sunfilter", SAMPLES, *POZNAN, "--out", out, preexec_fn=small_disk)
+    assert result.fails(1, "out.csv")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_out_is_checked_before_the_work(tmp_path):
+    frame = put(tmp_path / "a.jpg", TREE)
+    assert run("score-exposure", frame, "--out", frame).fails(2, "never overwritten")
+    assert run("score-exposure", frame, "--out", tmp_path).fails(1, "is a folder")
+    assert run("score-exposure", frame, "--out", tmp_path / "no/a.csv").fails(1, "no folder")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the workers are threads")
+def test_a_killed_run_leaves_no_worker_holding_the_pipe(tmp_path):
+    for number in range(2000):
+        (tmp_path / f"{number}.jpg").symlink_to(TREE)
+    command = [*PHENOCLI, "score-exposure", tmp_path, "--workers", "3"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        while len(children.read_text().split()) < 3 and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+        assert process.communicate(timeout=30)[0] == b""

@@ -1,0 +1,49 @@
+import pytest
+
+from tests.support import POZNAN, TREE, put, run
+
+NOON, DUSK, NIGHT = (
+    f"2022-06-14/001/jpg/{clock}/00[R][0@0][0].jpg" for clock in ("12/00", "21/30", "01/00")
+)
+
+
+@pytest.fixture
+def dump(tmp_path):
+    for name in (NOON, DUSK, NIGHT):
+        put(tmp_path / "dump" / name, TREE)
+    return tmp_path / "dump"
+
+
+def files(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*.jpg")}
+
+
+@pytest.mark.parametrize("flag", ["--link-to", "--copy-to"])
+def test_the_folder_follows_the_latest_run(dump, flag):
+    kept = dump.with_name("kept")
+    run("sunfilter", dump, *POZNAN, flag, kept)
+    assert files(kept) == {NOON, DUSK}
+    assert (kept / NOON).is_symlink() == (flag == "--link-to")
+    assert (kept / NOON).read_bytes() == TREE.read_bytes()
+    run("sunfilter", dump, *POZNAN, flag, kept, "--window", "daylight")
+    assert files(kept) == {NOON}
+    assert files(dump) == {NOON, DUSK, NIGHT}
+
+
+def test_folders_that_date_a_frame_are_kept(dump):
+    lit = run("sunfilter", dump / "2022-06-14", *POZNAN, "--link-to", dump.with_name("lit"))
+    run("score-exposure", "-", "--copy-to", dump.with_name("good"), stdin=lit.out)
+    assert files(dump.with_name("lit")) == files(dump.with_name("good")) == {NOON, DUSK}
+
+
+def test_a_folder_inside_the_input_is_not_read_as_frames(dump):
+    first, second = (run("sunfilter", dump, *POZNAN, "--copy-to", dump / "kept") for _ in range(2))
+    assert first.rows == second.rows
+
+
+def test_no_frame_is_overwritten_or_deleted(dump):
+    assert run("sunfilter", dump, *POZNAN, "--link-to", dump).fails(1, "source frames")
+    other_card = put(dump.with_name("kept") / NOON, b"an earlier card's frame")
+    assert run("sunfilter", dump, *POZNAN, "--copy-to", dump.with_name("kept")).fails(1, "exists")
+    assert other_card.read_bytes() == b"an earlier card's frame"
+    assert files(dump) == {NOON, DUSK, NIGHT}

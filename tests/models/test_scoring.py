@@ -1,0 +1,74 @@
+"""Folds and metrics."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from phenocli.frames.frame import Frame
+from phenocli.frames.labelled import Labelled
+from phenocli.models.metrics import overall_scores
+from phenocli.models.splits import make_split
+
+
+def labelled(rows):
+    """Make frames of (camera, day, class)."""
+    frames = [
+        Frame(f"/{n}.jpg", "/", camera=camera, time=datetime(2022, 1, 1, n % 24) + timedelta(day))
+        for n, (camera, day, _) in enumerate(rows)
+    ]
+    classes, targets = np.unique([row[2] for row in rows], return_inverse=True)
+    return Labelled(frames, targets, tuple(classes))
+
+
+@given(
+    st.lists(st.tuples(st.just("a"), st.integers(0, 40), st.sampled_from("xyz")), min_size=2),
+    st.integers(2, 6),
+    st.integers(0, 9),
+)
+def test_no_day_is_on_both_sides_and_tested_classes_are_learnt(rows, folds, seed):
+    data = labelled(rows)
+    split = make_split(data, "blocked", folds, seed)
+    days = np.array([day for _, day, _ in rows])
+    for train, test in split:
+        assert len(test) > 0
+        assert set(days[train]).isdisjoint(days[test])
+        assert set(data.targets[test]) <= set(data.targets[train])
+    assert split.caveats or (split.fold_of >= 0).all()
+
+
+def test_a_short_bloom_reaches_every_fold_in_runs_of_days():
+    data = labelled([("a", day, "xy"[170 <= day < 185]) for day in range(365) for _ in range(3)])
+    split = make_split(data, "blocked", 5, 0)
+    assert split.blocks == "runs of 3 days"
+    assert [set(data.targets[test]) for _, test in split] == [{0, 1}] * 5
+
+
+def test_whole_cameras_are_held_out_where_there_are_enough():
+    rows = [(camera, day, "xy"[day % 2]) for camera in "abcdef" for day in range(9)]
+    cameras = np.array([row[0] for row in rows])
+    for train, test in make_split(labelled(rows), "blocked", 5, 0):
+        assert set(cameras[train]).isdisjoint(cameras[test])
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_metrics_equal_scikit_learns(classes):
+    random = np.random.default_rng(classes)
+    truth = random.integers(classes, size=200)
+    probabilities = random.dirichlet(np.ones(classes), 200) + 0.3 * np.eye(classes)[truth]
+    pair = truth, probabilities.argmax(axis=1)
+    assert overall_scores(truth, probabilities) == pytest.approx(
+        {
+            "accuracy": metrics.accuracy_score(*pair),
+            "balanced_accuracy": metrics.balanced_accuracy_score(*pair),
+            "precision": metrics.precision_score(*pair, average="macro"),
+            "sensitivity": metrics.recall_score(*pair, average="macro"),
+            "specificity": np.mean([(pair[1][truth != c] != c).mean() for c in range(classes)]),
+            "f1": metrics.f1_score(*pair, average="macro"),
+            "mcc": metrics.matthews_corrcoef(*pair),
+            "auc_pr": metrics.average_precision_score(np.eye(classes)[truth], probabilities),
+        }
+    )

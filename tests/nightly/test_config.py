@@ -1,0 +1,39 @@
+import pytest
+
+from tests.support import SAMPLES, TREE, put, run
+
+CONFIG = """
+defaults: {tz: -05:00}
+cameras:
+  no:
+    lat: 52.43
+    lon: 16.89
+    roi: masks/crown.png
+    model:
+"""
+
+
+def test_settings_come_from_the_file_and_a_flag_wins(tmp_path):
+    put(tmp_path / "masks/crown.png", SAMPLES / "ROI/crown.png")
+    config = "--config", put(tmp_path / "p.yaml", CONFIG), "--camera", "no"
+    row = run("sunfilter", TREE, *config).row
+    assert (row["camera"], row["time_utc"]) == ("no", "2022-05-29 17:00:00")
+    assert run("sunfilter", TREE, *config, "--tz", "UTC").row["time_utc"] == "2022-05-29 12:00:00"
+    by_flag = run("score-exposure", TREE, "--roi", SAMPLES / "ROI/crown.png")
+    assert run("score-exposure", TREE, *config).row["l_mean"] == by_flag.row["l_mean"]
+    assert run("predict", TREE, *config).fails(2, "--model")
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "words"),
+    [
+        (CONFIG.replace("roi:", "rio:"), 1, ["cameras.no.rio", "roi"]),
+        (CONFIG.replace("52.43", "152"), 1, ["cameras.no.lat"]),
+        (CONFIG.replace("no:", "north:"), 2, ["no camera 'no'", "north"]),
+        ("cameras: [", 1, ["YAML"]),
+        ("", 1, ["top level"]),
+    ],
+)
+def test_errors_name_the_key(tmp_path, text, status, words):
+    config = "--config", put(tmp_path / "p.yaml", text), "--camera", "no"
+    assert run("sunfilter", TREE, *config).fails(status, "p.yaml", *words)
