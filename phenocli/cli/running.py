@@ -14,7 +14,7 @@ import typer
 
 from phenocli.errors import InputError
 
-_TRAINING_PACKAGES = ("torch", "torchvision", "timm", "safetensors", "onnx", "huggingface_hub")
+_TRAINING_PACKAGES = ("torch", "torchvision", "timm", "onnx", "huggingface_hub")
 log = logging.getLogger("phenocli")
 
 

@@ -1,0 +1,46 @@
+"""What every way of predicting dates provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from phenocli.forecast.data import Dataset, Floats, Windows
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    seed: int = 0
+    workers: int | None = None
+    device: str = "auto"
+    epochs: int = 300  # the most that a network trains for
+
+
+class DateModel(ABC):
+    """One method, fitted for all the wanted targets of one season."""
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls, method: str, train: Dataset, validation: Dataset | None, settings: FitSettings
+    ) -> Self:
+        """Fit `method` on `train`. `validation` may decide when to stop, and nothing else.
+
+        A wanted target may have no observation in `train`; its predictions are then NaN.
+        """
+
+    @abstractmethod
+    def predict(self, windows: Windows) -> Floats:
+        """Return day numbers of shape (windows, wanted targets); NaN if the day never comes."""
+
+    @abstractmethod
+    def state(self) -> tuple[dict[str, Any], Arrays]:
+        """Return what `restore` needs: small values for JSON, and arrays for safetensors."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, method: str, values: dict[str, Any], arrays: Arrays) -> Self:
+        """Rebuild a model. The input is a user's file, so it must never run code or hang."""
