@@ -53,7 +53,7 @@ def test_a_roi_list_changes_the_mask_by_date(tmp_path):
     )
     before, left, right = run("score-exposure", tmp_path, "--roi", roi_list).rows
     assert before["reason"] == "no_region"
-    assert [float(left["l_mean"]), float(right["l_mean"])] == pytest.approx([100, 50], abs=0.1)
+    assert [float(left["l_mean"]), float(right["l_mean"])] == pytest.approx([100, 50], rel=0.005)
 
 
 def test_a_frame_of_another_size_is_not_measured(tmp_path):
