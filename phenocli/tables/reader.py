@@ -1,27 +1,32 @@
 """The CSV reader, for tables as programs write them and as spreadsheets save them again."""
 
 import csv
-import io
 import re
-import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from phenocli.errors import InputError
 from phenocli.tables.cells import BOOLEANS, is_number, name_key, unescape
+from phenocli.tables.headers import (
+    MAX_HEADER_LINES,
+    MAX_TITLE_LINES,
+    Expected,
+    find_layout,
+    split_rows,
+)
+from phenocli.tables.text import STANDARD_INPUT as STANDARD_INPUT
+from phenocli.tables.text import name_of, open_text
 
 if TYPE_CHECKING:
     from _csv import Reader
 
-STANDARD_INPUT = Path("-")
-MAX_TABLE_BYTES = 2**30
-_MAX_TITLE_LINES = 100
-_SEPARATORS = ",;\t|"
-_NO_SEPARATOR = "\x1f"
+_BATCH_ROWS = 4096
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 @dataclass
@@ -33,10 +38,16 @@ class Table:
     rows: list[list[str]]
     line_numbers: list[int]
     separator: str
+    preamble: Sequence[str] = ()  # the lines above the header
 
     def index(self, column: str) -> int | None:
         keys = [name_key(header) for header in self.columns]
         return keys.index(column) if column in keys else None
+
+    def first_of(self, aliases: str) -> str:
+        """Return the first of `latitude|lat` that is a column, or else the first of all."""
+        names = aliases.split("|")
+        return next((name for name in names if self.index(name) is not None), names[0])
 
     def cells(self, column: str) -> list[str]:
         """Return a column without padding. An absent column is all empty."""
@@ -84,102 +95,100 @@ class Table:
         return InputError(f"{self.place(row)}: {problem}")
 
 
-def read_table(source: Path, required: Sequence[str]) -> Table:
+def read_table(source: Path, required: Sequence[str] | Expected) -> Table:
     """Read the table whose header has the `required` columns, from a file or from `-`."""
-    name = "standard input" if source == STANDARD_INPUT else str(source)
-    lines = list(io.StringIO(_read_text(source, name), newline=""))
-    start, separator = _find_header(lines, required, name)
-    records = _records(lines, start, separator, name)
-    _, header = next(records)
-    table = Table(name, [cell.strip() for cell in header], [], [], separator)
-    width = len(header)
-    for line_number, cells in records:
-        # Tables joined with `cat` repeat their header, and a BOM with it.
-        if [cells[0].lstrip("\ufeff"), *cells[1:]] == header:
-            continue
-        table.line_numbers.append(line_number)
-        table.rows.append(cells[:width] + [""] * (width - len(cells)))
-        if len(cells) > width and any(cell.strip() for cell in cells[width:]):
-            raise table.error(
-                -1,
-                f"{len(cells)} cells under {width} headers. "
-                f"Put quotes round text that holds {separator!r}.",
-            )
+    expected = required if isinstance(required, Expected) else Expected.any_of(required)
+    batches = read_batches(source, expected)
+    table = next(batches)
+    for batch in batches:
+        if batch.columns != table.columns:
+            raise batch.error(0, "a table with other columns starts here. Give it its own file.")
+        table.rows += batch.rows
+        table.line_numbers += batch.line_numbers
+    table.columns = [unescape(header) for header in table.columns]
+    table.rows = [list(map(unescape, row)) if "'" in "".join(row) else row for row in table.rows]
     _tidy_columns(table)
     return table
 
 
-def _read_text(source: Path, name: str) -> str:
-    too_large = InputError(f"{name} is over 1 GiB. Split it, for example by camera or by year.")
-    try:
-        if source == STANDARD_INPUT:
-            data = sys.stdin.buffer.read(MAX_TABLE_BYTES + 1)
-        elif source.stat().st_size > MAX_TABLE_BYTES:
-            raise too_large
+def read_batches(source: Path, expected: Expected) -> Iterator[Table]:
+    """Yield a long table some thousand rows at a time, after a first batch with no rows.
+
+    Cells are still escaped. Where a file holds several tables, the batches' columns change.
+    """
+    name, text = name_of(source), open_text(source)
+    top = list(islice(text, MAX_TITLE_LINES + MAX_HEADER_LINES))
+    start, separator, implied_columns = find_layout(top, expected, name)
+    reader = split_rows(chain(top[start:], text), separator, top[start])
+    columns = _as_header(implied_columns or next(reader))
+    yield Table(name, columns, [], [], separator, top[:start])
+    for rows, line_numbers in _numbered_rows(reader, start, name):
+        batch = Table(name, columns, rows, line_numbers, separator, top[:start])
+        for part in [batch] if _is_regular(batch) else _regular_parts(batch, expected):
+            columns = part.columns
+            if part.rows:
+                yield part
+
+
+def _numbered_rows(
+    reader: "Reader", start: int, name: str
+) -> Iterator[tuple[list[list[str]], list[int]]]:
+    """Yield batches of rows, and the number of the line on which each row starts."""
+    while True:
+        first = start + reader.line_num + 1
+        rows: list[list[str]] = []
+        try:
+            rows.extend(islice(reader, _BATCH_ROWS))
+        except csv.Error as error:
+            line = first + sum(map(_height, rows))
+            raise InputError(f"{name}, line {line}: a quote is misplaced ({error}).") from error
+        if not rows:
+            return
+        if start + reader.line_num + 1 - first == len(rows):
+            yield rows, list(range(first, first + len(rows)))
         else:
-            data = source.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror}.") from error
-    if len(data) > MAX_TABLE_BYTES:
-        raise too_large
-    if not data.strip():
-        raise InputError(f"{name} is empty.")
-    if b"\0" in data[:4096]:
-        raise InputError(
-            f"{name} is not a UTF-8 text table (a workbook, or UTF-16?). Save it as CSV UTF-8."
-        )
-    # Paths may hold any bytes, and must come out as they went in.
-    return data.decode("utf-8-sig", "surrogateescape")
+            yield rows, list(accumulate(map(_height, rows[:-1]), initial=first))
 
 
-def _find_header(lines: list[str], required: Sequence[str], name: str) -> tuple[int, str]:
-    """Return the number of lines above the header, and the separator."""
-    closest: list[str] = []
-    for start in range(min(len(lines), _MAX_TITLE_LINES)):
-        for separator in _SEPARATORS:
-            try:
-                cells = next(_reader(lines[start : start + 10], separator, lines[start]))
-            except csv.Error:
-                continue
-            if not _missing(required, cells):
-                return start, separator if len(cells) > 1 else _NO_SEPARATOR
-            if (len(_missing(required, cells)), -len(cells)) < (
-                len(_missing(required, closest)),
-                -len(closest),
-            ):
-                closest = cells
-    missing = ", ".join(repr(column) for column in _missing(required, closest))
-    raise InputError(
-        f"{name} has no column {missing}. It needs a header row with {','.join(required)}; "
-        f"the nearest row reads {','.join(closest)[:80]!r}."
-    )
+def _height(cells: list[str]) -> int:
+    return 1 + len(_LINE_END.findall(",".join(cells)))
 
 
-def _missing(required: Sequence[str], cells: Sequence[str]) -> list[str]:
-    keys = {name_key(cell) for cell in cells}
-    return [column for column in required if column not in keys]
+def _is_regular(batch: Table) -> bool:
+    """Tell, without a loop over rows, that all are full and none is blank, comment or header."""
+    if set(map(len, batch.rows)) != {len(batch.columns)}:
+        return False
+    starts = set(map(str.strip, set(map(itemgetter(0), batch.rows))))
+    return batch.columns[0] not in starts and {"", "#", "\ufeff"}.isdisjoint(s[:1] for s in starts)
 
 
-def _reader(lines: Iterable[str], separator: str, header_line: str) -> "Reader":
-    padded = f"{separator} " in header_line
-    return csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
+def _regular_parts(batch: Table, expected: Expected) -> Iterator[Table]:
+    """Drop blank rows and comments, fill short rows, and start a new part at each header."""
+    part = replace(batch, rows=[], line_numbers=[])
+    for cells, line_number in zip(batch.rows, batch.line_numbers, strict=True):
+        joined = "".join(cells).strip()
+        if not joined or (joined[:2] == "# " and joined == cells[0].strip()):
+            continue
+        # Tables joined with `cat` repeat their header, and a BOM with it.
+        starts_alike = cells[0].lstrip("\ufeff").strip() == part.columns[0]
+        if starts_alike and not expected.lacking(_as_header(cells)):
+            yield part
+            part = replace(batch, columns=_as_header(cells), rows=[], line_numbers=[])
+            continue
+        width = len(part.columns)
+        part.line_numbers.append(line_number)
+        part.rows.append(cells[:width] + [""] * (width - len(cells)))
+        if "".join(cells[width:]).strip() and name_key(part.columns[-1]) != expected.free_text:
+            raise part.error(
+                -1,
+                f"{len(cells)} cells under {width} headers. "
+                f"Put quotes round text that holds {part.separator!r}.",
+            )
+    yield part
 
 
-def _records(
-    lines: list[str], start: int, separator: str, name: str
-) -> Iterator[tuple[int, list[str]]]:
-    """Yield the first line number and the cells of each row that is not empty or a comment."""
-    reader = _reader(islice(lines, start, None), separator, lines[start])
-    line_number = start + 1
-    try:
-        for cells in reader:
-            joined = "".join(cells).strip()
-            is_comment = joined[:2] == "# " and joined == cells[0].strip()
-            if joined and not is_comment:
-                yield line_number, [unescape(cell) for cell in cells] if "'" in joined else cells
-            line_number = start + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{name}, line {line_number}: a quote is misplaced ({error}).") from error
+def _as_header(cells: Sequence[str]) -> list[str]:
+    return [cell.lstrip("\ufeff").strip() for cell in cells]
 
 
 def _tidy_columns(table: Table) -> None:

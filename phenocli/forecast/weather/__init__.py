@@ -1,0 +1,1 @@
+"""Daily weather, from files as their providers and loggers write them."""

@@ -1,0 +1,130 @@
+"""Deciding a table's units, and refusing values that cannot be weather."""
+
+import logging
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phenocli.errors import InputError, UsageError
+from phenocli.forecast.weather.gathering import RawTable
+from phenocli.forecast.weather.units import (
+    QUANTITIES,
+    TEMPERATURE,
+    Unit,
+    UnitSystem,
+    find_unit,
+    has_fractions,
+    system_of_ghcn_order,
+    to_metric,
+)
+
+Floats = NDArray[np.float64]
+
+_ASK_FOR_UNITS = "--units metric (C, mm), imperial (F, inches) or tenths (of C and mm)"
+_HOTTEST_MONTH_C = 43  # the highest monthly mean on record is 42.3
+
+log = logging.getLogger(__name__)
+
+
+def convert(table: RawTable, units: UnitSystem | None) -> dict[str, Floats]:
+    """Return each variable in degrees C, mm or Pa."""
+    stated = {variable: _stated_unit(table, variable) for variable in table.numbers}
+    system = "metric" if all(stated.values()) else _unit_system(table, stated, units)
+    metric = {}
+    for variable, numbers in table.numbers.items():
+        quantity = QUANTITIES[variable]
+        unit = stated[variable] or quantity.by_system[system]
+        metric[variable] = to_metric(numbers, unit, quantity)
+        _check_possible(table, variable, metric[variable], unit, is_stated=bool(stated[variable]))
+    if "vpd" in metric and not stated["vpd"]:
+        _check_pascals(table, metric["vpd"])
+    if "tmin" in metric and "tmax" in metric:
+        _check_not_swapped(table, metric["tmin"], metric["tmax"])
+    return metric
+
+
+def _stated_unit(table: RawTable, variable: str) -> Unit | None:
+    column, quantity = table.columns[variable], QUANTITIES[variable]
+    unit = find_unit(column.unit, quantity)
+    if column.unit and not unit:
+        raise InputError(
+            f"{table.file}: the unit {column.unit!r} of column {column.header!r} is not known. "
+            f"Use {' or '.join(known.name for known in quantity.units)}."
+        )
+    return unit
+
+
+def _unit_system(
+    table: RawTable, stated: dict[str, Unit | None], asked: UnitSystem | None
+) -> UnitSystem:
+    """Return the units of the columns that state none."""
+    rule = table.source.units
+    if rule == "metric":
+        return rule
+    if rule == "tenths" and not any(map(has_fractions, table.numbers.values())):
+        return rule
+    if asked:
+        return asked
+    if rule == "usual":
+        unstated = {QUANTITIES[v].units for v in stated if not stated[v] and v != "vpd"}
+        imperial = [v for v, unit in stated.items() if unit and v != "vpd" and unit.size != 1]
+        if not (unstated and imperial):
+            return "metric"
+        raise UsageError(
+            f"{table.file}: column {table.columns[imperial[0]].header!r} is not metric, and "
+            f"others state no unit. Pass {_ASK_FOR_UNITS} for those."
+        )
+    # Codes such as 999.9 must not pass for evidence.
+    numbers = {v: values[np.abs(values) < 99] for v, values in table.numbers.items()}
+    rain = numbers.pop("precip", np.empty(0))
+    system = system_of_ghcn_order(np.concatenate([np.empty(0), *numbers.values()]), rain)
+    if not system:
+        raise UsageError(
+            f"{table.file} ({table.source.name}) does not state its units. Pass {_ASK_FOR_UNITS}."
+        )
+    log.info("%s: read as %s, which its values show", table.file, system)
+    return system
+
+
+def _check_possible(
+    table: RawTable, variable: str, metric: Floats, unit: Unit, *, is_stated: bool
+) -> None:
+    quantity = QUANTITIES[variable]
+    lowest, highest = quantity.possible
+    wrong = (metric < lowest) | (metric > highest)
+    # A cold season in degrees F may hold no value that is impossible on its own.
+    if quantity is TEMPERATURE and variable != "tmax" and not is_stated and not wrong.any():
+        hot = metric > _HOTTEST_MONTH_C
+        wrong = hot & (hot.sum() > 0.1 * len(hot))
+    if not wrong.any():
+        return
+    row = int(wrong.argmax())
+    problem = (
+        f"{table.place(row)}: {table.columns[variable].header} {table.numbers[variable][row]:g} "
+        f"cannot be {unit.name}."
+    )
+    if is_stated or table.source.units in ("metric", "tenths") or quantity is not TEMPERATURE:
+        raise InputError(f"{problem} Correct it, or leave the cell empty.")
+    raise UsageError(
+        f"{problem} Correct it, pass {_ASK_FOR_UNITS}, or head the column like '{variable} (K)'."
+    )
+
+
+def _check_pascals(table: RawTable, vpd: Floats) -> None:
+    """Refuse a deficit that stays so low that it must be in kPa or hPa."""
+    known = vpd[~np.isnan(vpd)]
+    if 0 < known.max(initial=0) < (100 if len(known) > 90 else 10):
+        raise InputError(
+            f"{table.file}: vpd never exceeds {known.max():g}, which is too low for Pa. "
+            "Head the column 'vpd (kPa)', 'vpd (hPa)' or 'vpd (Pa)'."
+        )
+
+
+def _check_not_swapped(table: RawTable, tmin: Floats, tmax: Floats) -> None:
+    """Single days with tmin over tmax occur in real records, but never most days."""
+    swapped = tmin > tmax
+    if swapped.sum() > (tmin <= tmax).sum():
+        raise InputError(
+            f"{table.place(int(swapped.argmax()))}: tmin is above tmax, as on most days. "
+            "Check that the headers are over the right columns."
+        )

@@ -1,0 +1,66 @@
+"""Reading weather files into stations."""
+
+import logging
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from phenocli.errors import InputError
+from phenocli.forecast.weather.columns import WEATHER_HEADER
+from phenocli.forecast.weather.gathering import gather
+from phenocli.forecast.weather.joining import join_records
+from phenocli.forecast.weather.records import Records, split_records
+from phenocli.forecast.weather.station import TEMPERATURES, TMEAN, Station
+from phenocli.forecast.weather.units import UnitSystem
+from phenocli.tables.cells import name_key
+from phenocli.tables.reader import read_batches
+from phenocli.tables.text import name_of
+
+log = logging.getLogger(__name__)
+
+
+def read_weather(paths: Sequence[Path], units: UnitSystem | None = None) -> dict[str, Station]:
+    """Return daily weather by station name, which is empty if the files name none.
+
+    `units` applies to columns whose unit neither the file nor its format fixes. Gaps stay NaN.
+    """
+    by_file = {name_of(path): _read_file(path, units) for path in paths}
+    by_station = _group_by_station([part for parts in by_file.values() for part in parts])
+    stations = {name: join_records(name, parts) for name, parts in by_station.items()}
+    if all(np.isnan(station.values[:, TMEAN]).all() for station in stations.values()):
+        raise InputError(
+            f"No day has a temperature in {', '.join(by_file)}. It needs a column tmean, or both "
+            "tmin and tmax, with a row a day or with readings at most 6 hours apart."
+        )
+    for file, parts in by_file.items():
+        if all(np.isnan(part.values[:, TEMPERATURES]).all() for part in parts):
+            log.warning("%s has no temperatures in a column named like tmean, tmin or tmax", file)
+    return stations
+
+
+def _read_file(path: Path, units: UnitSystem | None) -> list[Records]:
+    batches = (batch for batch in read_batches(path, WEATHER_HEADER) if batch.rows)
+    return [
+        records
+        for _, of_one_table in groupby(batches, key=lambda batch: batch.columns)
+        for records in split_records(gather(of_one_table), units)
+    ]
+
+
+def _group_by_station(parts: Sequence[Records]) -> dict[str, list[Records]]:
+    spellings: dict[str, str] = {}
+    groups: dict[str, list[Records]] = {}
+    for part in parts:
+        name = spellings.setdefault(name_key(part.station), part.station)
+        groups.setdefault(name, []).append(part)
+    if "" not in groups or len(groups) == 1:
+        return groups
+    nameless = groups.pop("")[0]
+    if len(groups) > 1:
+        raise InputError(
+            f"{nameless.file}, line {nameless.line_numbers[0]}: no station is named, while other "
+            f"rows name {len(groups)}. Give every row its station in a site column."
+        )
+    return {name: list(parts) for name in groups}

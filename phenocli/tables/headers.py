@@ -1,0 +1,75 @@
+"""Finding a table's header and separator below titles and preambles."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from phenocli.errors import InputError
+from phenocli.tables.cells import name_key
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+MAX_TITLE_LINES = 100
+MAX_HEADER_LINES = 10
+_SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\x1f"
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What tells a table's header from the lines above it."""
+
+    lacking: Callable[[Sequence[str]], list[str]]  # the columns that a row would need to be it
+    example: str
+    # For files with no header: a pattern for the first row, joined by commas, and the columns.
+    headerless: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    free_text: str | None = None  # a last column that may hold the separator without quotes
+
+    @classmethod
+    def any_of(cls, *choices: Sequence[str], free_text: str | None = None) -> Self:
+        """Expect all the columns of one of `choices`. `latitude|lat` is a column with an alias."""
+
+        def lacking(cells: Sequence[str]) -> list[str]:
+            keys = {name_key(cell) for cell in cells}
+            absent = [[c for c in choice if keys.isdisjoint(c.split("|"))] for choice in choices]
+            return _usual_names(absent[0]) if all(absent) else []
+
+        return cls(lacking, ",".join(_usual_names(choices[0])), free_text=free_text)
+
+
+class Layout(NamedTuple):
+    start: int  # the number of lines above the table
+    separator: str
+    implied_columns: Sequence[str] = ()  # where the file has no header
+
+
+def find_layout(lines: Sequence[str], expected: Expected, name: str) -> Layout:
+    nearest: list[str] = []
+    for start in range(min(len(lines), MAX_TITLE_LINES)):
+        for separator in _SEPARATORS:
+            try:
+                cells = next(split_rows(lines[start:][:MAX_HEADER_LINES], separator, lines[start]))
+            except csv.Error:
+                continue
+            if not expected.lacking(cells):
+                return Layout(start, separator if len(cells) > 1 else _NO_SEPARATOR)
+            for pattern, columns in expected.headerless.items():
+                if start == 0 and len(cells) > 1 and re.fullmatch(pattern, ",".join(cells)):
+                    return Layout(start, separator, columns)
+            nearest = min(nearest, cells, key=lambda row: (len(expected.lacking(row)), -len(row)))
+    raise InputError(
+        f"{name} has no column {', '.join(map(repr, expected.lacking(nearest)))}. It needs a "
+        f"header row with {expected.example}; the nearest row reads {','.join(nearest)[:80]!r}."
+    )
+
+
+def split_rows(lines: Iterable[str], separator: str, header_line: str) -> "Reader":
+    padded = f"{separator} " in header_line
+    return csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
+
+
+def _usual_names(columns: Sequence[str]) -> list[str]:
+    return [column.partition("|")[0] for column in columns]
