@@ -16,6 +16,7 @@ _JUNK_FOLDER = re.compile(
     re.IGNORECASE,
 )
 FILM, OTHER_FILE = "film", "other"
+LIST_OF_COPIES = ".phenocli-copies"  # what --copy-to wrote in a folder, and so may remove
 
 
 def has_image_suffix(name: str) -> bool:
@@ -54,7 +55,7 @@ def find_frames(root: str, skipped: Counter[str], exclude: Collection[str] = ())
         except OSError as error:
             raise InputError(f"Cannot list the folder {folder}: {error.strerror}.") from error
         for entry in entries:
-            if entry.path in exclude:
+            if entry.path in exclude or entry.name == LIST_OF_COPIES:
                 continue
             is_link = entry.is_symlink()
             if not (os.path.isdir(entry.path) if is_link else entry.is_dir()):

@@ -1,5 +1,6 @@
 """Laying the kept frames out as a folder of links or copies."""
 
+import logging
 import os
 import shutil
 from collections.abc import Sequence
@@ -8,38 +9,65 @@ from pathlib import Path
 from phenocli.errors import InputError
 from phenocli.frames.cameras import above_layout_folders
 from phenocli.frames.dating import Clock
+from phenocli.frames.finding import LIST_OF_COPIES
 from phenocli.frames.frame import Frame
-from phenocli.tables.files import replacing
+from phenocli.tables.files import replacing, write_file
+
+log = logging.getLogger(__name__)
 
 
 def lay_out(frames: Sequence[Frame], folder: Path, clock: Clock, *, copy: bool) -> None:
     """Link or copy the kept frames into `folder`, with their sub-folders.
 
-    A link or copy of a frame that is now rejected is removed. No other file is ever replaced,
-    except a copy of an upload that was still unfinished.
+    A link to a frame that is now rejected is removed, and so is a copy that was made here. No other
+    file is ever removed, or replaced unless it is a copy of an upload that was still unfinished.
     """
     base = _base_folder(frames, clock)
     pairs = [(frame, folder / os.path.relpath(frame.path, base)) for frame in frames]
     sources = {_location(Path(frame.path)) for frame in frames}
-    sources |= {Path(frame.path).resolve() for frame in frames}
-    ours = set()
+    sources |= {_real(frame.path) for frame in frames}
+    present = set()
     for frame, target in pairs:
         if _location(target) in sources:
             raise InputError(f"{folder} holds the source frames themselves. Name another folder.")
         if os.path.lexists(target) and _stands_for(target, Path(frame.path)):
-            ours.add(target)
+            present.add(target)
         elif frame.keep and os.path.lexists(target):
             raise InputError(
                 f"{target} exists and is not {frame.path}. Name another folder, or move it away."
             )
     folder.mkdir(parents=True, exist_ok=True)
-    for frame, target in pairs:
-        if not frame.keep:
-            if target in ours:
-                target.unlink()
-        elif os.path.isfile(frame.path):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            (_copy if copy else _link)(Path(frame.path), target)
+    # Equal bytes do not make a file ours: it may be the user's backup, or the original.
+    copies = _read_copies(folder)
+    rejected = {target for frame, target in pairs if not frame.keep and target in present}
+    removable = {target for target in rejected if target.is_symlink() or target in copies}
+    for target in removable:
+        target.unlink()
+    if left := rejected - removable:
+        log.warning(
+            "%d rejected frame(s) stay in %s, since phenocli did not put them there, such as %s.",
+            len(left),
+            folder,
+            min(left),
+        )
+    kept = [(Path(f.path), target) for f, target in pairs if f.keep and os.path.isfile(f.path)]
+    fresh = {target for _, target in kept if copy and (target.is_symlink() or not target.exists())}
+    if fresh or copies & removable:
+        _write_copies(folder, (copies - removable) | fresh)
+    for source, target in kept:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        (_copy if copy else _link)(source, target)
+
+
+def _read_copies(folder: Path) -> set[Path]:
+    listing = folder / LIST_OF_COPIES
+    names = listing.read_bytes().split(b"\0") if listing.exists() else []
+    return {folder / os.fsdecode(name) for name in names if name}
+
+
+def _write_copies(folder: Path, copies: set[Path]) -> None:
+    names = sorted(os.fsencode(copy.relative_to(folder)) for copy in copies)
+    write_file(folder / LIST_OF_COPIES, b"\0".join(names))
 
 
 def _base_folder(frames: Sequence[Frame], clock: Clock) -> str:
@@ -54,12 +82,16 @@ def _base_folder(frames: Sequence[Frame], clock: Clock) -> str:
 
 def _location(path: Path) -> Path:
     """Return where the folder entry lies, without following it if it is a link."""
-    return path.parent.resolve() / path.name
+    return _real(path.parent) / path.name
+
+
+def _real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises for a link to itself
 
 
 def _stands_for(target: Path, source: Path) -> bool:
     if target.is_symlink():
-        return target.resolve() == source.resolve()
+        return _real(target) == _real(source)
     return (
         target.is_file()
         and source.is_file()

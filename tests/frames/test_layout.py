@@ -47,3 +47,23 @@ def test_no_frame_is_overwritten_or_deleted(dump):
     assert run("sunfilter", dump, *POZNAN, "--copy-to", dump.with_name("kept")).fails(1, "exists")
     assert other_card.read_bytes() == b"an earlier card's frame"
     assert files(dump) == {NOON, DUSK, NIGHT}
+
+
+@pytest.mark.parametrize("flag", ["--link-to", "--copy-to"])
+def test_a_backup_of_a_rejected_frame_is_not_deleted(dump, flag):
+    backup = put(dump.with_name("archive") / NIGHT, TREE)
+    for _ in range(2):
+        result = run("sunfilter", dump, *POZNAN, flag, dump.with_name("archive"))
+        assert backup.exists()
+        assert "1 rejected frame(s) stay" in result.err
+
+
+def test_the_list_of_copies_is_not_counted_as_junk(dump):
+    run("sunfilter", dump, *POZNAN, "--copy-to", dump.with_name("kept"))
+    assert run("sunfilter", dump.with_name("kept"), *POZNAN).err == "Kept 2 of 2 frames.\n"
+
+
+def test_a_link_to_itself_does_not_stop_the_layout(dump):
+    (dump / "loop.jpg").symlink_to("loop.jpg")
+    result = run("sunfilter", dump, *POZNAN, "--link-to", dump.with_name("kept"))
+    assert result.column("reason")["loop.jpg"] == "unreadable"
