@@ -14,7 +14,7 @@ from phenocli.frames.frame import UNREADABLE, FrameError
 from phenocli.frames.zones import parse_offset
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
-_EXIF_TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)\D+(\d\d?)\D(\d\d)\D(\d\d)")
+_EXIF_TIME = re.compile(r"((?:19|20)\d\d)\D(\d\d)\D(\d\d)\D+(\d\d?)\D(\d\d)\D(\d\d)")
 # What Pillow's plugins raise for a damaged file.
 DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
 

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC
 from pathlib import Path
 
 from phenocli.errors import InputError
 from phenocli.frames import columns as known
 from phenocli.frames.cameras import camera_name
-from phenocli.frames.dating import Clock, TimeNeed, date_frames
+from phenocli.frames.dating import MTIME, TIME_FORMAT, Clock, TimeNeed, date_frames
 from phenocli.frames.finding import FILM, find_frames, has_image_suffix, kind_of_non_frame
 from phenocli.frames.frame import Frame
 from phenocli.frames.manifest import Manifest, read_manifest
@@ -76,15 +77,20 @@ def identify_frames(
     stamps = [inputs.clock.stamp(frame.path) for frame in frames]
     listed_times = [frame.time for frame in frames]
     date_frames(frames, stamps, inputs.clock, inputs.workers, need=need)
+    manifest.add_columns(known.IDENTITY)
     for frame, (stamp, _), listed_time in zip(frames, stamps, listed_times, strict=True):
         if frame.time and (frame.time != listed_time or not frame.cells.get("time_local")):
             frame.cells["time_local"] = format_time(frame.time)
+            # sunfilter does not read these sources again, so the table must hold the instant.
+            if frame.time.tzinfo and frame.time_source in (MTIME, TIME_FORMAT):
+                frame.cells["time_utc"] = format_time(frame.time.astimezone(UTC))
         frame.camera = (
             inputs.camera
             or frame.camera
             or camera_name(frame.path, frame.root, stamp.prefix if stamp else "", classes)
         )
-    manifest.add_columns(known.IDENTITY)
+    if any("time_utc" in frame.cells for frame in frames):
+        manifest.add_columns(["time_utc"])
     manifest.sort()
 
 

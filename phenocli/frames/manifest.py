@@ -4,11 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 from phenocli.frames import columns as known
-from phenocli.frames.dating import MANIFEST
+from phenocli.frames.dating import MANIFEST, MTIME, TIME_FORMAT
 from phenocli.frames.finding import has_image_suffix
 from phenocli.frames.frame import Frame
 from phenocli.tables.cells import name_key
@@ -108,12 +108,21 @@ def _restore_times(table: Table) -> list[datetime | None]:
             if time and (len(row[index]) != 19 or row[index][4::3] != "-- ::"):
                 row[index] = format_time(time)
     undated = [None] * len(table.rows)
-    return [
-        local or (utc and utc.replace(tzinfo=utc.tzinfo or UTC))
-        for local, utc in zip(
-            parsed.get("time_local", undated), parsed.get("time_utc", undated), strict=True
-        )
-    ]
+    clocks = parsed.get("time_local", undated), parsed.get("time_utc", undated)
+    return list(map(_row_time, *clocks, table.cells("time_source"), table.cells("light")))
+
+
+def _row_time(
+    local: datetime | None, utc: datetime | None, source: str, light: str
+) -> datetime | None:
+    """Return the wall clock, with its offset if the source fixed the instant and not --tz."""
+    if not (local and utc):
+        return local or (utc and utc.replace(tzinfo=utc.tzinfo or UTC))
+    offset = local.replace(tzinfo=None) - utc.replace(tzinfo=None)
+    is_instant = source == MTIME or (source == TIME_FORMAT and not light)
+    if is_instant and abs(offset) < timedelta(days=1):
+        return local.replace(tzinfo=timezone(offset))
+    return local
 
 
 def _absolute(table: Table, row: int, cell: str, folder: str) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, tzinfo
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, tzinfo
 from functools import lru_cache
 
 from phenocli.errors import InputError, UsageError
@@ -82,6 +82,8 @@ def sunfilter(
 
 def _local_time(time: datetime, path: str, zone: tzinfo | None) -> tuple[datetime, float]:
     """Return the time on the site's clock, and as seconds since 1970."""
+    if not MINYEAR < time.year < MAXYEAR:
+        raise InputError(f"{path} is dated {time.date()}. Correct its time_local, or clear it.")
     if time.tzinfo:
         local = time.astimezone(zone or time.tzinfo)
     elif zone:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import DATA, POZNAN, needs_real_data, put, read_csv, run, to_csv, with_exif
+from tests.support import DATA, POZNAN, TREE, needs_real_data, put, read_csv, run, to_csv, with_exif
 
 UTC_SITE = "--lat", "50", "--lon", "0", "--tz", "UTC"
 
@@ -161,3 +161,25 @@ def test_trail_cameras():
     }
     assert {row["path"]: row["time_local"].replace(" ", "T") for row in rows} == expected
     assert len({row["camera"] for row in rows}) == 7
+
+
+@pytest.mark.parametrize("clock", [("--time-from", "mtime"), ("--time-format", "x%s")])
+def test_an_instant_survives_a_command_that_has_no_zone(tmp_path, clock):
+    os.utime(put(tmp_path / "x1715689800x.jpg", TREE), (1715689800, 1715689800))
+    scored = run("score-exposure", tmp_path, *clock)
+    row = run("sunfilter", "-", *POZNAN, stdin=scored.out).row
+    assert (row["time_utc"], row["time_local"]) == ("2024-05-14 12:30:00", "2024-05-14 14:30:00")
+
+
+def test_a_corrected_zone_does_not_move_a_modification_time(tmp_path):
+    os.utime(put(tmp_path / "image.jpg", TREE), (1715689800, 1715689800))
+    wrong = run("sunfilter", tmp_path, *POZNAN[:4], "--tz", "UTC-9", "--time-from", "mtime")
+    row = run("sunfilter", "-", *POZNAN, stdin=wrong.out).row
+    assert (row["time_utc"], row["time_local"]) == ("2024-05-14 12:30:00", "2024-05-14 14:30:00")
+
+
+def test_the_year_one_is_no_time(tmp_path):
+    blank = with_exif(tmp_path / "image.jpg", "0001:01:01 00:00:00")
+    assert run("sunfilter", tmp_path, *POZNAN).row["reason"] == "no_timestamp"
+    table = f"path,time_local\n{blank},0001-01-01 00:00:00\n"
+    assert run("sunfilter", "-", *POZNAN, stdin=table).fails(1, "image.jpg", "0001-01-01")
