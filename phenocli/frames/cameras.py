@@ -44,6 +44,8 @@ def camera_name(path: str, root: str, prefix: str, classes: Collection[str] = ()
             return name
     if address := _ADDRESS_AND_CHANNEL.match(prefix):
         return address[0]
+    if os.path.basename(root) in classes:
+        root = os.path.dirname(root)
     return os.path.basename(above_layout_folders(root)) or "camera"
 
 

@@ -27,6 +27,10 @@ def is_junk_folder(name: str) -> bool:
     return _JUNK_FOLDER.fullmatch(name) is not None
 
 
+def count_files(folder: str) -> int:
+    return sum(len(files) for _, _, files in os.walk(folder))
+
+
 def kind_of_non_frame(name: str) -> str | None:
     """Return FILM or OTHER_FILE for a file that is not a frame, and None for a frame."""
     lower = name.lower()
@@ -64,6 +68,6 @@ def find_frames(root: str, skipped: Counter[str], exclude: Collection[str] = ())
                 else:
                     yield entry.path
             elif is_junk_folder(entry.name):
-                skipped[OTHER_FILE] += sum(len(files) for _, _, files in os.walk(entry.path))
+                skipped[OTHER_FILE] += count_files(entry.path)
             else:
                 (linked if is_link else folders).append(entry.path)

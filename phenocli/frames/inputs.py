@@ -10,7 +10,15 @@ from phenocli.errors import InputError
 from phenocli.frames import columns as known
 from phenocli.frames.cameras import camera_name
 from phenocli.frames.dating import MTIME, TIME_FORMAT, Clock, TimeNeed, date_frames
-from phenocli.frames.finding import FILM, find_frames, has_image_suffix, kind_of_non_frame
+from phenocli.frames.finding import (
+    FILM,
+    OTHER_FILE,
+    count_files,
+    find_frames,
+    has_image_suffix,
+    is_junk_folder,
+    kind_of_non_frame,
+)
 from phenocli.frames.frame import Frame
 from phenocli.frames.manifest import Manifest, read_manifest
 from phenocli.tables.cells import name_key
@@ -44,9 +52,12 @@ def list_frames(inputs: Inputs) -> Manifest:
     exclude = {os.path.abspath(path) for path in inputs.exclude}
     found: dict[str, Frame] = {}
     listed: dict[str, Frame] = {}
+    junk_folders = _junk_folders(inputs.paths) if len(inputs.paths) > 1 else set()
     for source in inputs.paths:
         path = os.path.abspath(source)
-        if source != STANDARD_INPUT and source.is_dir():
+        if source in junk_folders:
+            manifest.skipped[OTHER_FILE] += count_files(path)
+        elif source != STANDARD_INPUT and source.is_dir():
             for file in find_frames(path, manifest.skipped, exclude - {path}):
                 found.setdefault(file, Frame(file, path))
         elif source != STANDARD_INPUT and not os.path.lexists(path):
@@ -94,11 +105,16 @@ def identify_frames(
     manifest.sort()
 
 
+def _junk_folders(sources: Sequence[Path]) -> set[Path]:
+    """Pick out what a shell's `dump/*` brings along. A hidden folder was named on purpose."""
+    return {s for s in sources if is_junk_folder(s.name) and s.name[0] != "." and s.is_dir()}
+
+
 def _is_table(source: Path, *, alone: bool) -> bool:
     """Tell a manifest from the sidecars and junk that a shell's `dump/*` brings along."""
     if has_image_suffix(source.name) or kind_of_non_frame(source.name) == FILM:
         return False
-    junk_suffixes = (".meta", ".part", ".filepart", ".tmp", ".thumb", ".db", ".ini")
+    junk_suffixes = (".meta", ".part", ".filepart", ".tmp", ".thumb", ".db", ".ini", ".log")
     return alone or source.suffix.lower() not in junk_suffixes
 
 

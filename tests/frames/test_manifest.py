@@ -106,3 +106,17 @@ def test_an_unreadable_frame_is_tried_again(tmp_path):
 def test_kept_only():
     rows = run("sunfilter", SAMPLES / "tonight", *POZNAN, "--kept-only").rows
     assert [row["keep"] for row in rows] == ["true"] * 5
+
+
+def test_junk_folders_from_a_shell_glob_are_skipped(tmp_path):
+    frame = put(tmp_path / "a.jpg", TREE)
+    for junk in ("@eaDir/a.jpg/SYNOPHOTO_THUMB_M.jpg", "ROI/mask.jpg", "upload.log"):
+        put(tmp_path / junk, TREE)
+    result = run("score-exposure", *tmp_path.iterdir())
+    assert result.row["path"] == str(frame)
+    assert "Skipped 3 file(s)" in result.err
+
+
+def test_a_class_folder_given_as_the_input_is_no_camera(tmp_path):
+    put(tmp_path / "lime/good/1.jpg", TREE)
+    assert run("score-exposure", tmp_path / "lime/good").row["camera"] == "lime"
