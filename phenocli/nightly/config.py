@@ -1,5 +1,6 @@
 """The YAML file that describes a network of cameras."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,19 @@ class Config(BaseModel):
     cameras: dict[str, CameraSettings]
 
 
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text: `-05:00` is no number, and `no` no boolean."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
+        for key, _ in node.value:
+            if key.value in seen:  # as when a camera's block is copied and not renamed
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats {key.value!r}.")
+            seen.add(key.value)
+        return mapping
+
+
 def camera_settings(path: Path, camera: str) -> CameraSettings:
     """Return one camera's settings over the defaults, with paths read against the file."""
     config = _read_config(path)
@@ -56,7 +70,7 @@ def camera_settings(path: Path, camera: str) -> CameraSettings:
     settings = config.defaults.model_dump() | config.cameras[camera].model_dump(exclude_unset=True)
     for key in _PATH_KEYS:
         if settings[key] and not is_box(str(settings[key])):
-            settings[key] = str(path.parent / Path(settings[key]).expanduser())
+            settings[key] = str(path.parent / os.path.expanduser(settings[key]))
     return CameraSettings(**settings)
 
 
@@ -64,8 +78,7 @@ def _read_config(path: Path) -> Config:
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path} is over 4 MiB, which no config needs.")
-        # The base loader leaves every value as text: `-05:00` is no number, and `no` no boolean.
-        return Config.model_validate(_without_blanks(yaml.load(path.read_bytes(), yaml.BaseLoader)))
+        return Config.model_validate(_without_blanks(yaml.load(path.read_bytes(), _TextLoader)))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except yaml.YAMLError as error:
@@ -81,8 +94,10 @@ def _read_config(path: Path) -> Config:
 
 
 def _without_blanks(node: Any, depth: int = 3) -> Any:
-    """Drop the keys that are left to be filled in."""
+    """Drop the keys that are left to be filled in. A camera with none of its own stays."""
     if not isinstance(node, dict) or not depth:
         return node
     blank = ("", "~", "null")
+    if isinstance(cameras := node.get("cameras"), dict):
+        node = node | {"cameras": {k: {} if v in blank else v for k, v in cameras.items()}}
     return {k: _without_blanks(v, depth - 1) for k, v in node.items() if v not in blank}

@@ -30,6 +30,7 @@ def test_settings_come_from_the_file_and_a_flag_wins(tmp_path):
         (CONFIG.replace("roi:", "rio:"), 1, ["cameras.no.rio", "roi"]),
         (CONFIG.replace("52.43", "152"), 1, ["cameras.no.lat"]),
         (CONFIG.replace("no:", "north:"), 2, ["no camera 'no'", "north"]),
+        (CONFIG + "  no: {lat: 10, lon: 20}", 1, ["line 9", "'no'"]),
         ("cameras: [", 1, ["YAML"]),
         ("", 1, ["top level"]),
     ],
@@ -37,3 +38,10 @@ def test_settings_come_from_the_file_and_a_flag_wins(tmp_path):
 def test_errors_name_the_key(tmp_path, text, status, words):
     config = "--config", put(tmp_path / "p.yaml", text), "--camera", "no"
     assert run("sunfilter", TREE, *config).fails(status, "p.yaml", *words)
+
+
+def test_a_camera_may_take_everything_from_the_defaults(tmp_path):
+    text = "defaults: {lat: 52, lon: 17, tz: UTC, roi: ~no-such-user/a.png}\ncameras:\n  lime:\n"
+    config = "--config", put(tmp_path / "p.yaml", text), "--camera", "lime"
+    assert run("sunfilter", TREE, *config).row["light"] == "day"
+    assert run("score-exposure", TREE, *config).fails(1, "~no-such-user")
