@@ -15,7 +15,7 @@ from phenocli.frames.pictures import Picture, Pixels
 from phenocli.frames.regions import Region
 from phenocli.models.folders import read_record
 from phenocli.models.records import CLASSIFIER, Record, reading_model
-from phenocli.tables.cells import format_probability
+from phenocli.tables.cells import format_probability, name_key
 
 _GPU_BATCH_SIZE = 32
 
@@ -41,7 +41,8 @@ class PredictStage(Stage[Pixels]):
         self._run = run
 
     def is_outdated(self, column: str) -> bool:
-        return column.lower().startswith("p_")
+        # `P_total` is the user's phosphorus, unless a class has that name.
+        return column.startswith("p_") or name_key(column) in map(name_key, self.columns)
 
     def screen(self, frame: Frame) -> str | None:
         return INFRARED if is_unscreened_infrared(frame) else None

@@ -1,6 +1,7 @@
 """The manifest: one row per frame, read from and written to CSV."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -72,6 +73,8 @@ def read_manifest(source: Path) -> Manifest:
     """Read a table with a `path` column, undoing what a spreadsheet did to it."""
     table = read_table(source, ["path"])
     table.restore_decimal_points(known.NUMBERS, known.NAMES)
+    if any(name[0] == "P" and name_key(name) == "predicted" for name in table.columns):
+        table.columns = [re.sub("^P_", "p_", name) for name in table.columns]  # recased with it
     table.columns = [
         name_key(name) if name_key(name) in known.KNOWN else name for name in table.columns
     ]

@@ -117,3 +117,11 @@ def test_an_export_that_disagrees_is_not_written(lime_folder, tmp_path, monkeypa
     )
     assert run("export-onnx", lime_folder, "--out", tmp_path / "x.onnx").fails(1, "differ")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_capital_p_is_the_users_unless_the_headers_were_recased(lime_onnx):
+    own = run("predict", "-", "--model", lime_onnx, stdin=f"path,P_total\n{TREE},4.1\n")
+    assert run("predict", "-", "--model", lime_onnx, stdin=own.out).row["P_total"] == "4.1"
+    recased = f"PATH,PREDICTED,P_SNOW,P_FLOWERING\n{TREE},snow,0.9,0.1\n"
+    row = run("predict", "-", "--model", lime_onnx, stdin=recased).row
+    assert [name for name in row if name[:2].lower() == "p_"] == ["p_flowering", "p_not_flowering"]
