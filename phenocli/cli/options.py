@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _NAMING, _OUTPUT = "Cameras and times", "Output"
+_NOT_TABLES = (".onnx", ".json", ".safetensors", ".yaml", ".yml", ".xlsx", ".ods")
 
 FramePaths = Annotated[
     list[Path],
@@ -132,6 +133,8 @@ class ManifestOptions:
             self.out = None
         if self.out:
             check_output_file(self.out)
+            if self.out.suffix.lower() in _NOT_TABLES and self.out.exists():
+                raise UsageError(f"--out {self.out} is not a table, and would be lost. Name a CSV.")
         if self.link_to and self.link_to == self.copy_to:
             raise UsageError("--link-to and --copy-to name the same folder. Give one.")
 

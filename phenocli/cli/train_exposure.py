@@ -13,6 +13,7 @@ from phenocli.cli.options import (
     Workers,
     check_output_file,
 )
+from phenocli.errors import UsageError
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,8 @@ def train_exposure(
     Example: phenocli train-exposure sorted/ --out lime-exposure.json
     """
     check_output_file(out)
+    if out.is_file() and any(path.is_file() and path.samefile(out) for path in labelled):
+        raise UsageError(f"--out {out} holds the labels. Name a .json file for the model.")
     from phenocli.exposure import training
     from phenocli.frames.regions import load_region
     from phenocli.reports.training import write_gains, write_metrics, write_report

@@ -120,3 +120,10 @@ def test_junk_folders_from_a_shell_glob_are_skipped(tmp_path):
 def test_a_class_folder_given_as_the_input_is_no_camera(tmp_path):
     put(tmp_path / "lime/good/1.jpg", TREE)
     assert run("score-exposure", tmp_path / "lime/good").row["camera"] == "lime"
+
+
+def test_out_does_not_overwrite_a_model_or_labels(tmp_path):
+    model, labels = put(tmp_path / "lime.onnx", "weights"), put(tmp_path / "labels.csv", "path")
+    assert run("predict", TREE, "--model", model, "--out", model).fails(2, "lime.onnx")
+    assert run("train-exposure", labels, "--out", labels).fails(2, "labels.csv")
+    assert (model.read_text(), labels.read_text()) == ("weights", "path")
