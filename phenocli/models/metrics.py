@@ -76,7 +76,9 @@ def overall_scores(truth: Indices, probabilities: Floats) -> dict[str, float]:
 def _average_precision(is_positive: NDArray[np.bool_], scores: Floats) -> float:
     from sklearn.metrics import average_precision_score
 
-    return float(average_precision_score(is_positive, scores)) if is_positive.any() else np.nan
+    if is_positive.all() or not is_positive.any():
+        return np.nan  # with nothing to rank against, any model would score 1
+    return float(average_precision_score(is_positive, scores))
 
 
 def _mean(values: Floats | list[float]) -> float:

@@ -12,6 +12,7 @@ from phenocli.frames.frame import Frame
 from phenocli.frames.labelled import Labelled
 from phenocli.models.metrics import overall_scores
 from phenocli.models.splits import make_split
+from tests.support import FOGGY_TREE, TREE, put, read_csv, run
 
 
 def labelled(rows):
@@ -72,3 +73,12 @@ def test_metrics_equal_scikit_learns(classes):
             "auc_pr": metrics.average_precision_score(np.eye(classes)[truth], probabilities),
         }
     )
+
+
+def test_a_fold_of_one_class_has_no_auc(tmp_path):
+    for month, (label, picture) in enumerate([("a", TREE), ("b", FOGGY_TREE)] * 2, start=1):
+        put(tmp_path / f"set/{label}/20220{month}01_120000.jpg", picture)
+    assert run("train", tmp_path / "set", "--mode", "probe", "--out", tmp_path / "m").status == 0
+    rows = read_csv(tmp_path / "m/metrics.csv")
+    assert {row["auc_pr"] for row in rows if row["fold"] != "all"} == {""}
+    assert rows[0]["auc_pr"] == "1"
