@@ -1,6 +1,7 @@
 """Observed dates, from a plain table, from `dates`, from USA-NPN or from PEP725."""
 
 import logging
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,24 +11,27 @@ from pathlib import Path
 import numpy as np
 
 from phenocli.errors import InputError
-from phenocli.forecast.sites import LATITUDE, SITE, Site, sites_of
+from phenocli.forecast.sites import LATITUDE, SITE, UNKNOWN_CODES, Site, sites_of
 from phenocli.tables.arrays import NO_VALUE, check_whole, read_numbers
 from phenocli.tables.cells import name_key
 from phenocli.tables.headers import Expected
 from phenocli.tables.reader import Table, read_table
-from phenocli.tables.times import read_times
+from phenocli.tables.times import YEARS, read_plausible_times
 
-_YEAR = "year|first_yes_year|yr"
-_DOY = "doy|first_yes_doy|day_of_year|yday"
+_YEAR = "year|first_yes_year|mean_first_yes_year|yr"
+_DOY = "doy|first_yes_doy|mean_first_yes_doy|day_of_year|yday"
 _DATE = "date"
+_SPECIES = "species|scientific_name|taxon|species_name|common_name"
 _PHASE = "phase|phenophase_description|phenophase|phase_id|bbch|stage|event"
 _HEADER = Expected.any_of(
     [_YEAR, _DOY], [_DATE], ["year", "day", "pep_id|s_id"], ["year", "month", "day"]
 )
-_YEARS = (1650, 2300)
-_UNKNOWN_CODES = (-999, -9999)
+_NOT_OBSERVATIONS = ("tmean", "tavg", "tmax", "gcc", "gcc_90", "predicted")
 _PEP725_FILE = re.compile(r"PEP725_[A-Z]{2}_(.+?)\.csv(\.gz)?", re.IGNORECASE)
-_SAME_SEASON_DAYS = 270
+_YEAR_DAYS = 365.2425
+_EARLIEST_LEAD_DAYS = 120  # an onset further ahead of the usual one is a late flush of last season
+
+Plant = tuple[str, str]  # the site, and the plant's number
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +47,11 @@ class Observation:
 
 def read_observations(paths: Sequence[Path]) -> list[Observation]:
     """Return a row for each date. Names that differ in case or spacing get their first spelling."""
-    observations = []
+    observations: list[Observation] = []
     spellings: list[dict[str, str]] = [{}, {}, {}]
     for path in paths:
         table = read_table(path, _HEADER)
+        _check_holds_events(table)
         names = _sites(table), _species(table, path), table.words(table.first_of(_PHASE))
         sites, species, phases = map(_respelt, names, spellings)
         dated = {
@@ -78,19 +83,25 @@ def _sites(table: Table) -> list[str]:
     return table.words(table.first_of(SITE))
 
 
+def _check_holds_events(table: Table) -> None:
+    """Refuse a daily series, whose every row would otherwise pass for an observed date."""
+    if table.index(table.first_of(_PHASE)) is None:
+        for column in _NOT_OBSERVATIONS:
+            if table.index(column) is not None:
+                raise InputError(
+                    f"{table.name} has {column} and no phase, so it looks like a daily series. "
+                    "Observations have a row for each event: site,year,species,phase,doy."
+                )
+
+
 def _species(table: Table, path: Path) -> list[str]:
-    if table.index("species") is None and (named := _PEP725_FILE.fullmatch(path.name)):
+    column = table.first_of(_SPECIES)
+    if table.index(column) is None and (named := _PEP725_FILE.fullmatch(path.name)):
         return [named[1].replace("_", " ")] * len(table.rows)
-    return (
-        [
-            species
-            if name_key(species).startswith(name_key(genus))
-            else f"{genus} {species}".strip()
-            for genus, species in zip(table.words("genus"), table.words("species"), strict=True)
-        ]
-        if table.index("genus") is not None
-        else table.words("species")
-    )
+    return [
+        species if species.startswith(genus) else f"{genus} {species}".strip()
+        for genus, species in zip(table.words("genus"), table.words(column), strict=True)
+    ]
 
 
 def _respelt(names: list[str], spellings: dict[str, str]) -> list[str]:
@@ -101,40 +112,38 @@ def _respelt(names: list[str], spellings: dict[str, str]) -> list[str]:
 
 def _dates(table: Table) -> dict[int, tuple[int, int]]:
     """Return the year and the date's ordinal, for each row that has a date."""
-    year_column, doy_column = table.first_of(_YEAR), table.first_of(_DOY)
-    if table.index(doy_column) is None and table.index("month") is None:
-        doy_column = "day"  # as PEP725 has it
-    by_month = table.index(doy_column) is None
-    columns = [year_column, "day", "month"] if by_month else [year_column, doy_column]
-    if table.index(year_column) is None:
-        columns = columns[:1]
-    numbers = [
-        np.where(np.isin(n, _UNKNOWN_CODES), np.nan, n) for n in read_numbers(table, columns)
-    ]
-    check_whole(table, year_column, numbers[0], *_YEARS)
+    has_doy = table.index(table.first_of(_DOY)) is not None
+    has_month = not has_doy and table.index("month") is not None
+    # Without a month beside it, `day` is the day of the year, as in PEP725.
+    columns = [table.first_of(_YEAR), table.first_of(f"{_DOY}|day"), "month"]
+    years, days, *months = (
+        np.where(np.isin(numbers, UNKNOWN_CODES), np.nan, numbers)
+        for numbers in read_numbers(table, columns if has_month else columns[:2])
+    )
+    check_whole(table, columns[0], years, *YEARS)
     dates = {}
-    for row, (written, year, *parts) in enumerate(
-        zip(_written_dates(table), *(column.tolist() for column in numbers), strict=True)
-    ):
-        has_year = year == year
+    rows = zip(_written_dates(table), years.tolist(), days.tolist(), strict=True)
+    for row, (written, year, day) in enumerate(rows):
         if written:
-            if has_year and abs(written.year - year) > 1:
+            year = written.year if math.isnan(year) else year
+            if abs(written.year - year) > 1:
                 raise table.error(row, f"the date {written} is not in year {year:g}. Correct one.")
-            dates[row] = int(year) if has_year else written.year, written.toordinal()
-        elif parts and parts[0] == parts[0]:
-            if not has_year:
+            dates[row] = int(year), written.toordinal()
+        elif not math.isnan(day):
+            if math.isnan(year):
                 raise table.error(row, "the year is missing. Fill it in.")
-            dates[row] = int(year), _ordinal(table, row, int(year), *parts)
+            month = float(months[0][row]) if months else None
+            dates[row] = int(year), _ordinal(table, row, int(year), month, day)
     return dates
 
 
 def _written_dates(table: Table) -> list[date | None]:
     cells = [["" if cell.lower() in NO_VALUE else cell] for cell in table.cells(_DATE)]
-    (moments,) = read_times(replace(table, columns=[_DATE], rows=cells), [_DATE])
+    moments = read_plausible_times(replace(table, columns=[_DATE], rows=cells), _DATE)
     return [moment.date() if moment else None for moment in moments]
 
 
-def _ordinal(table: Table, row: int, year: int, day: float, month: float | None = None) -> int:
+def _ordinal(table: Table, row: int, year: int, month: float | None, day: float) -> int:
     if month is None:
         if not -365 <= day <= 730:
             raise table.error(row, f"doy {day:g} is not a day of the year. 1 January is 1.")
@@ -148,12 +157,22 @@ def _ordinal(table: Table, row: int, year: int, day: float, month: float | None 
 def _first_onsets(table: Table, dated: dict[int, Observation]) -> list[Observation]:
     """Keep the first of each season's runs of "yes" reports, for each plant and phase."""
     plants = table.cells("individual_id")
-    last_onset: dict[tuple[str, ...], int] = {}
-    kept = []
+    by_target: dict[tuple[str, str], list[int]] = {}
     for row in sorted(dated, key=lambda row: dated[row].day):
-        seen = dated[row]
-        series = (plants[row], seen.site, seen.species, seen.phase)
-        if seen.day - last_onset.get(series, 0) > _SAME_SEASON_DAYS:
-            last_onset[series] = seen.day
-            kept.append(row)
+        by_target.setdefault((dated[row].species, dated[row].phase), []).append(row)
+    kept: list[int] = []
+    for rows in by_target.values():
+        in_order = [((dated[row].site, plants[row]), dated[row].day) for row in rows]
+        start = _usual_onset(in_order) - _EARLIEST_LEAD_DAYS
+        firsts: dict[tuple[Plant, float], int] = {}
+        for row, (plant, day) in zip(rows, in_order, strict=True):
+            firsts.setdefault((plant, (day - start) // _YEAR_DAYS), row)
+        kept += firsts.values()
     return [dated[row] for row in sorted(kept)]
+
+
+def _usual_onset(in_order: Sequence[tuple[Plant, int]]) -> int:
+    """Return the circular median of plants' first onsets in each year, as days after 1 January."""
+    firsts = {(plant, day // _YEAR_DAYS): day % _YEAR_DAYS for plant, day in reversed(in_order)}
+    apart = np.abs(np.arange(365)[:, None] - np.array(list(firsts.values())))
+    return int(np.minimum(apart, _YEAR_DAYS - apart).sum(axis=1).argmin())

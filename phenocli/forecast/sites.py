@@ -10,14 +10,14 @@ from phenocli.tables.cells import name_key
 from phenocli.tables.headers import Expected
 from phenocli.tables.reader import Table, read_table
 
-SITE = "site|camera|site_id|site_name|pep_id|s_id|station|station_id"
+SITE = "site|camera|site_id|site_name|pep_id|s_id|station|station_id|location|plot"
 LATITUDE = "latitude|lat|latitude_(deg)|latitude_(°)"
 _LONGITUDE = "longitude|lon|long|lng|longitude_(deg)|longitude_(°)"
 _ELEVATION = (
     "elevation|elev|altitude|alt|elevation_in_meters|elevation_m|elevation_(m)|altitude_(m)"
 )
 _SITE_OR_NAME = f"{SITE}|name"
-_UNKNOWN_CODES = (-999, -9999)
+UNKNOWN_CODES = (-999, -9999)
 _SAME_PLACE_DEG = 0.01
 
 
@@ -34,7 +34,10 @@ def read_sites(path: Path) -> dict[str, Site]:
     table = read_table(path, Expected.any_of([_SITE_OR_NAME, LATITUDE], free_text="name"))
     if not table.rows:
         raise InputError(f"{table.name} lists no sites.")
-    return sites_of(table, table.words(table.first_of(_SITE_OR_NAME)), skip_unplaced=False)
+    names = table.words(table.first_of(_SITE_OR_NAME))
+    if "" in names and len(names) > 1:
+        raise table.error(names.index(""), "the site has no name. Fill it in.")
+    return sites_of(table, names, skip_unplaced=False)
 
 
 def sites_of(table: Table, names: list[str], *, skip_unplaced: bool) -> dict[str, Site]:
@@ -44,10 +47,10 @@ def sites_of(table: Table, names: list[str], *, skip_unplaced: bool) -> dict[str
     first_rows: dict[str, int] = {}
     sites: dict[str, Site] = {}
     for row, (name, *values) in enumerate(zip(names, *numbers, strict=True)):
-        site = Site(*(math.nan if value in _UNKNOWN_CODES else value for value in values))
+        site = Site(*(math.nan if value in UNKNOWN_CODES else value for value in values))
         if skip_unplaced and math.isnan(site.latitude):
             continue
-        if problem := _fault(site) or (not name and not skip_unplaced and "the site has no name."):
+        if problem := _fault(site):
             raise table.error(row, problem)
         first = first_rows.setdefault(name_key(name), row)
         known = sites.setdefault(names[first], site)

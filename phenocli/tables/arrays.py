@@ -15,6 +15,7 @@ from phenocli.tables.cells import is_number, unescape
 from phenocli.tables.reader import Table
 
 NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "inf", "-inf"))
+_AS_NAN = {"": "nan", "NA": "nan"}  # the usual gaps, kept off the slow path
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -29,11 +30,14 @@ class NumberReader:
         cells = list(map(itemgetter(index), table.rows))
         joined = "".join(cells)
         if "_" not in joined and ("." not in joined or list(self._examples) == ["."]):
+            has_gaps = "A" in joined or not all(cells)
+            filled = [_AS_NAN.get(cell, cell) for cell in cells] if has_gaps else cells
             with suppress(ValueError):
-                numbers = np.fromiter(map(float, cells), np.float64, len(cells))
+                numbers = np.fromiter(map(float, filled), np.float64, len(cells))
                 return np.where(np.isinf(numbers), np.nan, numbers)
         values = dict.fromkeys(cells, math.nan)
-        for cell in values:
+        # Other cells may show what the mark in `1,234` is.
+        for cell in sorted(values, key=lambda cell: bool(_MAYBE_THOUSANDS.fullmatch(cell))):
             try:
                 values[cell] = self._number(cell, table.separator)
             except ValueError as error:

@@ -24,7 +24,7 @@ from phenocli.tables.text import name_of, open_text
 if TYPE_CHECKING:
     from _csv import Reader
 
-_BATCH_ROWS = 4096
+_BATCH_ROWS = 2048
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -158,8 +158,14 @@ def _is_regular(batch: Table) -> bool:
     """Tell, without a loop over rows, that all are full and none is blank, comment or header."""
     if set(map(len, batch.rows)) != {len(batch.columns)}:
         return False
-    starts = set(map(str.strip, set(map(itemgetter(0), batch.rows))))
-    return batch.columns[0] not in starts and {"", "#", "\ufeff"}.isdisjoint(s[:1] for s in starts)
+    lead = _first_named(batch.columns)
+    starts = {cell.strip() for cell in set(map(itemgetter(lead), batch.rows))}
+    first_characters = {cell[:1] for cell in starts}
+    return batch.columns[lead] not in starts and first_characters.isdisjoint(("", "#", "\ufeff"))
+
+
+def _first_named(columns: Sequence[str]) -> int:
+    return next(index for index, header in enumerate(columns) if header)
 
 
 def _regular_parts(batch: Table, expected: Expected) -> Iterator[Table]:
@@ -170,7 +176,8 @@ def _regular_parts(batch: Table, expected: Expected) -> Iterator[Table]:
         if not joined or (joined[:2] == "# " and joined == cells[0].strip()):
             continue
         # Tables joined with `cat` repeat their header, and a BOM with it.
-        starts_alike = cells[0].lstrip("\ufeff").strip() == part.columns[0]
+        lead = _first_named(part.columns)
+        starts_alike = _as_header(cells[lead : lead + 1]) == [part.columns[lead]]
         if starts_alike and not expected.lacking(_as_header(cells)):
             yield part
             part = replace(batch, columns=_as_header(cells), rows=[], line_numbers=[])

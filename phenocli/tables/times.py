@@ -3,18 +3,21 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 
 from phenocli.tables.reader import Table
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+YEARS = (1650, 2300)  # from the first thermometer records to the end of climate projections
 _DAY_FIRST, _MONTH_FIRST = 0, 1
 _CLOCK = re.compile(
     r"[ T,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*(?:([ap])\.?m\.?)?$", re.IGNORECASE
 )
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
-_ISO_START = re.compile(r"(19|2\d|99)\d\d-?\d\d-?\d\d")
+_ISO_START = re.compile(r"(1[6-9]|2\d|99)\d\d-?\d\d-?\d\d")
+_END_OF_DAY = re.compile(r"[ T]24:00(:00)?$")
+_FULL_YEAR = re.compile(r"\d{4}")
 
 
 def format_time(moment: datetime) -> str:
@@ -29,12 +32,18 @@ def read_times(table: Table, columns: Sequence[str]) -> list[list[datetime | Non
     """
     possible = {_DAY_FIRST, _MONTH_FIRST}
     two_ways: tuple[int, str, str] | None = None
+    next_year = date.today().year + 1
     parsed = []
     for column in columns:
         readings = []
         for row, cell in enumerate(table.cells(column)):
             both = _readings(cell)
             readings.append(both)
+            moment = both[_DAY_FIRST] or both[_MONTH_FIRST]
+            if moment and moment.year > next_year and not _FULL_YEAR.search(cell):
+                raise table.error(
+                    row, f"{column} {cell!r} leaves the century open. Write it as YYYY-MM-DD."
+                )
             if both[_DAY_FIRST] != both[_MONTH_FIRST]:
                 possible &= {order for order in possible if both[order]}
                 two_ways = two_ways or (row, column, cell)
@@ -58,10 +67,25 @@ def read_times(table: Table, columns: Sequence[str]) -> list[list[datetime | Non
     return [[both[order] for both in readings] for readings in parsed]
 
 
+def read_plausible_times(table: Table, column: str) -> list[datetime | None]:
+    """Parse a column as `read_times` does, and refuse a mistyped year such as 0224."""
+    (moments,) = read_times(table, [column])
+    for row, moment in enumerate(moments):
+        if moment and not YEARS[0] <= moment.year <= YEARS[1]:
+            raise table.error(row, f"the year {moment.year} is not plausible. Correct the date.")
+    return moments
+
+
 def _readings(cell: str) -> tuple[datetime | None, datetime | None]:
     """Return what the cell means if days come first, and if months do."""
     if not cell:
         return None, None
+    if found := _END_OF_DAY.search(cell):
+        day_first, month_first = (
+            midnight + timedelta(days=1) if midnight and midnight.date() < date.max else None
+            for midnight in _readings(cell[: found.start()])
+        )
+        return day_first, month_first
     if _ISO_START.match(cell):
         try:
             moment = datetime.fromisoformat(cell)

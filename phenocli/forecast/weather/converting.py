@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from phenocli.errors import InputError, UsageError
 from phenocli.forecast.weather.gathering import RawTable
 from phenocli.forecast.weather.units import (
+    FAHRENHEIT,
+    INCH,
     QUANTITIES,
     TEMPERATURE,
     Unit,
@@ -38,8 +40,9 @@ def convert(table: RawTable, units: UnitSystem | None) -> dict[str, Floats]:
         _check_possible(table, variable, metric[variable], unit, is_stated=bool(stated[variable]))
     if "vpd" in metric and not stated["vpd"]:
         _check_pascals(table, metric["vpd"])
-    if "tmin" in metric and "tmax" in metric:
-        _check_not_swapped(table, metric["tmin"], metric["tmax"])
+    for lower, upper in (("tmin", "tmax"), ("tmin", "tmean"), ("tmean", "tmax")):
+        if lower in metric and upper in metric:
+            _check_order(table, lower, upper, metric[upper] - metric[lower])
     return metric
 
 
@@ -63,27 +66,32 @@ def _unit_system(
         return rule
     if rule == "tenths" and not any(map(has_fractions, table.numbers.values())):
         return rule
-    if asked:
-        return asked
-    if rule == "usual":
-        unstated = {QUANTITIES[v].units for v in stated if not stated[v] and v != "vpd"}
-        imperial = [v for v, unit in stated.items() if unit and v != "vpd" and unit.size != 1]
-        if not (unstated and imperial):
-            return "metric"
+    if rule != "usual":
+        return _system_from_values(table, asked)
+    imperial = [variable for variable, unit in stated.items() if unit in (FAHRENHEIT, INCH)]
+    if imperial and not asked and any(not unit for v, unit in stated.items() if v != "vpd"):
         raise UsageError(
             f"{table.file}: column {table.columns[imperial[0]].header!r} is not metric, and "
             f"others state no unit. Pass {_ASK_FOR_UNITS} for those."
         )
+    return asked or "metric"
+
+
+def _system_from_values(table: RawTable, asked: UnitSystem | None) -> UnitSystem:
     # Codes such as 999.9 must not pass for evidence.
-    numbers = {v: values[np.abs(values) < 99] for v, values in table.numbers.items()}
+    numbers = {v: values[np.abs(values) < 99] for v, values in table.numbers.items() if v != "vpd"}
     rain = numbers.pop("precip", np.empty(0))
-    system = system_of_ghcn_order(np.concatenate([np.empty(0), *numbers.values()]), rain)
-    if not system:
+    shown = system_of_ghcn_order(np.concatenate([np.empty(0), *numbers.values()]), rain)
+    if asked:
+        if shown and shown != asked:
+            log.warning("%s is read as %s, but its values look %s", table.file, asked, shown)
+        return asked
+    if not shown:
         raise UsageError(
             f"{table.file} ({table.source.name}) does not state its units. Pass {_ASK_FOR_UNITS}."
         )
-    log.info("%s: read as %s, which its values show", table.file, system)
-    return system
+    log.info("%s is read as %s, which its values show", table.file, shown)
+    return shown
 
 
 def _check_possible(
@@ -120,11 +128,11 @@ def _check_pascals(table: RawTable, vpd: Floats) -> None:
         )
 
 
-def _check_not_swapped(table: RawTable, tmin: Floats, tmax: Floats) -> None:
-    """Single days with tmin over tmax occur in real records, but never most days."""
-    swapped = tmin > tmax
-    if swapped.sum() > (tmin <= tmax).sum():
+def _check_order(table: RawTable, lower: str, upper: str, difference: Floats) -> None:
+    """Real records have single days with tmin over tmax, but never most days."""
+    swapped = difference < 0
+    if swapped.sum() > (difference >= 0).sum():
         raise InputError(
-            f"{table.place(int(swapped.argmax()))}: tmin is above tmax, as on most days. "
-            "Check that the headers are over the right columns."
+            f"{table.place(int(swapped.argmax()))}: {table.columns[lower].header} is above "
+            f"{table.columns[upper].header}, as in most rows. Check the headers and the units."
         )

@@ -42,7 +42,7 @@ def gather(batches: Iterator[Table]) -> RawTable:
     first = next(batches)
     columns = identify_columns(first)
     source, by_role = columns.source, columns.by_role
-    skip = source.rows_below_header
+    skip = columns.label_rows
     first = replace(first, rows=first.rows[skip:], line_numbers=first.line_numbers[skip:])
     coded, numbers, line_numbers = _collect(chain([first], batches), columns)
 
@@ -80,7 +80,7 @@ def _collect(
     for role, column in flags.items():
         cells = column.distinct(batch, "flag").cells("flag")
         failed = column.spread([bool(re.fullmatch(columns.source.failed_flag, c)) for c in cells])
-        dropped += np.count_nonzero(~np.isnan(numbers[role][failed > 0]))
+        dropped += int(np.isfinite(numbers[role][failed > 0]).sum())
         numbers[role][failed > 0] = np.nan
     if dropped:
         log.info(

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from phenocli.errors import InputError
 from phenocli.forecast.weather.converting import convert
 from phenocli.forecast.weather.gathering import RawTable
-from phenocli.forecast.weather.stamps import DAY
+from phenocli.forecast.weather.stamps import DAY, HOUR
 from phenocli.forecast.weather.station import PRECIP, TMEAN, VARIABLES
-from phenocli.forecast.weather.units import UnitSystem
+from phenocli.forecast.weather.units import UnitSystem, hours_of_rate
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Records:
 
 
 def split_records(table: RawTable, units: UnitSystem | None) -> Iterator[Records]:
+    if not table.numbers:
+        return
     metric = convert(table, units)
     has_values = ~np.logical_and.reduce([np.isnan(values) for values in metric.values()])
     undated = np.isnan(table.stamps)
@@ -43,7 +45,7 @@ def _of_one_station(
     table: RawTable, metric: dict[str, NDArray[np.float64]], rows: NDArray[np.intp]
 ) -> Records | None:
     stamps = table.stamps[rows].astype(np.int64)
-    steps = np.diff(np.sort(stamps))
+    steps = np.diff(np.sort(table.stamps[rows]))
     steps = steps[steps > 0]
     if len(steps) > 1 and steps.min() >= 28 * DAY:
         raise InputError(f"{table.file} has a row a month or fewer. Daily weather is needed.")
@@ -58,8 +60,8 @@ def _of_one_station(
             values[:, TMEAN] = metric["spot"][rows]
         elif "tmin" not in metric:
             return None  # such as Open-Meteo's current conditions
-    if not is_daily and "precip" in metric and "day" in table.columns["precip"].unit:
-        values[:, PRECIP] *= step / DAY  # a rate, and not the amount since the last row
+    if "precip" in metric and (hours := hours_of_rate(table.columns["precip"].unit)):
+        values[:, PRECIP] *= (DAY if is_daily else step) / (hours * HOUR)
     if table.source.stamp_ends_interval:
         stamps -= DAY // 2 if is_daily else 1
     if is_daily:

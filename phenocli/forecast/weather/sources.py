@@ -20,7 +20,10 @@ def _statistic(words: str) -> str:
 
 # `spot` is the temperature at one moment, which cannot stand for a day's mean.
 USUAL_COLUMNS: Mapping[str, Patterns] = {
-    "station": ("site", "site(id|name)|camera", "stations?(id|abbr|code)?", "stationname|location"),
+    "station": (
+        *("site", "camera", "siteid", "sitename", "stations?(id|abbr|code)?", "stationname"),
+        *("location", "locationid"),
+    ),
     "date": ("date", "datetime|timestamp|datum", "time"),
     "year": ("year|yr|yyyy",),
     "month": ("month|mo|mm",),
@@ -32,7 +35,7 @@ USUAL_COLUMNS: Mapping[str, Patterns] = {
     "tmax": (_statistic("max|maximum|high"), "tx|tasmax|tmmx"),
     "precip": (
         "(daily|total)?(precip|precipitation|prcp|prec|ppt)(sum|total|tot)?",
-        "(daily|total)?(rain|rainfall)(mm|in)?(sum|total|tot)?|rr|pr",
+        "(daily|total)?(rain|rainfall)(mm)?(sum|total|tot)?|rr|pr",
     ),
     "vpd": ("(vpd|vapou?rpressuredeficit)(mean|avg)?",),
 }
@@ -47,8 +50,8 @@ class Source:
     # For columns that state no unit. `usual` is metric unless --units says otherwise, and `open`
     # needs --units unless the values settle it.
     units: Literal["metric", "tenths", "usual", "open"] = "usual"
-    units_stated_in: Literal["header", "preamble", "first row"] = "header"
-    rows_below_header: int = 0
+    units_in_preamble: bool = False
+    may_lack_weather: bool = False
     stamp_ends_interval: bool = False
     flag_column: str | None = None  # `{}` stands for the name of the column that it judges
     failed_flag: str = ""  # a pattern for the flags of values that count as missing
@@ -56,8 +59,15 @@ class Source:
 
 
 _GHCN_COLUMNS = {"tmean": ("tavg",), "tmin": ("tmin",), "tmax": ("tmax",), "precip": ("prcp",)}
-_GHCN_STATION = r"\b[A-Z]{2}[A-Z0-9][A-Z0-9_-]{7}[A-Z0-9]\b"
-_GHCN_FAILED_CHECK = r"[^,]*,\s*[^,\s].*"
+_GHCN_STATION = r"\b[A-Z]{2}[A-Z0-9_-]{8}[A-Z0-9]\b"
+_GHCN_FAILED_CHECK = r"[^,]*,\s*[^,\s].*"  # the second of the attributes is not blank
+_TOA5_COLUMNS = {
+    "date": ("timestamp",),
+    "tmean": (f"(?=air){_LOGGED}avg", f"{_LOGGED}avg", "tmean|tavg"),
+    "tmin": (f"(?=air){_LOGGED}min", f"{_LOGGED}min", "tmin"),
+    "tmax": (f"(?=air){_LOGGED}max", f"{_LOGGED}max", "tmax"),
+    "spot": (f"(?=air){_LOGGED}", _LOGGED),
+}
 
 SOURCES = (
     Source(
@@ -98,7 +108,6 @@ SOURCES = (
         "Open-Meteo",
         r"(?=.*\btime\b)(?=.*\btemperature2m)",
         columns={
-            "station": (*USUAL_COLUMNS["station"], "locationid"),
             "tmean": ("temperature2mmean",),
             "spot": ("temperature2m",),
         },
@@ -107,7 +116,7 @@ SOURCES = (
         "NASA POWER",
         r"(?=.*\byear\b)(?=.*\b(t2m(min|max)?|prectotcorr)\b)",
         columns={"precip": ("prectotcorr", "prectot", *USUAL_COLUMNS["precip"])},
-        units_stated_in="preamble",
+        units_in_preamble=True,
     ),
     Source(
         "DWD",
@@ -134,21 +143,17 @@ SOURCES = (
         units="metric",
     ),
     Source(
-        "Campbell TOA5",
-        r"\btimestamp\b",
-        first_row=r"(^|,)TS(,|$)",
-        columns={
-            "date": ("timestamp",),
-            "tmean": (f"(?=air){_LOGGED}avg", f"{_LOGGED}avg", "tmean"),
-            "tmin": (f"(?=air){_LOGGED}min", f"{_LOGGED}min", "tmin"),
-            "tmax": (f"(?=air){_LOGGED}max", f"{_LOGGED}max", "tmax"),
-            "spot": (f"(?=air){_LOGGED}", _LOGGED),
-        },
-        units_stated_in="first row",
-        rows_below_header=2,
+        "Campbell TOA5", r"\btimestamp\b", r"(^|,)TS(,|$)", _TOA5_COLUMNS, stamp_ends_interval=True
+    ),
+    Source(
+        "TOA5 without its units",
+        r"\btimestamp,record\b",
+        "",
+        _TOA5_COLUMNS,
         stamp_ends_interval=True,
     ),
     Source("plain table", ""),  # also Daymet, and exports from Meteostat
+    Source("Open-Meteo, other variables", "^(locationid,)?time,", may_lack_weather=True),
 )
 
 # Files that come with no header: a pattern for the first row, and the columns that it implies.

@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from phenocli.errors import InputError
 from phenocli.tables.arrays import CodedColumn, check_whole, read_numbers
 from phenocli.tables.reader import Table
-from phenocli.tables.times import read_times, to_24_hours
+from phenocli.tables.times import YEARS, read_plausible_times, to_24_hours
 
 Floats = NDArray[np.float64]
 
 HOUR = 3600
 DAY = 24 * HOUR
 TIME_ROLES = ("date", "year", "month", "day", "doy", "clock")
-YEARS = (1650, 2300)  # from the first thermometer records to the end of climate projections
 _RANGES = {"year": YEARS, "month": (1, 12), "day": (1, 31), "doy": (1, 366)}
 _CLOCK = re.compile(r"(\d\d?)(?:\.0|:?(\d\d)(?::(\d\d))?)?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
 
@@ -39,10 +38,7 @@ def read_stamps(
 
 
 def _dates(table: Table) -> list[float]:
-    (moments,) = read_times(table, ["date"])
-    for row, moment in enumerate(moments):
-        if moment and not YEARS[0] <= moment.year <= YEARS[1]:
-            raise table.error(row, f"the year {moment.year} is not plausible. Correct the date.")
+    moments = read_plausible_times(table, "date")
     return [_seconds(moment) if moment else np.nan for moment in moments]
 
 

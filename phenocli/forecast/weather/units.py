@@ -27,7 +27,8 @@ class Quantity(NamedTuple):
 
 
 _DEGREES = "(o|deg|degrees?)?"
-_PER_TIME = "(per)?(d|day|d1|day1|h|hr|hour)?"
+_PER_DAY, _PER_HOUR = "(d|day)1?", "(h|hr|hour)1?"
+_PER_TIME = f"(per)?({_PER_DAY}|{_PER_HOUR})?"
 CELSIUS = Unit("degrees C", f"{_DEGREES}(c|celsius)", 1)
 FAHRENHEIT = Unit("degrees F", f"{_DEGREES}(f|fahrenheit)", 5 / 9, 32)
 KELVIN = Unit("kelvin", f"{_DEGREES}(k|kelvin)", 1, 273.15)
@@ -71,6 +72,14 @@ def letters_and_digits(text: str) -> str:
 def find_unit(text: str, quantity: Quantity) -> Unit | None:
     spelling = letters_and_digits(text)
     return next((unit for unit in quantity.units if re.fullmatch(unit.spellings, spelling)), None)
+
+
+def hours_of_rate(unit_text: str) -> int | None:
+    """Return 24 for `mm/day`, 1 for `mm/h`, and None for an amount such as `mm`."""
+    for period, hours in ((_PER_DAY, 24), (_PER_HOUR, 1)):
+        if re.search(f"[/ ]{period}$", unit_text.lower().replace("-", "")):
+            return hours
+    return None
 
 
 def to_metric(values: Floats, unit: Unit, quantity: Quantity) -> Floats:
