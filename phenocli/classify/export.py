@@ -1,19 +1,13 @@
 """Writing a classifier as one ONNX file, checked against the original."""
 
-import io
-import json
 from pathlib import Path
 
 import numpy as np
-import onnx
-import torch
 
 from phenocli.classify.network import Classifier
 from phenocli.errors import InputError
 from phenocli.frames.pictures import Pixels, resize
-from phenocli.models.records import CLASSIFIER, RECORD_KEY
-from phenocli.models.sessions import Session
-from phenocli.tables.files import replacing
+from phenocli.models.exporting import exporting
 
 _TOLERANCE = 0.001
 
@@ -27,27 +21,10 @@ def export_classifier(folder: Path, target: Path) -> float:
         raise InputError(f"--out {target} is a part of the model. Name a new .onnx file.")
     network = classifier.network
     crops = _trial_crops(network.backbone.size_px)
-    graph = io.BytesIO()
-    try:
-        torch.onnx.export(
-            network,
-            (torch.from_numpy(crops[:2]),),
-            graph,  # type: ignore[arg-type]
-            input_names=["crops"],
-            output_names=["probabilities"],
-            dynamic_axes={"crops": {0: "frames"}, "probabilities": {0: "frames"}},
-            opset_version=18,
-            dynamo=False,  # the newer exporter takes ten times as long, and stores local paths
-        )
-    except RuntimeError as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{network.backbone.name} cannot be exported: {cause}") from error
-    model = onnx.load_from_string(graph.getvalue())
     record = {key: value for key, value in classifier.record.items() if key != "weights"}
-    onnx.helper.set_model_props(model, {RECORD_KEY: json.dumps(record)})
-    with replacing(target) as draft:
-        draft.write_bytes(model.SerializeToString())
-        exported = Session(draft, CLASSIFIER, "cpu").run(crops)  # another batch size than traced
+    names = "crops", "probabilities", "frames"
+    title = network.backbone.name
+    with exporting(network, crops, record, target, title=title, names=names) as exported:
         difference = float(np.abs(exported - network.probabilities(crops)).max())
         if not difference <= _TOLERANCE:
             raise InputError(

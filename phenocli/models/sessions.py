@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _FATAL_ONLY = 4
 _MAX_BYTES = 2**31  # protobuf's own limit
+_INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
 
 
 class Session:
@@ -72,7 +73,8 @@ def _on_cuda(model: bytes) -> Any:
             onnxruntime.preload_dlls()
             session = _open(model, [(_CUDA, {"use_tf32": 0}), _CPU])
             source = session.get_inputs()[0]
-            session.run(None, {source.name: np.zeros([1, *source.shape[1:]], np.uint8)})
+            blank = np.zeros([1, *source.shape[1:]], _INPUT_TYPES[source.type])
+            session.run(None, {source.name: blank})
     except Exception as error:  # noqa: BLE001
         log.info("Not using the GPU: %s", str(error).partition("\n")[0])
         return None
