@@ -1,0 +1,1 @@
+"""PhenoFormer: a one-layer transformer that reads dates from a year of daily weather."""
