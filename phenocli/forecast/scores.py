@@ -109,6 +109,13 @@ def ranking(held_out: Sequence[HeldOut]) -> list[RankRow]:
     )
 
 
+def ranking_by_target(held_out: Sequence[HeldOut]) -> dict[Target, list[RankRow]]:
+    groups = defaultdict(list)
+    for result in with_observations(held_out):
+        groups[result.target].append(result)
+    return {target: ranking(groups[target]) for target in sorted(groups)}
+
+
 def _rank_row(results: Sequence[HeldOut]) -> RankRow:
     by_run = defaultdict(list)
     for result in results:

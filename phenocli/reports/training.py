@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from phenocli.models.metrics import COLUMNS, METRICS, Evaluation
+from phenocli.reports.pages import write_page
 from phenocli.tables.cells import format_number
-from phenocli.tables.files import write_file
 from phenocli.tables.writer import write_table
 
 _MISTAKES_SHOWN = 25
@@ -35,11 +33,10 @@ def write_report(
     target: Path,
     gains: Mapping[str, Sequence[float]] | None = None,
 ) -> None:
-    environment = Environment(
-        loader=PackageLoader("phenocli.reports"), autoescape=True, undefined=StrictUndefined
-    )
     mistakes = evaluation.mistakes()
-    page = environment.get_template("training.html").render(
+    write_page(
+        "training.html",
+        target,
         title=title,
         evaluation=evaluation,
         training_data=evaluation.to_record()["training_data"],
@@ -49,4 +46,3 @@ def write_report(
         mistake_count=len(mistakes),
         gains={name: values[0] for name, values in (gains or {}).items()},
     )
-    write_file(target, page.encode("utf-8", "replace"))

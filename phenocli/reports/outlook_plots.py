@@ -1,0 +1,156 @@
+"""Forecast and observed dates, year by year."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from phenocli.forecast.outlook_row import Forecast
+from phenocli.reports.figures import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE_BLUE,
+    add_panels,
+    drawing,
+    label,
+    render,
+    target_label,
+)
+from phenocli.tables.times import MONTHS
+
+_WIDTH_IN = 7.2  # a journal's two columns
+# All years are drawn on this one's calendar. Neither it nor its neighbours have a leap day.
+_NEW_YEAR = date(2002, 1, 1)
+_LEAST_SPAN_DAYS = 14
+_FURTHEST_MARK_DAYS = 75  # an earlier end of the weather would squash the dates
+_SCATTER = 0.618  # the golden ratio's multiples spread evenly, and show no trend
+_MOST_TICKS = 7
+# Months and days of the month, from the finest ticks to the coarsest.
+_TICK_CHOICES = ((1, (1, 5, 10, 15, 20, 25)), (1, (1, 10, 20)), (1, (1, 15)), (1, (1,)), (3, (1,)))
+
+
+class Panel(NamedTuple):
+    forecasts: Sequence[Forecast]  # of one site and target
+    observed: Mapping[int, list[date]]
+
+
+def draw_outlook(panels: Sequence[Panel], note: str, file_format: str) -> bytes:
+    columns = 1 if len(panels) < 3 else 2
+    rows = max(math.ceil(len(panels) / columns), 1)
+    with drawing(_WIDTH_IN, 1.2 + 2.2 * rows) as figure:
+        legend: dict[str, Artist] = {}
+        if panels:
+            for axes, panel in zip(add_panels(figure, len(panels), columns), panels, strict=True):
+                _draw_panel(axes, panel, text_width=84 // columns)
+                handles, names = axes.get_legend_handles_labels()
+                legend |= dict(zip(names, handles, strict=True))
+            figure.legend(
+                legend.values(), legend.keys(), loc="outside lower center", ncols=3, fontsize=8
+            )
+        if note:
+            figure.suptitle(note, size=8, color=GREY)
+        return render(figure, file_format)
+
+
+def _draw_panel(axes: Axes, panel: Panel, text_width: int) -> None:
+    years = [*(row.year for row in panel.forecasts), *panel.observed]
+    span = max(years) - min(years) + 2
+    size = float(np.clip(3 * text_width / span, 2, 5))  # of markers, so that years do not overlap
+    _draw_forecasts(axes, panel.forecasts, size)
+    seen = [(year, _height(day, year)) for year, days in panel.observed.items() for day in days]
+    if seen:
+        axes.plot(*zip(*seen, strict=True), "D", c=INK, mfc="none", ms=size, label="observed")
+    for row in panel.forecasts:
+        _draw_season_under_way(axes, row, width_years=0.02 * span)
+    margin = 0.06 * span + 0.5
+    axes.set_xlim(min(years) - margin, max(years) + margin)
+    ticks = MaxNLocator(text_width // 8, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+    axes.xaxis.set_major_locator(ticks)
+    _mark_dates(axes)
+    _write_heading(axes, max(panel.forecasts, key=lambda row: row.year), text_width)
+
+
+def _write_heading(axes: Axes, latest: Forecast, text_width: int) -> None:
+    names = label(latest.site, text_width), target_label(latest.target, text_width)
+    axes.set_title("\n".join(filter(None, names)), pad=16)
+    summary = textwrap.shorten(_summary(latest), int(1.3 * text_width), placeholder=" …")
+    axes.annotate(summary, (0, 1), (0, 5), "axes fraction", "offset points", size=7, color=GREY)
+
+
+def _draw_forecasts(axes: Axes, forecasts: Sequence[Forecast], size: float) -> None:
+    intervals = [
+        (row.year, _height(row.earliest, row.year), _height(row.latest, row.year))
+        for row in forecasts
+        if row.earliest and row.latest
+    ]
+    if intervals:
+        years, earliest, latest = zip(*intervals, strict=True)
+        axes.vlines(years, earliest, latest, PALE_BLUE, lw=size, label="90 % interval", zorder=1)
+    if dated := [(row.year, _height(row.day, row.year)) for row in forecasts if row.day]:
+        axes.plot(*zip(*dated, strict=True), "o", color=BLUE, ms=size, label="forecast")
+    if undated := [row.year for row in forecasts if row.day is None]:
+        on_the_axis = axes.get_xaxis_transform()
+        [marks] = axes.plot(undated, [0] * len(undated), "x", transform=on_the_axis, clip_on=False)
+        marks.set(color=GREY, markersize=size, label="no date")
+
+
+def _draw_season_under_way(axes: Axes, row: Forecast, width_years: float) -> None:
+    heights = [_height(day, row.year) for day in row.scenarios]
+    if heights:
+        # Spread sideways, so that scenarios with the same date can be counted.
+        years = row.year + width_years * (0.8 + 1.4 * (np.arange(len(heights)) * _SCATTER % 1))
+        axes.plot(years, heights, ".", color=ORANGE, ms=3, label="with a past year's weather")
+    if row.weather_until and heights:
+        until = _height(row.weather_until, row.year)
+        if min(heights) - until <= _FURTHEST_MARK_DAYS:
+            axes.plot(row.year, until, "^", color=ORANGE, ms=5, label="last day of known weather")
+
+
+def _summary(row: Forecast) -> str:
+    text = f"{row.year}: {_spell(row.day) if row.day else 'no date'}"
+    if row.earliest and row.latest:
+        text += f" ({_spell(row.earliest)} to {_spell(row.latest)})"
+    if row.weather_until:
+        text += f", as of {_spell(row.weather_until)}"
+    return ", ".join(filter(None, [text, row.method, row.reason]))
+
+
+def _mark_dates(axes: Axes) -> None:
+    """Label the vertical axis with days of the year."""
+    if not np.isfinite(axes.dataLim.intervaly).all():
+        axes.set_yticks([])
+        return
+    low, high = axes.dataLim.intervaly
+    margin = max((_LEAST_SPAN_DAYS - (high - low)) / 2, 0.07 * (high - low))
+    heights = range(math.ceil(low - margin), math.floor(high + margin) + 1)
+    days = {height: _NEW_YEAR + timedelta(height) for height in heights}
+    for month_step, days_of_month in _TICK_CHOICES:
+        ticks = {
+            height: _spell(day)
+            for height, day in days.items()
+            if (day.month - 1) % month_step == 0 and day.day in days_of_month
+        }
+        if len(ticks) <= _MOST_TICKS:
+            break
+    axes.set_yticks(list(ticks), ticks.values())
+    axes.set_ylim(low - margin, high + margin)
+    axes.grid(axis="y", color="#e6eae7", linewidth=0.6)
+    axes.set_axisbelow(True)
+
+
+def _height(day: date, season_year: int) -> int:
+    """Return days from the season's New Year, so that December lies just below January."""
+    month_start = date(_NEW_YEAR.year + day.year - season_year, day.month, 1)
+    return (month_start - _NEW_YEAR).days + day.day - 1
+
+
+def _spell(day: date) -> str:
+    return f"{day.day} {MONTHS[day.month - 1].title()}"
