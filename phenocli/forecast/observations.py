@@ -52,7 +52,7 @@ def read_observations(paths: Sequence[Path]) -> list[Observation]:
     for path in paths:
         table = read_table(path, _HEADER)
         _check_holds_events(table)
-        names = _sites(table), _species(table, path), table.words(table.first_of(_PHASE))
+        names = table.names(SITE), _species(table, path), table.names(_PHASE)
         sites, species, phases = map(_respelt, names, spellings)
         dated = {
             row: Observation(sites[row], species[row], phases[row], year, day)
@@ -73,14 +73,10 @@ def sites_in_observations(paths: Sequence[Path]) -> dict[str, Site]:
     spellings: dict[str, str] = {}
     for path in paths:
         table = read_table(path, _HEADER)
-        names = _respelt(_sites(table), spellings)
+        names = _respelt(table.names(SITE), spellings)
         if table.index(table.first_of(LATITUDE)) is not None:
             sites = sites_of(table, names, skip_unplaced=True) | sites
     return sites
-
-
-def _sites(table: Table) -> list[str]:
-    return table.words(table.first_of(SITE))
 
 
 def _check_holds_events(table: Table) -> None:
@@ -100,7 +96,7 @@ def _species(table: Table, path: Path) -> list[str]:
         return [named[1].replace("_", " ")] * len(table.rows)
     return [
         species if species.startswith(genus) else f"{genus} {species}".strip()
-        for genus, species in zip(table.words("genus"), table.words(column), strict=True)
+        for genus, species in zip(table.names("genus"), table.names(column), strict=True)
     ]
 
 

@@ -34,7 +34,7 @@ def read_sites(path: Path) -> dict[str, Site]:
     table = read_table(path, Expected.any_of([_SITE_OR_NAME, LATITUDE], free_text="name"))
     if not table.rows:
         raise InputError(f"{table.name} lists no sites.")
-    names = table.words(table.first_of(_SITE_OR_NAME))
+    names = table.names(_SITE_OR_NAME)
     if "" in names and len(names) > 1:
         raise table.error(names.index(""), "the site has no name. Fill it in.")
     return sites_of(table, names, skip_unplaced=False)

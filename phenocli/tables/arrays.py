@@ -9,60 +9,91 @@ from itertools import count
 from operator import itemgetter
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from phenocli.errors import InputError
 from phenocli.tables.cells import is_number, unescape
 from phenocli.tables.reader import Table
 
 NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "inf", "-inf"))
-_AS_NAN = {"": "nan", "NA": "nan"}  # the usual gaps, kept off the slow path
+_MAX_REMEMBERED = 100_000
+_PLAIN = re.compile(r"[-0-9.e]*")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-class NumberReader:
-    """Reads the numbers of one table, in which all must have the same decimal mark."""
+class NumberReader(dict[str, float]):
+    """Reads the numbers of one table, in which all must have the same decimal mark.
+
+    It maps cells to their values, since measurements repeat and a look-up is faster than parsing.
+    """
 
     def __init__(self) -> None:
-        self._examples: dict[str, str] = {}  # the first number seen with each mark
+        super().__init__()
+        self._mark = ""
+        self._example = ""  # a number that has the mark
 
     def read(self, table: Table, index: int) -> NDArray[np.float64]:
         """Return a column of a table or of a batch, with NaN for empty cells and `NA`."""
-        cells = list(map(itemgetter(index), table.rows))
-        joined = "".join(cells)
-        if "_" not in joined and ("." not in joined or list(self._examples) == ["."]):
-            has_gaps = "A" in joined or not all(cells)
-            filled = [_AS_NAN.get(cell, cell) for cell in cells] if has_gaps else cells
-            with suppress(ValueError):
-                numbers = np.fromiter(map(float, filled), np.float64, len(cells))
-                return np.where(np.isinf(numbers), np.nan, numbers)
-        values = dict.fromkeys(cells, math.nan)
-        # Other cells may show what the mark in `1,234` is.
-        for cell in sorted(values, key=lambda cell: bool(_MAYBE_THOUSANDS.fullmatch(cell))):
-            try:
-                values[cell] = self._number(cell, table.separator)
-            except ValueError as error:
-                problem = f"{table.columns[index]} {cell.strip()!r} {error}"
-                raise table.error(cells.index(cell), problem) from None
-        return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
+        if len(self) > _MAX_REMEMBERED:
+            if self._mark == "." and (unrepeated := _plain_numbers(table, index)) is not None:
+                return unrepeated
+            if len(self) > 2 * _MAX_REMEMBERED:
+                self.clear()
+        cells = map(itemgetter(index), table.rows)
+        try:
+            numbers = np.fromiter(map(self.__getitem__, cells), np.float64, len(table.rows))
+        except ValueError as error:
+            row = next(row for row, cells in enumerate(table.rows) if cells[index] not in self)
+            raise _bad_cell(table, row, index, str(error)) from None
+        if (
+            self._mark == ","
+            and table.separator != ";"
+            and _MAYBE_THOUSANDS.fullmatch(self._example)
+        ):
+            self._settle_comma(table, index)
+        return numbers
 
-    def _number(self, cell: str, separator: str) -> float:
+    def _settle_comma(self, table: Table, index: int) -> None:
+        """Refuse `1,234`, unless another number shows that commas are decimal marks."""
+        with_comma = [cell.strip() for cell in self if "," in cell]
+        self._example = next((c for c in with_comma if not _MAYBE_THOUSANDS.fullmatch(c)), "")
+        if not self._example:
+            row = next(row for row, cells in enumerate(table.rows) if "," in cells[index])
+            problem = "is ambiguous. Use decimal points, and no mark for thousands."
+            raise _bad_cell(table, row, index, problem)
+
+    def __missing__(self, cell: str) -> float:
+        value = self[cell] = self._parse(cell)
+        return value
+
+    def _parse(self, cell: str) -> float:
         text = cell.strip().lstrip("'").replace("\N{MINUS SIGN}", "-")
         if text.lower() in NO_VALUE:
             return math.nan
-        if not is_number(text.replace(",", ".")):
+        if not is_number(pointed := text.replace(",", ".")) or math.isinf(float(pointed)):
             raise ValueError("is not a number. Correct it, or leave the cell empty.")
-        for mark, other in (".,", ",."):
-            if mark not in text or mark in self._examples:
-                continue
-            if other in self._examples:
-                raise ValueError(
-                    f"has another decimal mark than {self._examples[other]!r}. "
-                    "Use one mark, and none for thousands."
-                )
-            if mark == "," and separator != ";" and _MAYBE_THOUSANDS.fullmatch(text):
-                raise ValueError("is ambiguous. Use decimal points, and no mark for thousands.")
-            self._examples[mark] = text
-        return float(text.replace(",", "."))
+        mark = "," if "," in text else "." if "." in text else self._mark
+        if not self._mark:
+            self._mark, self._example = mark, text
+        elif mark != self._mark:
+            raise ValueError(
+                f"has another decimal mark than {self._example!r}. "
+                "Use one mark, and none for thousands."
+            )
+        return float(pointed)
+
+
+def _plain_numbers(table: Table, index: int) -> NDArray[np.float64] | None:
+    """Parse a column whose many decimals never repeat, if it holds only numbers and gaps."""
+    cells = list(map(itemgetter(index), table.rows))
+    if _PLAIN.fullmatch("".join(cells)):
+        with suppress(ValueError):
+            return np.array([float(cell) if cell else math.nan for cell in cells])
+    return None
+
+
+def _bad_cell(table: Table, row: int, index: int, problem: str) -> InputError:
+    return table.error(row, f"{table.columns[index]} {table.rows[row][index].strip()!r} {problem}")
 
 
 class CodedColumn:
@@ -88,7 +119,7 @@ class CodedColumn:
         rows = [[unescape(cell)] for cell in self._code_of]
         return Table(like.name, [column], rows, self._first_lines, like.separator)
 
-    def spread(self, values: Sequence[float]) -> NDArray[np.float64]:
+    def spread(self, values: ArrayLike) -> NDArray[np.float64]:
         """Turn a value for each distinct cell into a value for each row."""
         return np.array(values, np.float64)[np.concatenate(self._codes)]
 

@@ -43,6 +43,11 @@ def format_probability(value: float) -> str:
     return f"{value:.6f}"
 
 
+def tidy_name(name: str) -> str:
+    """Undo what programs do to names: odd spaces, and a `.0` after one that is a number."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(name.split()))
+
+
 def name_key(name: str) -> str:
     """Return the spelling under which `Leaf Out` and `leaf_out` are the same column or label."""
     plain = unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold()

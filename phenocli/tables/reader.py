@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from phenocli.errors import InputError
-from phenocli.tables.cells import BOOLEANS, is_number, name_key, unescape
+from phenocli.tables.cells import BOOLEANS, is_number, name_key, tidy_name, unescape
 from phenocli.tables.headers import (
     MAX_HEADER_LINES,
     MAX_TITLE_LINES,
@@ -24,7 +24,7 @@ from phenocli.tables.text import name_of, open_text
 if TYPE_CHECKING:
     from _csv import Reader
 
-_BATCH_ROWS = 2048
+_BATCH_ROWS = 512  # few enough to stay in the CPU cache
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -60,6 +60,12 @@ class Table:
         for row, cell in enumerate(cells):
             self.check_decoded(row, column, cell)
         return cells
+
+    def names(self, aliases: str) -> list[str]:
+        """Return the tidied names in the first of `aliases` that is a column."""
+        words = self.words(self.first_of(aliases))
+        tidy = {word: tidy_name(word) for word in set(words)}
+        return [tidy[word] for word in words]
 
     def booleans(self, column: str) -> list[bool | None]:
         cells = self.cells(column)
@@ -112,7 +118,7 @@ def read_table(source: Path, required: Sequence[str] | Expected) -> Table:
 
 
 def read_batches(source: Path, expected: Expected) -> Iterator[Table]:
-    """Yield a long table some thousand rows at a time, after a first batch with no rows.
+    """Yield a long table some hundred rows at a time, after a first batch with no rows.
 
     Cells are still escaped. Where a file holds several tables, the batches' columns change.
     """

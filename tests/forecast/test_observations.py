@@ -54,6 +54,11 @@ def test_names_get_one_spelling_and_replicates_stay(read):
     assert seen == [Observation("A", "=x", "Leaf out", 2021, MAY_20)] * 2
 
 
+def test_names_are_tidied(read):
+    (seen,) = read("site,phase,date\n1559.0,Open\N{NO-BREAK SPACE}flowers,2021-05-20")
+    assert (seen.site, seen.phase) == ("1559", "Open flowers")
+
+
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(year=st.integers(1800, 2100), doy=st.integers(-200, 500))
 def test_doy_and_date_agree_across_new_year(tmp_path_factory, year, doy):

@@ -128,6 +128,16 @@ def test_line_numbers_hold_in_a_long_table_with_tall_and_blank_rows(read):
         read("date,tmean,note\n" + "\n".join(rows))
 
 
+def test_numbers_that_never_repeat(read, monkeypatch):
+    monkeypatch.setattr("phenocli.tables.arrays._MAX_REMEMBERED", 100)
+    tmean = np.random.default_rng(0).normal(size=2000)
+    cells = list(map(str, tmean))
+    cells[700], cells[1500] = "", "NA"
+    tmean[[700, 1500]] = NAN
+    text = to_csv([["date", "tmean"], *([START + timedelta(n), c] for n, c in enumerate(cells))])
+    np.testing.assert_array_equal(read(text)[""].values[:, 0], tmean)
+
+
 def test_files_join_and_gaps_stay(read):
     stations = read(
         "site,date,tmean\nAsh Hill,2021-05-23,3\nash_hill,2021-05-20,0",

@@ -35,12 +35,12 @@ class Columns:
 
 def identify_columns(table: Table) -> Columns:
     """Describe the columns of a table, given its first batch of rows."""
-    first_row = ",".join(cell.strip() for cell in table.rows[0])
+    first_rows = ",".join(cell.strip() for row in table.rows[:3] for cell in row)
     source = next(
         (
             source
             for source in _sources_with(table.columns)
-            if re.search(source.first_row, first_row) and not _lacking_from(source, table.columns)
+            if re.search(source.first_rows, first_rows) and not _lacking_from(source, table.columns)
         ),
         None,
     )

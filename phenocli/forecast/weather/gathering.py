@@ -54,7 +54,7 @@ def gather(batches: Iterator[Table]) -> RawTable:
         by_role = dict.fromkeys(numbers, by_role["value"])
     names, station_of = [""], np.zeros(len(line_numbers), np.int32)
     if "station" in coded:
-        names = coded["station"].distinct(first, "station").words("station")
+        names = coded["station"].distinct(first, "station").names("station")
         station_of = coded["station"].spread(range(len(names))).astype(np.int32)
     stamps = read_stamps(first, coded, error)
     return RawTable(first.name, source, by_role, numbers, line_numbers, stamps, names, station_of)

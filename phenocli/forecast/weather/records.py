@@ -29,11 +29,11 @@ class Records:
 def split_records(table: RawTable, units: UnitSystem | None) -> Iterator[Records]:
     if not table.numbers:
         return
-    metric = convert(table, units)
-    has_values = ~np.logical_and.reduce([np.isnan(values) for values in metric.values()])
+    has_values = ~np.logical_and.reduce([np.isnan(values) for values in table.numbers.values()])
     undated = np.isnan(table.stamps)
     if (lost := undated & has_values).any():
         raise InputError(f"{table.place(int(lost.argmax()))}: there is no date. Fill it in.")
+    metric = convert(table, units)
     dated = np.flatnonzero(~undated)
     order = dated[np.argsort(table.station_of[dated], kind="stable")]
     for rows in np.split(order, np.flatnonzero(np.diff(table.station_of[order])) + 1):

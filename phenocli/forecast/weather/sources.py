@@ -45,7 +45,7 @@ USUAL_COLUMNS: Mapping[str, Patterns] = {
 class Source:
     name: str
     header: str  # a pattern to be found in the column names, joined by commas
-    first_row: str = ""  # and one to be found in the first row
+    first_rows: str = ""  # and one to be found in the first rows
     columns: Mapping[str, Patterns] = field(default_factory=dict)  # where not as usual
     # For columns that state no unit. `usual` is metric unless --units says otherwise, and `open`
     # needs --units unless the values settle it.
@@ -72,7 +72,7 @@ _TOA5_COLUMNS = {
 SOURCES = (
     Source(
         "GHCN-Daily, a row per element",
-        "element,(data)?value",
+        r"(?=.*\belement\b)(?=.*\b(data)?value\b)",
         columns={"station": ("id|station(id)?",), "element": ("element",), "value": (".*value",)},
         units="tenths",
         flag_column="qflag",
@@ -82,7 +82,7 @@ SOURCES = (
     Source(
         "GHCN-Daily station file",
         "^station,date,latitude,longitude,elevation,name,",
-        first_row=_GHCN_STATION,
+        first_rows=_GHCN_STATION,
         columns=_GHCN_COLUMNS,
         units="tenths",
         flag_column="{}attributes",
@@ -91,7 +91,7 @@ SOURCES = (
     Source(
         "GHCN-Daily order",
         r"(?=.*\bstation\b)(?=.*\b(tavg|tmin|tmax|prcp)\b)",
-        first_row=_GHCN_STATION,
+        first_rows=_GHCN_STATION,
         columns=_GHCN_COLUMNS,
         units="open",
         flag_column="{}attributes",

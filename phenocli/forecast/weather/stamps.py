@@ -50,7 +50,7 @@ def _whole_numbers(like: Table, column: CodedColumn, role: str) -> Floats:
     table = column.distinct(like, role)
     (numbers,) = read_numbers(table, [role])
     check_whole(table, role, numbers, *_RANGES[role])
-    return column.spread(numbers.tolist())
+    return column.spread(numbers)
 
 
 def _ordinals(parts: Mapping[str, Floats], error: Callable[[int, str], InputError]) -> Floats:
