@@ -14,11 +14,7 @@ _TOLERANCE = 0.001
 
 def export_classifier(folder: Path, target: Path) -> float:
     """Return the largest difference in probability between the file and the folder."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. export-onnx takes the folder that train wrote.")
     classifier = Classifier.load(folder)
-    if target.resolve() in {(folder / "model.json").resolve(), *folder.resolve().glob("weights-*")}:
-        raise InputError(f"--out {target} is a part of the model. Name a new .onnx file.")
     network = classifier.network
     crops = _trial_crops(network.backbone.size_px)
     record = {key: value for key, value in classifier.record.items() if key != "weights"}

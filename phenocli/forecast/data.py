@@ -17,6 +17,8 @@ Season = Literal["spring", "autumn"]
 
 DAYS = 365
 FIRST_DAY: dict[Season, int] = {"spring": -101, "autumn": 1}  # the number of a window's first row
+# A long gap in the weather from this day to a date spoils that date.
+CORE_START_DAY: dict[Season, int] = {"spring": 1, "autumn": 152}
 # degrees C, mm, Pa, hours; `tnormal` is that day's mean temperature over up to 30 earlier years.
 DRIVERS = ("tmean", "tmin", "tmax", "precip", "vpd", "daylength", "tnormal")
 TMEAN, TMIN, TMAX, PRECIP, VPD, DAYLENGTH, TNORMAL = range(len(DRIVERS))

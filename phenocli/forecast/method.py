@@ -1,12 +1,13 @@
 """What every way of predicting dates provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from phenocli.forecast.data import Dataset, Floats, Windows
+from phenocli.forecast.data import CORE_START_DAY, Dataset, Floats, Season, Windows
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -19,8 +20,31 @@ class FitSettings:
     epochs: int = 300  # the most that a network trains for
 
 
-class DateModel(ABC):
-    """One method, fitted for all the wanted targets of one season."""
+class Predictor(ABC):
+    """Predicts all the wanted targets of one season."""
+
+    device = "cpu"  # where it really ran
+
+    @abstractmethod
+    def predict(self, windows: Windows) -> Floats:
+        """Return day numbers of shape (windows, wanted targets); NaN if the day never comes."""
+
+    def predict_with_spread(self, windows: Windows) -> tuple[Floats, Floats | None]:
+        """Return the days and, if the model can tell them itself, their standard deviations."""
+        return self.predict(windows), None
+
+    @property
+    def essential_drivers(self) -> Sequence[str]:
+        """The drivers in which a long gap spoils a date."""
+        return ("tmean",)
+
+    def first_day(self, target: int, season: Season) -> int:
+        """Return the day from which a long gap spoils a date."""
+        return CORE_START_DAY[season]
+
+
+class DateModel(Predictor):
+    """A method that can be fitted and saved."""
 
     @classmethod
     @abstractmethod
@@ -31,10 +55,6 @@ class DateModel(ABC):
 
         A wanted target may have no observation in `train`; its predictions are then NaN.
         """
-
-    @abstractmethod
-    def predict(self, windows: Windows) -> Floats:
-        """Return day numbers of shape (windows, wanted targets); NaN if the day never comes."""
 
     @abstractmethod
     def state(self) -> tuple[dict[str, Any], Arrays]:

@@ -6,19 +6,16 @@ again at each node, which is most of its work. Here they are sorted once, and a 
 down to its children in order.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from phenocli.forecast.compiling import compiled
 from phenocli.forecast.data import Floats, Indices
 from phenocli.models.trees import Tree
 
 Rows = NDArray[np.unsignedinteger[Any]]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CLEARLY_MORE = 1 + 1e-9  # so that rounding does not decide between equally good splits
 _NO_SPREAD = 1e-16
@@ -77,14 +74,7 @@ def _sort(columns: NDArray[np.float32]) -> tuple[Rows, Rows]:
     return order, ranks
 
 
-def _compiled(function: Function) -> Function:
-    kernel: Any = njit(nogil=True)(function)
-    with suppress(RuntimeError):  # no folder can be written, so it compiles in each run
-        kernel.enable_caching()
-    return cast(Function, kernel)
-
-
-@_compiled
+@compiled
 def _grow(
     columns: NDArray[np.float32],
     order: Rows,
@@ -154,7 +144,7 @@ def _grow(
     return left[:nodes], right[:nodes], feature[:nodes], value[:nodes], fitted
 
 
-@_compiled
+@compiled
 def _centre(
     rows: Rows, weights: Floats, sums: Floats, centred: Floats
 ) -> tuple[float, float, float]:
@@ -170,7 +160,7 @@ def _centre(
     return mean, weight, spread
 
 
-@_compiled
+@compiled
 def _best_split(
     block: Rows,
     ranks: Rows,
@@ -210,7 +200,7 @@ def _best_split(
     return best, left_size
 
 
-@_compiled
+@compiled
 def _copy_side(rows: Rows, side: NDArray[np.uint8], which: int, target: Rows) -> None:
     """Copy the rows of one side in order. A branch here would be mispredicted half the time."""
     stop = len(rows)
@@ -222,7 +212,7 @@ def _copy_side(rows: Rows, side: NDArray[np.uint8], which: int, target: Rows) ->
         filled += np.uint64(side[row] == which)
 
 
-@_compiled
+@compiled
 def _threshold(below: np.float32, above: np.float32) -> np.float32:
     """Return the least float32 over the midpoint, which itself goes left."""
     middle = (np.float64(below) + np.float64(above)) / 2

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from phenocli.errors import InputError
-from phenocli.models.records import Record, check_record, read_json, reading_model
+from phenocli.models.records import CLASSIFIER, Record, check_record, read_json, reading_model
 from phenocli.tables.files import check_folder_writable, write_file
 
 _RECORD_FILE = "model.json"
@@ -34,6 +34,16 @@ def write_model(folder: Path, record: Record, weights: bytes) -> None:
 def read_record(folder: Path, kind: str) -> Record:
     with reading_model(folder, kind):
         return check_record(read_json(folder / _RECORD_FILE), kind, folder)
+
+
+def exportable_kind(folder: Path, target: Path) -> str:
+    """Return the kind of the model in `folder`, if it may be exported to `target`."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. export-onnx takes the folder that training wrote.")
+    if target.resolve() in {(folder / _RECORD_FILE).resolve(), *folder.resolve().glob("weights-*")}:
+        raise InputError(f"--out {target} is a part of the model. Name a new .onnx file.")
+    with reading_model(folder, CLASSIFIER):
+        return str(read_json(folder / _RECORD_FILE)["kind"])
 
 
 def read_weights(folder: Path, record: Record) -> bytes:

@@ -26,12 +26,13 @@ _INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
 class Session:
     """An ONNX network with one input and its record. `run` may be called from many threads."""
 
-    def __init__(self, path: Path, kind: str, device: str) -> None:
+    def __init__(self, path: Path, kind: str, device: str, inner: bytes = b"") -> None:
+        """Open the file at `path`, or the `inner` network that its record held."""
         onnxruntime.set_default_logger_severity(_FATAL_ONLY)
         with reading_model(path, kind):
             if path.stat().st_size > _MAX_BYTES:
                 raise ValueError("too large")
-            model = path.read_bytes()
+            model = inner or path.read_bytes()
             session = _on_cuda(model) if device != "cpu" and _has_nvidia_gpu() else None
             self.device = "cuda" if session else "cpu"
             self._session = session or _open(model, [_CPU])

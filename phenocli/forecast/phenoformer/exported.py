@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from phenocli.forecast.data import Floats, Windows
+from phenocli.forecast.method import Predictor
 from phenocli.forecast.phenoformer.coding import Coding
 from phenocli.models.sessions import Session
 
 _PREDICTED_AT_ONCE = 64
 
 
-class ExportedPhenoFormer:
+class ExportedPhenoFormer(Predictor):
     """`values` is the JSON part of `PhenoFormer.state()`."""
 
     def __init__(self, session: Session, values: dict[str, Any]) -> None:

@@ -6,9 +6,12 @@ values. Array operations would pass all the rows through memory a dozen times.
 `d_x` is the gradient of the loss with respect to `x`. Query q belongs to head q % HEADS.
 """
 
+from functools import partial
+
 import numpy as np
 from numba import njit
 
+from phenocli.forecast.compiling import compiled
 from phenocli.forecast.phenoformer.coding import Singles
 
 INPUTS_MULTIPLE = 4  # rows are taken four at a time, to load less for each multiplication
@@ -20,7 +23,7 @@ _LOWEST_EXPONENT = np.float32(-40)  # far too small to count, and far from slow 
 _LOG2_E, _LN_2 = np.float32(1 / np.log(2)), np.float32(np.log(2))
 _EXP_SERIES = tuple(np.float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 1, 1))
 
-_compiled = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
+_compiled = partial(compiled, fastmath=True)
 _inlined = njit(inline="always")
 
 

@@ -1,0 +1,118 @@
+"""Score date models on years that they never saw.
+
+Usage: python benchmarks/forecast_accuracy.py SHARED_FOLDER auto|intervals|spring|autumn [METHOD...]
+
+`spring` and `autumn` are the tables of Garnot et al. on their structured split. The Swiss sites get
+the weather of Bern, made colder by 0.55 C for each 100 m of elevation above that station.
+"""
+
+import sys
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from phenocli.forecast.data import Target
+from phenocli.forecast.datasets import gather_evidence
+from phenocli.forecast.method import FitSettings
+from phenocli.forecast.methods import METHODS, serves
+from phenocli.forecast.observations import read_observations
+from phenocli.forecast.outlook import Outlook
+from phenocli.forecast.places import locate
+from phenocli.forecast.scores import ranking
+from phenocli.forecast.sites import read_sites
+from phenocli.forecast.study import Design, compare, fit_best
+from phenocli.forecast.weather.reading import read_weather
+
+COLOURING = (
+    *("Horse_chestnut", "European_beech", "European_white_birch", "Common_rowan"),
+    *("Small_leaved_lime", "Large_leaved_lime"),
+)
+SWISS = {
+    "spring": [Target(species, "leaf_unfolding") for species in (*COLOURING, "Hazel")]
+    + [Target(species, "needle_emergence") for species in ("Common_spruce", "European_larch")],
+    "autumn": [Target(species, "leaf_colouring") for species in COLOURING]
+    + [Target("European_larch", "needle_colouring")],
+}
+PHENOCAM = {
+    "spring": [Target("deciduous_broadleaf", "greenup")],
+    "autumn": [Target("deciduous_broadleaf", "senescence")],
+}
+TO_2012 = Design(train_until=2012, test_from=2013)
+STRUCTURED = Design(train_until=2002, test_from=2013)
+
+
+class Network:
+    """One folder of data/phenology."""
+
+    def __init__(self, folder, targets):
+        self.name, self.targets = folder.name, targets
+        self.observations = read_observations(list(folder.glob("observations*")))
+        self.sites = read_sites(folder / "sites.csv")
+        if folder.name != "swiss":
+            self.stations = read_weather([folder / "weather.csv.gz"])
+            return
+        (bern,) = read_weather([folder / "station_bern.csv.gz"]).values()
+        self.stations = {}
+        for name, site in self.sites.items():
+            change = round(-0.0055 * (site.elevation - 553), 1) * np.array([1, 1, 1, 0, 0])
+            self.stations[name] = replace(bern, name=name, values=bern.values + change)
+
+    def evidence(self, season, last_year=9999):
+        observations = [seen for seen in self.observations if seen.year <= last_year]
+        places = locate({seen.site for seen in observations}, self.sites, self.stations)
+        return gather_evidence(observations, places, self.targets[season])
+
+
+def print_scores(title, evidence, method, design):
+    (row,) = ranking(compare(evidence, [method], design, FitSettings()))
+    scores = f"{row.mean.r2:.2f} | {row.mean.rmse:.2f} | {row.never_reached}"
+    print(f"| {title}{method} | {scores} |", flush=True)
+
+
+def print_coverage(network, season, most_dates=1500):
+    """Fit to 2012, then forecast each later date as of some days before it was seen."""
+    model = fit_best(network.evidence(season, 2012), ["auto"], [], FitSettings()).seasons[season]
+    later = [
+        seen
+        for seen in network.observations
+        if seen.year > 2012 and (seen.species, seen.phase) in model.wanted
+    ]
+    later = later[:: -(-len(later) // most_dates)]
+    cells = []
+    for lead_days in (60, 30, None):
+        held, widths = [], []
+        for seen in later:
+            day = date.fromordinal(seen.day)
+            as_of = lead_days and day - timedelta(lead_days)
+            place = locate([seen.site], network.sites, network.stations, as_of)[seen.site]
+            for row in Outlook(model, season, place, {}).forecasts([seen.year], is_current=True):
+                if row.day and row.target == (seen.species, seen.phase):
+                    held.append(row.earliest <= day <= row.latest)
+                    widths.append((row.latest - row.earliest).days)
+        cells.append(f"{100 * np.mean(held):.1f} % of {len(held)}, {np.mean(widths):.1f} days")
+    print(f"| {network.name} {season} | {' | '.join(cells)} |", flush=True)
+
+
+def main(shared, part, *methods):
+    folder = Path(shared, "data/phenology")
+    swiss = Network(folder / "swiss", SWISS)
+    if part in SWISS:
+        evidence = swiss.evidence(part)
+        print("| method | R2 | RMSE | never reached |\n|---|---|---|---|")
+        for method in methods or [name for name in METHODS if serves(name, part)]:
+            print_scores("", evidence, method, STRUCTURED)
+        return
+    for network in (Network(folder / "phenocam", PHENOCAM), swiss):
+        for season, rival in (("spring", "M1"), ("autumn", "JM")):
+            if part == "intervals":
+                print_coverage(network, season)
+                continue
+            evidence = network.evidence(season)
+            for method in ("auto", rival, "null"):
+                print_scores(f"{network.name} {season} | ", evidence, method, TO_2012)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,87 @@
+"""Flags that forecast and train-forecast share."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from phenocli.cli.options import FrameOptions
+
+if TYPE_CHECKING:
+    from phenocli.forecast.sources import Sources
+
+_DATA = "Weather, sites and dates"
+
+
+@dataclass
+class SourceOptions:
+    weather: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE...", help="Weather, as downloaded.", rich_help_panel=_DATA),
+    ] = None
+    observations: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="CSV...", help="Dates seen: site,year,species,phase,doy.", rich_help_panel=_DATA
+        ),
+    ] = None
+    lat: Annotated[
+        float | None,
+        typer.Option(metavar="DEG", help="Latitude; south is negative.", rich_help_panel=_DATA),
+    ] = None
+    sites: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="CSV", help="site,latitude,longitude[,elevation].", rich_help_panel=_DATA
+        ),
+    ] = None
+    site: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The site to forecast, or of unnamed dates.", rich_help_panel=_DATA
+        ),
+    ] = None
+    species: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME...", help="Predict only these.", rich_help_panel=_DATA),
+    ] = None
+    phase: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME...", help="Predict only these.", rich_help_panel=_DATA),
+    ] = None
+    units: Annotated[
+        Literal["metric", "imperial", "tenths"] | None,
+        typer.Option(help="For weather that does not state its own.", rich_help_panel=_DATA),
+    ] = None
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Take --camera's settings from a YAML file.", rich_help_panel=_DATA
+        ),
+    ] = None
+    camera: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The camera in --config.", rich_help_panel=_DATA),
+    ] = None
+
+    def __post_init__(self) -> None:
+        self.settings = FrameOptions(self.camera, self.config)
+
+    def sources(self, as_of: date | None = None) -> "Sources":
+        from phenocli.forecast.sources import Sources
+
+        weather = self.weather or [self.settings.required_setting("weather", None)]
+        observations = self.observations or [self.settings.setting("observations", None)]
+        return Sources(
+            weather,
+            [path for path in observations if path],
+            self.lat if self.sites else self.settings.setting("lat", self.lat),
+            self.sites,
+            self.site or self.camera,
+            self.species or (),
+            self.phase or (),
+            self.units,
+            as_of,
+        )

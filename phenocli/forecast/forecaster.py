@@ -1,0 +1,138 @@
+"""Fitted models for both seasons with what is needed to use them, and their files."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from phenocli.forecast.calendar import Timing
+from phenocli.forecast.data import DAYS, DRIVERS, FIRST_DAY, Season, Target, Windows
+from phenocli.forecast.method import Arrays, DateModel, Predictor
+from phenocli.forecast.methods import NETWORKS, model_class
+from phenocli.models.folders import read_record, read_weights, write_model
+from phenocli.models.records import DATES, Record, new_record, reading_model
+
+DEFAULT_MODEL = Path(__file__).with_name("default-model")
+
+
+@dataclass(frozen=True)
+class SeasonModel:
+    method: str
+    predictor: Predictor
+    targets: Sequence[Target]  # the predicted ones, then the helpers
+    timings: Sequence[Timing]
+    error_days: Sequence[float]  # of each predicted target, on held-out dates, as a deviation
+
+    @property
+    def wanted(self) -> Sequence[Target]:
+        return self.targets[: len(self.error_days)]
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    seasons: Mapping[Season, SeasonModel]
+    latitudes: Mapping[str, float] = field(default_factory=dict)  # of the training sites
+    last_observation: date | None = None
+    notes: Record = field(default_factory=dict)  # held-out scores and credit
+
+    @property
+    def device(self) -> str:
+        return "cuda" if any(m.predictor.device == "cuda" for m in self.seasons.values()) else "cpu"
+
+    def to_record(self) -> tuple[Record, dict[Season, Arrays]]:
+        seasons, arrays = {}, {}
+        for season, model in self.seasons.items():
+            assert isinstance(model.predictor, DateModel)
+            values, arrays[season] = model.predictor.state()
+            seasons[season] = {
+                "method": model.method,
+                "targets": model.targets,
+                "usual_days": [timing.usual_day for timing in model.timings],
+                "error_days": model.error_days,
+                "values": values,
+            }
+        last = self.last_observation and self.last_observation.isoformat()
+        known = {"last_observation": last, "latitudes": self.latitudes, "notes": self.notes}
+        return new_record(DATES) | known | {"seasons": seasons}, arrays
+
+    def save(self, folder: Path) -> None:
+        record, arrays = self.to_record()
+        joined = {f"{s}/{name}": array for s, own in arrays.items() for name, array in own.items()}
+        write_model(folder, record, pack(joined))
+
+    @classmethod
+    def load(cls, path: Path, device: str = "auto") -> Self:
+        """Open a model's folder or its ONNX file."""
+        path = path.parent if path.name == "model.json" else path
+        with reading_model(path, DATES):
+            record, predictors = _open_folder(path) if path.is_dir() else _open_onnx(path, device)
+            seasons = {}
+            for season, predictor in predictors.items():
+                own = record["seasons"][season]
+                seasons[season] = model = SeasonModel(
+                    own["method"],
+                    predictor,
+                    [Target(*map(str, target)) for target in own["targets"]],
+                    [Timing(float(day)) for day in own["usual_days"]],
+                    [float(days) for days in own["error_days"]],
+                )
+                shape = predictor.predict(_trial_window(season)).shape  # fails now if it ever will
+                if shape != (1, len(model.error_days)) or len(model.timings) != len(model.targets):
+                    raise ValueError("the record does not fit the model")
+            last = record["last_observation"] and date.fromisoformat(record["last_observation"])
+            latitudes = {name: float(value) for name, value in record["latitudes"].items()}
+            return cls(seasons, latitudes, last, record["notes"])
+
+
+def pack(arrays: Arrays) -> bytes:
+    return safetensors.numpy.save({k: np.ascontiguousarray(array) for k, array in arrays.items()})
+
+
+def _unpack(data: bytes) -> Arrays:
+    try:
+        return safetensors.numpy.load(data)
+    except SafetensorError as error:
+        raise ValueError(str(error)) from error
+
+
+def _open_folder(folder: Path) -> tuple[Record, dict[Season, Predictor]]:
+    record = read_record(folder, DATES)
+    joined = _unpack(read_weights(folder, record))
+    predictors: dict[Season, Predictor] = {}
+    for season, own in record["seasons"].items():
+        prefix = f"{season}/"
+        arrays = {k.removeprefix(prefix): v for k, v in joined.items() if k.startswith(prefix)}
+        predictors[season] = model_class(own["method"]).restore(
+            own["method"], own["values"], arrays
+        )
+    return record, predictors
+
+
+def _open_onnx(path: Path, device: str) -> tuple[Record, dict[Season, Predictor]]:
+    """The file's graph is one season's network. The other season's model lies in the record."""
+    from phenocli.forecast.phenoformer.exported import ExportedPhenoFormer
+    from phenocli.models.sessions import Session
+
+    outer = Session(path, DATES, device)
+    predictors: dict[Season, Predictor] = {}
+    for season, own in outer.record["seasons"].items():
+        method, inner = own["method"], base64.b64decode(own.get("embedded", ""))
+        if method in NETWORKS:
+            session = Session(path, DATES, device, inner) if inner else outer
+            predictors[season] = ExportedPhenoFormer(session, own["values"])
+        else:
+            predictors[season] = model_class(method).restore(method, own["values"], _unpack(inner))
+    return outer.record, predictors
+
+
+def _trial_window(season: Season) -> Windows:
+    if season not in FIRST_DAY:
+        raise ValueError("no such season")
+    weather, ones = np.full((1, len(DRIVERS), DAYS), 12.0), np.ones(1)
+    return Windows(season, weather, np.array([""]), np.array([2000]), 45 * ones, ones, ones)

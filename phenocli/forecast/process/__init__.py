@@ -1,0 +1,1 @@
+"""The 18 process models: their equations, a compiler for them, and calibration."""
