@@ -71,7 +71,7 @@ def print_scores(title, evidence, method, design):
     print(f"| {title}{method} | {scores} |", flush=True)
 
 
-def print_coverage(network, season, most_dates=1500):
+def print_coverage(network, season, most_dates=600):
     """Fit to 2012, then forecast each later date as of some days before it was seen."""
     model = fit_best(network.evidence(season, 2012), ["auto"], [], FitSettings()).seasons[season]
     later = [

@@ -183,10 +183,13 @@ def _site_years(evidence: Evidence, data: Dataset) -> list[tuple[str, int]]:
 
 
 def _error_days(held_out: Sequence[HeldOut], target: Target, season: Season) -> float:
-    # Runs test the same dates again, so only one counts towards how well the error is known.
-    errors = [error_days(result) for result in held_out if result.target == target]
-    sample = np.concatenate([[], *errors])[:: max(len(errors), 1)]
-    return round(spread_factor(sample, _UNCHECKED_ERROR_FACTOR * USUAL_ERROR_DAYS[season]), 3)
+    own = [result for result in held_out if result.target == target]
+    errors = np.concatenate([[], *map(error_days, own)])
+    years = np.concatenate([np.zeros(0, np.intp), *(result.years for result in own)])
+    prior = _UNCHECKED_ERROR_FACTOR * USUAL_ERROR_DAYS[season]
+    # Runs test the same dates again, so they count as one towards how well the error is known.
+    step = max(len(own), 1)
+    return round(spread_factor(errors[::step], years[::step], prior), 3)
 
 
 def _last_observation(evidence: Evidence) -> date:

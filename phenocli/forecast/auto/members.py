@@ -9,7 +9,8 @@ from phenocli.forecast.process.calibration import Problem, calibrate
 from phenocli.forecast.process.catalogue import PROCESSES
 from phenocli.forecast.process.kernels import crossing_rows
 
-_FEWEST_TO_CALIBRATE = 100
+# Thirty dates will do if several sites widen the range of weather.
+_FEWEST_TO_CALIBRATE, _FEWEST_AT_ONE_SITE = 30, 100
 SHORTEST_RUN_UP_DAYS = 60
 # Shapes for a short record, from which only the threshold is learnt: round values that did well
 # on PhenoCam and Harvard Forest dates up to 2012.
@@ -32,13 +33,25 @@ class Member:
         return np.asarray(rows[0] + FIRST_DAY[windows.season])
 
 
+def _can_calibrate(windows: Windows) -> bool:
+    several_sites = len(set(windows.sites)) > 2
+    return len(windows) >= (_FEWEST_TO_CALIBRATE if several_sites else _FEWEST_AT_ONE_SITE)
+
+
+def prior_weights(windows: Windows) -> Floats:
+    """Once calibrated, the first member is the steadiest, and another has to prove itself."""
+    weights = np.ones(len(TYPICAL[windows.season]))
+    weights[0] = 16 if _can_calibrate(windows) else 1
+    return weights
+
+
 def fit_members(windows: Windows, days: Floats, seed: int, *, calibrated: bool) -> list[Member]:
     rows = (days - FIRST_DAY[windows.season]).clip(0, DAYS - 1)
     members = []
     for name, typical in TYPICAL[windows.season].items():
         process = PROCESSES[name]
         problem = Problem(process, windows.weather, np.zeros((len(rows), 4)), rows)
-        if calibrated and len(rows) >= _FEWEST_TO_CALIBRATE:
+        if calibrated and _can_calibrate(windows):
             parameters = calibrate(problem, seed, effort=0.5 / process.effort)
         else:
             shape = np.array([typical], float)

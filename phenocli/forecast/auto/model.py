@@ -6,16 +6,23 @@ from typing import Any, Self
 import numpy as np
 
 from phenocli.forecast.auto.habits import Covariance, Parts, Residuals
-from phenocli.forecast.auto.members import SHORTEST_RUN_UP_DAYS, TYPICAL, Member, fit_members
+from phenocli.forecast.auto.members import (
+    SHORTEST_RUN_UP_DAYS,
+    TYPICAL,
+    Member,
+    fit_members,
+    prior_weights,
+)
 from phenocli.forecast.auto.population import Population
 from phenocli.forecast.data import DAYS, FIRST_DAY, Dataset, Floats, Indices, Season, Windows
-from phenocli.forecast.intervals import USUAL_ERROR_DAYS, spread_factor
+from phenocli.forecast.intervals import USUAL_ERROR_DAYS, independent_count, spread_factor
 from phenocli.forecast.method import Arrays, DateModel, FitSettings
 from phenocli.frames.parallel import parallel_map
 
-_VALIDATION_SHARE = 0.25
+_VALIDATION_SHARE = 0.5
 _PRIOR_YEARS = 4  # how many years of data the usual error counts for
 _OUTLIER_SD = 4.0
+_NEIGHBOURLY_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -48,24 +55,31 @@ class Auto(DateModel):
 
     @classmethod
     def _assemble(cls, data: Dataset, members: list[list[Member]], weights: Floats) -> Self:
-        """Fit populations and covariance in turn, twice. The second time outliers are pulled in."""
+        """Fit once to learn the covariance and find outliers, then again with both."""
         names, sites = np.unique(data.sites, return_inverse=True)
         scales = np.full(len(data.targets), USUAL_ERROR_DAYS[data.windows.season])
         covariance, days, residuals = Covariance(), data.day.copy(), np.zeros(len(data))
         populations: list[Population | None] = [None] * len(data.targets)
-        for _ in range(2):
+        for neighbourly in (0, _NEIGHBOURLY_SHARE):
             for target in np.unique(data.target_of):
                 own = data.target_of == target
                 windows = data.windows.take(data.window_of[own])
                 noise = Parts(*(part * scales[target] ** 2 for part in covariance.own))
                 populations[target] = fitted = Population.fit(
-                    members[target], weights[target], windows, days[own], sites[own], noise
+                    members[target],
+                    weights[target],
+                    windows,
+                    days[own],
+                    sites[own],
+                    noise,
+                    neighbourly,
                 )
                 errors = np.nan_to_num(days[own] - fitted.days(windows))
                 residuals[own], scales[target] = _tamed(errors, sites[own], data.windows)
                 days[own] -= errors - residuals[own]
             table = Residuals(sites, data.years, data.target_of, residuals / scales[data.target_of])
-            covariance = Covariance.estimate(table)
+            if not neighbourly:  # afterwards the map has taken in what a new site would not get
+                covariance = Covariance.estimate(table)
         widths = [1.0] * data.wanted
         return cls(
             data.wanted, populations, scales.tolist(), covariance, names.tolist(), table, widths
@@ -76,8 +90,9 @@ class Auto(DateModel):
         used, window_of = np.unique(later.window_of, return_inverse=True)
         days, spread = self.predict_with_spread(later.windows.take(used))
         errors = (later.day - days[window_of, later.target_of]) / spread[window_of, later.target_of]
-        pooled = spread_factor(errors, 1.0)
-        return [spread_factor(errors[later.target_of == t], pooled) for t in range(self.wanted)]
+        pooled = spread_factor(errors, later.years, 1.0)
+        owns = (later.target_of == target for target in range(self.wanted))
+        return [spread_factor(errors[own], later.years[own], pooled) for own in owns]
 
     def predict(self, windows: Windows) -> Floats:
         return self.predict_with_spread(windows)[0]
@@ -194,9 +209,8 @@ def _weights(members: list[Member], data: Dataset, target: int, last_early_year:
         errors = np.nan_to_num(days - member.days(windows), nan=60).clip(-60, 60)
         offsets = np.bincount(sites, errors * ~later) / (np.bincount(sites, ~later) + 1)
         squares.append(np.mean((errors - offsets[sites])[later] ** 2) + 1)
-    # The likelihood of as many independent years as there are: sites share their weather.
-    years = len(np.unique(windows.years[later]))
-    weights = (min(squares) / np.array(squares)) ** (min(4 * years, later.sum()) / 2)
+    weights = (min(squares) / np.array(squares)) ** (independent_count(windows.years[later]) / 2)
+    weights *= prior_weights(windows)
     return np.asarray(weights / weights.sum())
 
 

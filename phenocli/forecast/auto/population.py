@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 
 from phenocli.forecast.auto.habits import Parts
 from phenocli.forecast.auto.members import Member
+from phenocli.forecast.auto.neighbours import coordinates, landmarks, nearness
 from phenocli.forecast.data import DAYS, FIRST_DAY, TMEAN, TNORMAL, Floats, Indices, Season, Windows
 
 # Priors, in days for each unit. With little data the fit stays near the plain weighted mean.
-_TOTAL_WEIGHT: dict[Season, float] = {"spring": 0.95, "autumn": 0.35}
+_TOTAL_WEIGHT: dict[Season, float] = {"spring": 1.0, "autumn": 0.35}
 _WEIGHT_SD = 0.2
 _PERIODS = ((-150, -90), (-90, -60), (-60, -30), (-30, 0))  # days from the usual date
-_PERIOD_SD = 0.4  # for each degree C
-_SITE_SD = (0.7, 0.7, 0.2, 8.0)  # usual temperature, latitude, longitude, km of elevation
-_YEAR_SD, _TREND_STEP_SD = 2.0, 0.3
+_PERIOD_SD = 0.05  # for each degree C
+_SITE_SD = (0.1, 0.1, 0.03, 8.0)  # usual temperature, latitude, longitude, km of elevation
+_YEAR_SD, _TILT_SD, _TREND_STEP_SD = 1.5, 1.0, 0.3
+_LEAST_QUARTER = (3.0, 6.0, 0.4)  # degrees, degrees and km: a small network has one weather
+_YEARS_TO_LOOSEN = 12
 _FEWEST_SITES_A_YEAR = 4  # to tell a year's effect from noise
 _FARTHEST_MEMBER_DAYS = 75
 
@@ -34,18 +37,25 @@ class Population:
     # What the weather left unexplained in each year from `first_year`: a drift, and the year's own.
     first_year: int = 0
     trend: list[float] = field(default_factory=list)
-    year_effects: list[float] = field(default_factory=list)
+    year_effects: list[list[float]] = field(default_factory=list)
+
+    # What neighbouring sites have in common: latitude, longitude and weight of each landmark.
+    landmarks: list[list[float]] = field(default_factory=list)
 
     def days(self, windows: Windows) -> Floats:
         """Return the expected day numbers, or NaN where no member ever reaches its threshold."""
         features, never = _features(self.members, self.usual_day, windows)
         days = self.usual_day + self.level + self._centred(features) @ self.coefficients
+        if self.landmarks:
+            places, weights = np.hsplit(np.array(self.landmarks), [2])
+            days += nearness(coordinates(windows), places) @ weights[:, 0]
         if self.trend:
             place = windows.years - self.first_year
             known = place.clip(0, len(self.trend) - 1)
-            days += np.take(self.trend, known) + np.take(self.year_effects, known) * (
-                place == known
+            own = (np.take(self.year_effects, known, axis=0) * self._geography(features)).sum(
+                axis=1
             )
+            days += np.take(self.trend, known) + own * (place == known)
         return np.where(never, np.nan, days)
 
     def year_variance(self, years: Indices) -> Floats:
@@ -55,7 +65,9 @@ class Population:
         beyond = np.maximum(
             years - (self.first_year + len(self.trend) - 1), self.first_year - years
         )
-        variance = float(np.mean(np.square(self.year_effects))) + _TREND_STEP_SD**2 * beyond
+        variance = (
+            float(np.square(self.year_effects).sum(axis=1).mean()) + _TREND_STEP_SD**2 * beyond
+        )
         return np.where(beyond > 0, variance, 0)
 
     def _centred(self, features: Floats) -> Floats:
@@ -63,6 +75,11 @@ class Population:
         held, count = features.clip(self.low, self.high), len(self.members)
         held[:, :count] = features[:, :count]
         return np.asarray(np.nan_to_num(held - self.centre))
+
+    def _geography(self, features: Floats) -> Floats:
+        """Return 1, then latitude, longitude and elevation in quarters of their range."""
+        quarter = np.maximum((np.subtract(self.high, self.low) / 4)[-3:], _LEAST_QUARTER)
+        return np.column_stack([np.ones(len(features)), self._centred(features)[:, -3:] / quarter])
 
     @classmethod
     def fit(
@@ -73,8 +90,12 @@ class Population:
         days: Floats,
         sites: Indices,
         noise: Parts,
+        neighbourly: float,
     ) -> Self:
-        """Ridge regression with residuals of covariance `noise` [days^2]. `sites` are in runs."""
+        """Ridge regression with residuals of covariance `noise` [days^2]. `sites` are in runs.
+
+        `neighbourly` is the share of the sites' lasting differences that neighbours have in common.
+        """
         usual_day = float(np.median(days))
         features = _features(members, usual_day, windows)[0]
         features[:, np.isnan(features).all(axis=0)] = 0
@@ -88,36 +109,49 @@ class Population:
         if len(days) < _FEWEST_SITES_A_YEAR * len(np.unique(windows.years)):
             years = years[:0]
         steps = np.greater_equal.outer(windows.years, years)
-        design = np.column_stack(
-            [
-                np.ones(len(days)),
-                model._centred(features),
-                steps,
-                np.equal.outer(windows.years, years),
-            ]
+        # A year's own effect tilts across the map, so one odd spring cannot set the coefficients.
+        by_year = (
+            np.equal.outer(windows.years, years)[..., None] * model._geography(features)[:, None]
         )
+        design = np.column_stack(
+            [np.ones(len(days)), model._centred(features), steps, by_year.reshape(len(days), -1)]
+        )
+        places = landmarks(windows)[: None if neighbourly else 0]
+        local_sd = np.sqrt(neighbourly * noise.lasting)
+        if len(places):
+            noise = noise._replace(lasting=noise.lasting - local_sd**2)
+        whitening = np.linalg.inv(
+            np.linalg.cholesky(nearness(places, places) + 0.01 * np.eye(len(places)))
+        ).T
+        design = np.column_stack([design, nearness(coordinates(windows), places) @ whitening])
         prior = np.zeros(design.shape[1])
         prior[1 : 1 + len(members)] = _TOTAL_WEIGHT[windows.season] * weights
         deviations = np.concatenate(
             [
-                [1000, *[_WEIGHT_SD] * len(members), *[_PERIOD_SD] * len(_PERIODS), *_SITE_SD],
-                np.repeat([_TREND_STEP_SD, _YEAR_SD], len(years)),
+                [1000, *(_WEIGHT_SD * weights + 0.001), *[_PERIOD_SD] * len(_PERIODS), *_SITE_SD],
+                np.full(len(years), _TREND_STEP_SD),
+                np.tile([_YEAR_SD, _TILT_SD, _TILT_SD, _TILT_SD], len(years)),
+                np.full(len(places), local_sd),
             ]
         )
+        # Sites share their weather, so it takes many years to earn a correction, not many dates.
+        freedom = np.clip(len(np.unique(windows.years)) / _YEARS_TO_LOOSEN, 1, 4)
+        deviations[1 + len(members) : features.shape[1]] *= freedom
         columns = np.column_stack([design, days - usual_day - design @ prior])
         products = _weighted_products(columns, windows.years, sites, noise)
         fitted = prior + np.linalg.solve(
             products[:-1, :-1] + np.diag(deviations**-2), products[:-1, -1]
         )
-        (level,), slopes, drift, effects = np.split(
-            fitted, np.cumsum([1, features.shape[1], len(years)])
+        (level,), slopes, drift, effects, local = np.split(
+            fitted, np.cumsum([1, features.shape[1], len(years), 4 * len(years)])
         )
         return replace(
             model,
             level=float(level),
             coefficients=slopes.tolist(),
             trend=drift.cumsum().tolist(),
-            year_effects=effects.tolist(),
+            year_effects=effects.reshape(-1, 4).tolist(),
+            landmarks=np.column_stack([places, whitening @ local]).tolist(),
         )
 
 

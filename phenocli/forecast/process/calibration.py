@@ -55,7 +55,7 @@ class Problem:
         return population
 
     def losses(self, population: Floats) -> Floats:
-        """Return each parameter set's mean squared error. A date that never comes is a year late."""
+        """Return each set's mean squared error. A date that never comes is over a year late."""
         predicted = crossing_rows(self.process, population, self.weather, self.summer)
         errors = np.where(np.isnan(predicted), 2 * DAYS, predicted) - self.rows
         return np.asarray(np.einsum("ij,ij->i", errors, errors) / len(self.rows))
