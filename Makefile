@@ -26,12 +26,15 @@ demo: install
 	$(BIN)/phenocli sunfilter sample_images/tonight $(SITE) \
 	  | $(BIN)/phenocli score-exposure - \
 	  | $(BIN)/phenocli predict - --model demo/lime.onnx --out demo/tonight.csv
+	$(BIN)/phenocli forecast --weather sample_images/weather.csv --lat 52.43 \
+	  --observations sample_images/dates.csv --plot demo/forecast.png --out demo/forecast.csv
 	@echo
 	@echo "The results are in demo/:"
 	@echo "  good.csv          the season's frames, with sun and exposure"
 	@echo "  lime/report.html  the classifier's held-out scores"
 	@echo "  lime.onnx         the classifier as one file"
 	@echo "  tonight.csv       the phase of each new frame"
+	@echo "  forecast.csv      flowering dates from the weather, drawn in forecast.png"
 
 test: install
 	$(BIN)/ruff check .
@@ -41,9 +44,13 @@ test: install
 
 bench: install
 	$(BIN)/python benchmarks/speed.py $(SHARED)
+	$(BIN)/python benchmarks/forecast_speed.py $(SHARED)
+	$(BIN)/python benchmarks/phenoformer_step.py
 
 accuracy: install
 	$(BIN)/python benchmarks/accuracy.py $(SHARED)
+	for part in auto intervals spring autumn; do \
+	  $(BIN)/python benchmarks/forecast_accuracy.py $(SHARED) $$part; done
 
 completions: install
 	$(BIN)/python scripts/write_completions.py completions

@@ -19,8 +19,14 @@ _phenocli() {
     "predict --device") words="auto cpu cuda" ;;
     "predict --time-from") words="name exif mtime" ;;
     "predict "*) [[ $current == -* ]] && words="--model --roi --device --workers --camera --config --time-format --time-from --out --kept-only --link-to --copy-to --quiet --debug --help" ;;
+    "forecast --device") words="auto cpu cuda" ;;
+    "forecast --units") words="metric imperial tenths" ;;
+    "forecast "*) [[ $current == -* ]] && words="--model --method --parameters --year --as-of --plot --out --device --seed --workers --weather --observations --lat --sites --site --species --phase --units --config --camera --quiet --debug --help" ;;
+    "train-forecast --device") words="auto cpu cuda" ;;
+    "train-forecast --units") words="metric imperial tenths" ;;
+    "train-forecast "*) [[ $current == -* ]] && words="--out --method --split --runs --train-until --test-from --epochs --device --seed --workers --weather --observations --lat --sites --site --species --phase --units --config --camera --quiet --debug --help" ;;
   esac
-  ((COMP_CWORD == 1)) && words="sunfilter score-exposure train-exposure train export-onnx predict --help --version"
+  ((COMP_CWORD == 1)) && words="sunfilter score-exposure train-exposure train export-onnx predict forecast train-forecast --help --version"
   COMPREPLY=($(compgen -W "$words" -- "$current"))
 }
 complete -o default -F _phenocli phenocli

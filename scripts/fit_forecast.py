@@ -18,16 +18,24 @@ CREDIT = (
 )
 
 
+def for_anywhere(model):
+    """Drop the sites' records and the years' effects, and widen to the error at unseen sites."""
+    auto = model.predictor
+    (population,) = auto.populations
+    level = population.level + population.trend[-1]
+    population = replace(population, level=level, trend=[], year_effects=[])
+    width = model.error_days[0] / (auto.scales[0] * sum(auto.covariance.own) ** 0.5)
+    auto = replace(auto.forgetting(0), populations=[population], site_names=[], widths=[width])
+    return replace(model, predictor=auto)
+
+
 def main(folder):
     files = [folder / "weather.csv.gz"], [folder / "observations.csv"]
     evidence = Sources(*files, sites_file=folder / "sites.csv").evidence()
     # Users' sites are not among these, so the test holds out whole sites.
     held_out = compare(evidence, ["auto"], Design(["spatial"], runs=10), FitSettings())
     fitted = fit_best(evidence, ["auto"], held_out, FitSettings())
-    seasons = {
-        season: replace(model, predictor=replace(model.predictor.forgetting(0), site_names=[]))
-        for season, model in fitted.seasons.items()
-    }
+    seasons = {season: for_anywhere(model) for season, model in fitted.seasons.items()}
     Forecaster(seasons, notes=fitted.notes | {"credit": CREDIT}).save(DEFAULT_MODEL)
     print(fitted.notes)
 

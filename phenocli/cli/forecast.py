@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from phenocli.cli.forecast_options import SourceOptions
-from phenocli.cli.options import Device, Seed, Workers, check_output_file
+from phenocli.cli.options import Device, Seed, Workers, check_output_file, output_file
 from phenocli.errors import UsageError
 
 
@@ -53,7 +53,7 @@ def forecast(
     sources = data.sources(_day(as_of))
     if not (method or parameters):
         model = data.settings.setting("forecast_model", model)
-    out = None if out == Path("-") else out
+    out = output_file(out)
     if out:
         check_output_file(out)
         inputs = [*sources.weather, *sources.observation_files, data.sites, parameters, model]

@@ -129,8 +129,7 @@ class ManifestOptions:
     ] = None
 
     def __post_init__(self) -> None:
-        if self.out == Path("-"):
-            self.out = None
+        self.out = output_file(self.out)
         if self.out:
             check_output_file(self.out)
             if self.out.suffix.lower() in _NOT_TABLES and self.out.exists():
@@ -150,6 +149,11 @@ class ManifestOptions:
                 lay_out(manifest.frames, folder, inputs.clock, copy=copy)
         manifest.write(self.out, kept_only=self.kept_only)
         log.info("%s%s", _summary(manifest), remark)
+
+
+def output_file(out: Path | None) -> Path | None:
+    """Return None for standard output: replacing the file behind it would undo a shell's `>>`."""
+    return None if out in (Path("-"), Path("/dev/stdout")) else out
 
 
 def check_output_file(target: Path) -> None:

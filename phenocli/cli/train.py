@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from phenocli.cli.options import Device, Folds, FrameOptions, Roi, Seed, SplitChoice, Workers
+from phenocli.errors import UsageError
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +29,13 @@ def train(
         str | None, typer.Option(metavar="LABEL", help="The class of frames outside all periods.")
     ] = None,
     arch: Annotated[
-        str,
+        list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="mobilenet_v3_large, resnet50, convnext_tiny, vit_b_16, vgg16, efficientnet_b3, "
-            "swin_tiny, or any timm name.",
+            help="mobilenet_v3_large (default), resnet50, convnext_tiny, vit_b_16, vgg16, "
+            "efficientnet_b3, swin_tiny, or any timm name.",
         ),
-    ] = "mobilenet_v3_large",
+    ] = None,
     mode: Annotated[
         Literal["probe", "finetune"] | None,
         typer.Option(help="Fit the last layer, or all. Default: probe, and finetune on a GPU."),
@@ -67,6 +68,9 @@ def train(
     from phenocli.frames.regions import load_region
     from phenocli.models.folders import check_model_folder
 
+    name, *others = arch or ["mobilenet_v3_large"]
+    if others:
+        raise UsageError("Give one --arch. To compare networks, train each into its own folder.")
     check_model_folder(out)
     roi = frames.setting("roi", roi)
     region = load_region(roi)
@@ -77,7 +81,7 @@ def train(
     from phenocli.reports.training import write_metrics, write_report
 
     recipe = Recipe(epochs, batch_size, learning_rate)
-    settings = TrainingSettings(region, arch, mode, split, folds, recipe, device, seed, workers)
+    settings = TrainingSettings(region, name, mode, split, folds, recipe, device, seed, workers)
     model, evaluation = train_classifier(data, settings)
     model.save(out)
     write_metrics(evaluation, out / "metrics.csv")

@@ -38,7 +38,7 @@ class Windows:
     sites: NDArray[np.str_]
     years: Indices
     latitude: Floats  # degrees from the equator, never negative
-    longitude: Floats  # NaN where unknown
+    longitude: Floats  # NaN where unknown; a southern site stands at its antipode
     elevation: Floats  # m, NaN where unknown
     # For autumn windows: the day on which each species was seen to start its spring, or NaN.
     spring_days: dict[str, Floats] = field(default_factory=dict)

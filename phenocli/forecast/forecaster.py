@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Self
@@ -15,6 +15,7 @@ from phenocli.forecast.calendar import Timing
 from phenocli.forecast.data import DAYS, DRIVERS, FIRST_DAY, Season, Target, Windows
 from phenocli.forecast.method import Arrays, DateModel, Predictor
 from phenocli.forecast.methods import NETWORKS, model_class
+from phenocli.forecast.sites import Site
 from phenocli.models.folders import read_record, read_weights, write_model
 from phenocli.models.records import DATES, Record, new_record, reading_model
 
@@ -37,7 +38,7 @@ class SeasonModel:
 @dataclass(frozen=True)
 class Forecaster:
     seasons: Mapping[Season, SeasonModel]
-    latitudes: Mapping[str, float] = field(default_factory=dict)  # of the training sites
+    sites: Mapping[str, Site] = field(default_factory=dict)  # those of training
     last_observation: date | None = None
     notes: Record = field(default_factory=dict)  # held-out scores and credit
 
@@ -58,7 +59,11 @@ class Forecaster:
                 "values": values,
             }
         last = self.last_observation and self.last_observation.isoformat()
-        known = {"last_observation": last, "latitudes": self.latitudes, "notes": self.notes}
+        sites = {
+            name: {key: value for key, value in asdict(site).items() if not np.isnan(value)}
+            for name, site in self.sites.items()
+        }
+        known = {"last_observation": last, "sites": sites, "notes": self.notes}
         return new_record(DATES) | known | {"seasons": seasons}, arrays
 
     def save(self, folder: Path) -> None:
@@ -86,8 +91,11 @@ class Forecaster:
                 if shape != (1, len(model.error_days)) or len(model.timings) != len(model.targets):
                     raise ValueError("the record does not fit the model")
             last = record["last_observation"] and date.fromisoformat(record["last_observation"])
-            latitudes = {name: float(value) for name, value in record["latitudes"].items()}
-            return cls(seasons, latitudes, last, record["notes"])
+            sites = {
+                name: Site(**{key: float(value) for key, value in site.items()})
+                for name, site in record["sites"].items()
+            }
+            return cls(seasons, sites, last, record["notes"])
 
 
 def pack(arrays: Arrays) -> bytes:

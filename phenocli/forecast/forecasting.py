@@ -50,7 +50,9 @@ def forecast(
     sources: Sources, choice: ModelChoice, years: Sequence[int], settings: FitSettings
 ) -> list[Forecast]:
     forecaster = _forecaster(sources, choice, settings)
-    places = sources.places(sources.sites_to_forecast(forecaster.latitudes))
+    if settings.device == "cuda" and forecaster.device != "cuda":
+        raise InputError("--device cuda, but only a PhenoFormer's ONNX file forecasts on a GPU.")
+    places = sources.places(sources.sites_to_forecast(forecaster.sites), forecaster.sites)
     wanted = {t for model in forecaster.seasons.values() for t in model.wanted}
     if not choice.parameters:
         wanted = set(sources.wanted(wanted))
@@ -114,13 +116,16 @@ def _brought_up_to_date(forecaster: Forecaster, sources: Sources) -> Forecaster:
     for season, model in seasons.items():
         if isinstance(auto := model.predictor, Auto):
             if as_of and is_too_wise:
-                is_south = any(latitude < 0 for latitude in forecaster.latitudes.values())
+                is_south = any(site.latitude < 0 for site in forecaster.sites.values())
                 auto = auto.forgetting(year_and_day(as_of.toordinal(), is_south)[0])
-            seasons[season] = replace(model, predictor=_with_record(auto, model, season, sources))
+            seasons[season] = replace(
+                model, predictor=_with_record(auto, forecaster, season, sources)
+            )
     return replace(forecaster, seasons=seasons)
 
 
-def _with_record(auto: Auto, model: SeasonModel, season: Season, sources: Sources) -> Auto:
+def _with_record(auto: Auto, forecaster: Forecaster, season: Season, sources: Sources) -> Auto:
+    model = forecaster.seasons[season]
     spelling = {tuple(map(name_key, target)): target for target in model.targets}
     sites = {name_key(name): name for name in auto.site_names}
     observations = [
@@ -132,7 +137,7 @@ def _with_record(auto: Auto, model: SeasonModel, season: Season, sources: Source
         if sources.observations:
             log.info("No observation is of a %s species and phase that the model knows.", season)
         return auto
-    places = sources.places({seen.site for seen in observations})
+    places = sources.places({seen.site for seen in observations}, forecaster.sites)
     timings = dict(zip(model.targets, model.timings, strict=True))
     data = gather_evidence(observations, places, model.targets, timings).datasets[season]
     numbers = np.array([model.targets.index(target) for target in data.targets])
@@ -173,7 +178,7 @@ def _autumn_site_years(sources: Sources) -> list[tuple[Place, int]]:
 def _note_unknown_sites(forecaster: Forecaster, sites: list[str]) -> None:
     autos = [m.predictor for m in forecaster.seasons.values() if isinstance(m.predictor, Auto)]
     unknown = [site for site in sites if not any(auto.knows(site) for auto in autos)]
-    if autos and unknown and forecaster.latitudes:
+    if autos and unknown and forecaster.sites:
         log.info(
             "The model has no record of %d site(s), such as %r, and gives them the population's "
             "date. --site NAME says which of its sites is meant.",

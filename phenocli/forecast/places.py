@@ -95,6 +95,6 @@ def make_windows(site_years: Sequence[tuple[Place, int]], season: Season) -> Win
         np.array([place.name for place, _ in site_years], str),
         np.array([year for _, year in site_years], np.intp),
         np.array([abs(site.latitude) for site in sites]),
-        np.array([site.longitude for site in sites]),
+        np.array([site.longitude + 180 * (site.latitude < 0) for site in sites]),
         np.array([site.elevation for site in sites]),
     )

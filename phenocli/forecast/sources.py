@@ -18,7 +18,7 @@ from phenocli.forecast.weather.units import UnitSystem
 from phenocli.tables.cells import name_key
 
 _UNNAMED_SITE = "site"
-_SAME_PLACE_DEG = 0.25
+_SAME_PLACE_DEG = 1.0
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,23 @@ class Sources:
         observations = [seen for seen in self.observations if seen.species in species]
         return gather_evidence(observations, self.places({o.site for o in observations}), wanted)
 
-    def places(self, names: Iterable[str]) -> dict[str, Place]:
-        return locate(sorted(names), self.sites, self.stations, self.as_of)
+    def places(
+        self, names: Iterable[str], trained_at: Mapping[str, Site] | None = None
+    ) -> dict[str, Place]:
+        """A site that a model was trained at keeps its coordinates, on which its habit rests."""
+        places = locate(sorted(names), self.sites, self.stations, self.as_of)
+        for name, site in (trained_at or {}).items():
+            if name not in places:
+                continue
+            if abs(places[name].site.latitude - site.latitude) > _SAME_PLACE_DEG:
+                raise InputError(
+                    f"The model knows {name!r} at latitude {site.latitude:g}, not "
+                    f"{places[name].site.latitude:g}. For another place, give --site NEW_NAME."
+                )
+            places[name] = replace(places[name], site=site)
+        return places
 
-    def sites_to_forecast(self, trained_at: Mapping[str, float]) -> list[str]:
+    def sites_to_forecast(self, trained_at: Mapping[str, Site]) -> list[str]:
         """Name the sites, spelt as in the observations or else as in the model's `trained_at`."""
         observed = {seen.site for seen in self.all_observations}
         spelling = {name_key(name): name for name in (*trained_at, *observed)}
@@ -106,8 +119,8 @@ class Sources:
             names = [self._only_site()]
             here = [
                 name
-                for name, latitude in trained_at.items()
-                if abs(latitude - self.sites.latitude) <= _SAME_PLACE_DEG
+                for name, site in trained_at.items()
+                if abs(site.latitude - self.sites.latitude) <= _SAME_PLACE_DEG
             ]
             # A model of one's own few sites is for those sites, whatever the station is called.
             if name_key(names[0]) not in spelling and here and len(here) == len(trained_at):

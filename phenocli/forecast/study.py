@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -29,7 +31,7 @@ from phenocli.forecast.methods import NETWORKS, model_class, serves
 from phenocli.forecast.process.catalogue import PROCESSES
 from phenocli.forecast.scores import HeldOut, error_days, ranking
 from phenocli.forecast.splits import Parts, SplitName, make_parts, read_parts
-from phenocli.frames.parallel import with_progress
+from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
 
 if TYPE_CHECKING:
     from phenocli.forecast.phenoformer.model import PhenoFormer
@@ -54,26 +56,51 @@ def compare(
 ) -> list[HeldOut]:
     """Fit each method on each training part, and predict its test part."""
     usable = _usable_methods(evidence, methods)
+    if settings.device == "cuda" and not set(methods) & set(NETWORKS):
+        raise InputError("--device cuda, but only PhenoFormer trains on a GPU.")
     trials = [
-        (method, parts, *divided)
+        _Trial(method, parts, *divided)
         for parts, season, divided in _divisions(evidence, design, settings.seed)
         for method in usable[season]
     ]
-    held_out = []
-    for method, parts, train, validation, test in with_progress(trials, len(trials), "Comparing"):
-        seeded = replace(settings, seed=settings.seed + parts.run - 1)
-        model = model_class(method).fit(method, train, validation or None, seeded)
+    # Many trials share the cores among them. A few, and networks, share them among their targets.
+    side_by_side = [trial for trial in trials if trial.method not in NETWORKS]
+    if len(side_by_side) < 4 * (settings.workers or usable_cores()):
+        side_by_side = []
+    one_core = partial(_Trial.run, settings=replace(settings, workers=1))
+    results = chain(
+        parallel_map(one_core, side_by_side, settings.workers),
+        (trial.run(settings) for trial in trials if trial not in side_by_side),
+    )
+    held_out = chain.from_iterable(with_progress(results, len(trials), "Comparing"))
+    splits = list(dict.fromkeys(trial.parts.split for trial in trials))
+    return sorted(held_out, key=lambda h: (splits.index(h.split), methods.index(h.method), h.run))
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    method: str
+    parts: Parts
+    train: Dataset
+    validation: Dataset
+    test: Dataset
+
+    def run(self, settings: FitSettings) -> list[HeldOut]:
+        seeded, test = replace(settings, seed=settings.seed + self.parts.run - 1), self.test
+        model = model_class(self.method).fit(
+            self.method, self.train, self.validation or None, seeded
+        )
         used, window_of = np.unique(test.window_of, return_inverse=True)
         predicted = model.predict(test.windows.take(used))
+        trial = self.method, self.parts.split, self.parts.run
         last_day = FIRST_DAY[test.windows.season] + DAYS - 1
-        for target in np.intersect1d(train.target_of, test.target_of):
+        held_out = []
+        for target in np.intersect1d(self.train.target_of, test.target_of):
             own = test.target_of == target
             seen = test.sites[own], test.years[own], test.day[own]
             days = predicted[window_of[own], target]
-            held_out.append(
-                HeldOut(method, parts.split, parts.run, test.targets[target], *seen, days, last_day)
-            )
-    return held_out
+            held_out.append(HeldOut(*trial, test.targets[target], *seen, days, last_day))
+        return held_out
 
 
 def fit_best(
@@ -94,10 +121,10 @@ def fit_best(
             [evidence.timings[target] for target in data.targets],
             [_error_days(own, target, season) for target in data.targets[: data.wanted]],
         )
-    sites = {str(site) for data in evidence.datasets.values() for site in data.windows.sites}
-    latitudes = {site: evidence.places[site].site.latitude for site in sorted(sites)}
+    names = {str(site) for data in evidence.datasets.values() for site in data.windows.sites}
+    sites = {name: evidence.places[name].site for name in sorted(names)}
     rmse = {f"{row.season} {row.split} {row.method}": round(row.mean.rmse, 3) for row in ranks}
-    return Forecaster(seasons, latitudes, _last_observation(evidence), {"held_out_rmse": rmse})
+    return Forecaster(seasons, sites, _last_observation(evidence), {"held_out_rmse": rmse})
 
 
 def attention(forecaster: Forecaster, evidence: Evidence) -> dict[Target, tuple[Indices, Floats]]:

@@ -110,6 +110,7 @@ def test_weights_that_cannot_be_downloaded_are_an_error(tmp_path):
 def test_wrong_settings(tmp_path):
     train = "train", labels(tmp_path, bare=BARE, green=GREEN), "--out"
     assert run(*train, tmp_path / "m", "--arch", "resnet5O").fails(2, "resnet50")
+    assert run(*train, tmp_path / "m", "--arch", "vgg16", "--arch", "resnet50").fails(2, "one")
     assert run(*train, tmp_path / "labels.csv").fails(1, "is a file")
     if not torch.cuda.is_available():
         assert run(*train, tmp_path / "m", "--device", "cuda").fails(1, "GPU")

@@ -180,7 +180,8 @@ def test_sites_and_weather_must_match(tmp_path, record):
 
 
 def test_config_plot_and_out(tmp_path):
-    text = f"cameras:\n  lime: {{lat: 52.43, weather: {SAMPLES}/weather.csv, observations: {SAMPLES}/dates.csv}}"
+    files = f"weather: {SAMPLES}/weather.csv, observations: {SAMPLES}/dates.csv"
+    text = f"cameras:\n  lime: {{lat: 52.43, {files}}}"
     config = "--config", put(tmp_path / "p.yaml", text), "--camera", "lime"
     result = run(
         "forecast", *config, "--plot", tmp_path / "f.svg", "--out", tmp_path / "f.csv", "--quiet"

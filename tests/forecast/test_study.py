@@ -168,3 +168,34 @@ def test_replicates_outliers_and_short_weather(name):
         if int(row["doy"]) < 200
     ]
     assert np.median(errors) < 6
+
+
+def test_a_known_site_needs_no_coordinates_again(tmp_path):
+    sites = [(f"s{n}", 47, 7 + n / 2, 400 + 100 * n) for n in range(6)]
+    table = put(
+        tmp_path / "s.csv", to_csv([("site", "latitude", "longitude", "elevation"), *sites])
+    )
+    dates = [
+        (f"s{n}", "oak", "leaf", date(y, 4, 5 + 4 * n)) for n in range(6) for y in range(2013, 2020)
+    ]
+    weather = "--weather", SAMPLES / "weather.csv"
+    record = "--observations", write_dates(tmp_path / "d.csv", dates)
+    run("train-forecast", *weather, *record, "--sites", table, "--out", tmp_path / "m")
+    forecast = "forecast", *weather, "--model", tmp_path / "m", "--site", "s5"
+    assert run(*forecast, "--lat", 47).rows == run(*forecast, "--sites", table).rows
+    assert run(*forecast, "--lat", 60).fails(1, "'s5'", "47")
+
+
+def test_workers_do_not_change_the_scores(files, tmp_path):
+    options = "--method", "TT", "linear", "--split", "random", "--runs", 6, "--phase", "leaf"
+    for workers in (1, 2, 4):
+        run(
+            "train-forecast",
+            *files,
+            *options,
+            "--workers",
+            workers,
+            "--out",
+            tmp_path / str(workers),
+        )
+    assert len({(tmp_path / n / "metrics.csv").read_text() for n in "124"}) == 1

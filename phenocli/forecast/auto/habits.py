@@ -6,6 +6,7 @@ A share of each is common to all targets at the site, so that one species inform
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -40,6 +41,17 @@ class Residuals:
     years: Indices
     targets: Indices
     values: Floats
+
+    @cached_property
+    def extra_noise(self) -> Floats:
+        """How much more each value's year scattered than others: a freak year shows no habit."""
+        series = np.unique([self.sites, self.targets], axis=1, return_inverse=True)[1].ravel()
+        counts = np.bincount(series)[series]
+        deviations = self.values - np.bincount(series, self.values)[series] / counts
+        squares, is_telling = deviations**2 * counts / np.maximum(counts - 1, 1), counts > 1
+        excess = (squares - squares.sum() / max(is_telling.sum(), 1)) * is_telling
+        years = np.unique(self.years, return_inverse=True)[1]
+        return np.asarray(np.bincount(years, excess) / (np.bincount(years, is_telling) + 8))[years]
 
 
 @dataclass(frozen=True)
@@ -77,6 +89,7 @@ class Covariance:
             np.subtract.outer(known_years, known_years),
             np.equal.outer(known_targets, known_targets),
         )
+        among += np.diag(residuals.extra_noise[known].clip(min=-self.own.yearly / 2))
         lags = np.subtract.outer(known_years, np.repeat(years, targets))
         is_same = np.equal.outer(known_targets, np.tile(np.arange(targets), len(years)))
         # A date that was seen is still predicted, and not simply repeated.

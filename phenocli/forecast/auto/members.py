@@ -15,7 +15,12 @@ SHORTEST_RUN_UP_DAYS = 60
 # Shapes for a short record, from which only the threshold is learnt: round values that did well
 # on PhenoCam and Harvard Forest dates up to 2012.
 TYPICAL: dict[Season, dict[str, tuple[float, ...]]] = {
-    "spring": {"M1": (130, 0, 3, 0), "PTTs": (160, 0.2, 20, 0), "AT": (103, 5, 0, 600, -0.01)},
+    "spring": {
+        "M1": (130, 0, 3, 0),
+        "PTTs": (160, 0.2, 20, 0),
+        "AT": (103, 5, 0, 600, -0.01),
+        "TT": (103, 5, 0),
+    },
     "autumn": {"JM": (28, 0, 14), "DM2": (27, 2, 1, 0, 15.5)},
 }
 

@@ -22,6 +22,7 @@ from phenocli.frames.parallel import parallel_map
 _VALIDATION_SHARE = 0.5
 _PRIOR_YEARS = 4  # how many years of data the usual error counts for
 _OUTLIER_SD = 4.0
+_LONE_SITE_CAUTION = 0.2
 _NEIGHBOURLY_SHARE = 0.75
 
 
@@ -51,6 +52,9 @@ class Auto(DateModel):
                 [_weights(own, data, t, last_early_year) for t, own in enumerate(members)]
             )
             widths = cls._assemble(early, members, weights)._widths(train.where(later))
+        # A few sites show too little of how a record can drift in the years to come.
+        caution = 1 + _LONE_SITE_CAUTION / len(set(data.sites))
+        widths = [width * caution for width in widths]
         return replace(cls._assemble(data, _members(data, settings), weights), widths=widths)
 
     @classmethod
@@ -142,7 +146,7 @@ class Auto(DateModel):
     def forgetting(self, first_year: int) -> Self:
         """Return the model without the sites' records from `first_year` on."""
         kept = self.residuals.years < first_year
-        columns = {name: column[kept] for name, column in vars(self.residuals).items()}
+        columns = {name: column[kept] for name, column in asdict(self.residuals).items()}
         return replace(self, residuals=Residuals(**columns))
 
     def _with_entries(self, record: dict[tuple[Any, ...], float]) -> Self:
@@ -163,7 +167,7 @@ class Auto(DateModel):
             "site_names": self.site_names,
             "widths": self.widths,
         }
-        return values, vars(self.residuals)
+        return values, asdict(self.residuals)
 
     @classmethod
     def restore(cls, method: str, values: dict[str, Any], arrays: Arrays) -> Self:
