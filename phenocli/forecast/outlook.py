@@ -33,6 +33,8 @@ _PAST_YEARS = 20  # older weather is colder than what is to come
 _AFTERMATH_DAYS = 30  # how far past the usual date a past year's weather must reach
 _LEAD_DAYS = 100  # a season this near is forecast unasked
 _EXTREME_C = 8.0
+_YEARS_FOR_SPREAD = 3  # fewer cannot show how years differ, so each also runs colder and warmer
+_USUAL_ANOMALY_C = 1.5
 _SETTLED_DAYS = 2
 
 
@@ -109,9 +111,7 @@ class Outlook:
         first, usual = self._first_row(target), self._row(self.model.timings[target].usual_day)
         if not known_rows or has_long_gap(history.has_begun[window][first:]):
             return False
-        if known_rows > first:
-            return bool(history.is_known[TMEAN, window][first : max(usual, first) + 1].any())
-        return is_current or known_rows > min(self._row(1), usual - _LEAD_DAYS)
+        return is_current or known_rows > min(first, self._row(1), usual - _LEAD_DAYS)
 
     def _weathers(self, year: int) -> "_Weather":
         """Complete a season that is under way with the weather of each past year."""
@@ -124,9 +124,12 @@ class Outlook:
         windows = (history.window(past, self.season) for past in history.years if past < year)
         past = [w for w in windows if not has_long_gap(history.is_known[TMEAN, w][needed])]
         rests = [history.values[:, window] for window in past[-_PAST_YEARS:]]
+        is_temperature = np.arange(len(own))[:, None] <= TMAX
         if not rests:  # then only a date that no weather can move any more may be given
-            is_temperature = np.arange(len(own))[:, None] <= TMAX
             rests = [own + change * is_temperature for change in (-_EXTREME_C, _EXTREME_C)]
+        elif len(rests) < _YEARS_FOR_SPREAD:
+            changes = (-_USUAL_ANOMALY_C, 0, _USUAL_ANOMALY_C)
+            rests = [rest + change * is_temperature for rest in rests for change in changes]
         versions = [np.hstack([own[:, :known_rows], rest[:, known_rows:]]) for rest in rests]
         return _Weather(versions, known_rows, is_invented=not past)
 

@@ -195,3 +195,23 @@ def test_an_operators_forecast_compiles_nothing():
     files = "--weather", SAMPLES / "weather.csv", "--observations", SAMPLES / "dates.csv"
     loaded = modules_loaded_by("forecast", *files, "--lat", 52.43)
     assert loaded & {"numba", "torch", "sklearn", "matplotlib", "cv2"} == set()
+
+
+def test_a_season_that_is_missing_whole_keeps_its_row(tmp_path, record):
+    days = {d: t for d, t in DAYS.items() if not date(2016, 1, 1) <= d < date(2016, 7, 1)}
+    reasons = {int(row["year"]): row["reason"] for row in forecast(tmp_path, days, *record).rows}
+    assert (reasons[2015], reasons[2016], reasons[2017]) == ("", "weather_gap", "")
+
+
+def test_one_past_year_does_not_make_the_future_look_known(tmp_path):
+    record = "--observations", leaf_dates(tmp_path / "d.csv", [2017]), "--year", 2018
+    days = {day: t for day, t in DAYS.items() if day.year >= 2017}
+    early, late = (
+        forecast(tmp_path, days, *record, "--as-of", as_of).row
+        for as_of in ("2018-02-01", "2018-08-01")
+    )
+
+    def width(row):
+        return (day_of(row, "latest") - day_of(row, "earliest")).days
+
+    assert width(early) > width(late) + 2
