@@ -28,6 +28,10 @@ log = logging.getLogger(__name__)
 SpringDays = dict[str, dict[tuple[str, int], float]]  # by species, then by site and year
 
 
+class NoUsableDatesError(InputError):
+    """No observation has the weather that led up to it."""
+
+
 @dataclass(frozen=True)
 class Evidence:
     datasets: dict[Season, Dataset]
@@ -115,7 +119,7 @@ def _report_losses(counts: Mapping[Target, tuple[int, int]]) -> None:
     given, usable = (sum(pair[side] for pair in counts.values()) for side in (0, 1))
     needed = "from 1 January (for autumn, 1 June; in the south, half a year on) up to the date"
     if not usable:
-        raise InputError(f"No observation has the weather that it needs: {needed}.")
+        raise NoUsableDatesError(f"No observation has the weather that it needs: {needed}.")
     if usable < given:
         log.warning(
             "Left out %d of %d observations that lack weather %s.", given - usable, given, needed

@@ -13,7 +13,7 @@ from phenocli.forecast import outlook
 from phenocli.forecast.auto.model import Auto
 from phenocli.forecast.calendar import Timing, year_and_day
 from phenocli.forecast.data import Season, Target
-from phenocli.forecast.datasets import gather_evidence, spring_days
+from phenocli.forecast.datasets import NoUsableDatesError, gather_evidence, spring_days
 from phenocli.forecast.forecaster import DEFAULT_MODEL, Forecaster, SeasonModel
 from phenocli.forecast.method import FitSettings
 from phenocli.forecast.methods import AUTO, resolve_methods
@@ -54,7 +54,7 @@ def forecast(
         raise InputError("--device cuda, but only a PhenoFormer's ONNX file forecasts on a GPU.")
     places = sources.places(sources.sites_to_forecast(forecaster.sites), forecaster.sites)
     wanted = {t for model in forecaster.seasons.values() for t in model.wanted}
-    if not choice.parameters:
+    if choice.model or not (choice.parameters or sources.observation_files):  # not yet narrowed
         wanted = set(sources.wanted(wanted))
     springs = spring_days(sources.observations, places)
     rows = [
@@ -139,7 +139,11 @@ def _with_record(auto: Auto, forecaster: Forecaster, season: Season, sources: So
         return auto
     places = sources.places({seen.site for seen in observations}, forecaster.sites)
     timings = dict(zip(model.targets, model.timings, strict=True))
-    data = gather_evidence(observations, places, model.targets, timings).datasets[season]
+    try:
+        data = gather_evidence(observations, places, model.targets, timings).datasets[season]
+    except NoUsableDatesError:
+        log.warning("No %s observation has its weather, so the model is used as it is.", season)
+        return auto
     numbers = np.array([model.targets.index(target) for target in data.targets])
     return auto.with_record(replace(data, targets=model.targets, target_of=numbers[data.target_of]))
 

@@ -215,3 +215,20 @@ def test_one_past_year_does_not_make_the_future_look_known(tmp_path):
         return (day_of(row, "latest") - day_of(row, "earliest")).days
 
     assert width(early) > width(late) + 2
+
+
+def test_a_species_without_weather_does_not_stop_the_others(tmp_path):
+    rows = [("a", "beech", "leaf", TRUTH[2005]), ("a", "oak", "leaf", date(1990, 5, 1))]
+    record = "--observations", write_dates(tmp_path / "d.csv", rows), "--year", 2015
+    result = forecast(tmp_path, DAYS, *record, "--species", "beech", "oak")
+    assert result.row["species"] == "beech"
+    assert "nothing to learn oak leaf" in result.err
+
+
+def test_a_saved_model_needs_no_weather_for_old_observations(tmp_path, record):
+    weather = "--weather", write_weather(tmp_path / "all.csv", DAYS), "--lat", 50
+    assert run("train-forecast", *weather, *record, "--out", tmp_path / "m").status == 0
+    recent, model = {d: t for d, t in DAYS.items() if d.year > 2018}, ("--model", tmp_path / "m")
+    result = forecast(tmp_path, recent, *model, *record)
+    assert result.rows == forecast(tmp_path, recent, *model).rows
+    assert "used as it is" in result.err
