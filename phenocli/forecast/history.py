@@ -14,6 +14,7 @@ from phenocli.forecast.weather.station import Station
 
 LONGEST_FILLED_GAP_DAYS = 5
 _NORMAL_YEARS = 30
+_JANUARY, _JULY = slice(0, 31), slice(181, 212)
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,13 @@ class History:
     def has_begun(self) -> NDArray[np.bool_]:
         """For each day, whether the record reaches back to it."""
         return np.logical_or.accumulate(self.is_known[TMEAN])
+
+    @property
+    def summer_excess_c(self) -> float:
+        """How much warmer this calendar's July is than its January; 0 if either is unknown."""
+        values, known = (days[TMEAN].reshape(-1, DAYS) for days in (self.values, self.is_known))
+        july, january = (values[:, days][known[:, days]] for days in (_JULY, _JANUARY))
+        return float(july.mean() - january.mean()) if len(july) and len(january) else 0.0
 
     def covers(self, year: int, season: Season) -> bool:
         return not has_long_gap(self.is_known[TMEAN, self.window(year, season)])

@@ -27,6 +27,8 @@ from phenocli.tables.cells import name_key
 
 log = logging.getLogger(__name__)
 
+_REVERSED_SEASONS_C = 4.0  # a tropical rainy summer can be a little cooler than its winter
+
 
 @dataclass(frozen=True, eq=False)
 class Place:
@@ -70,6 +72,13 @@ def locate(
         key = station.name, site.latitude < 0
         if key not in histories:
             histories[key] = History.of(station, key[1], as_of)
+            if histories[key].summer_excess_c < -_REVERSED_SEASONS_C:
+                log.warning(
+                    "The weather of %r has the seasons of the other hemisphere, so its dates will "
+                    "be wrong. Check latitude %g: south is negative.",
+                    name,
+                    site.latitude,
+                )
         places[name] = Place(name, site, histories[key])
     if filled := sum(history.filled_days for history in histories.values()):
         log.info(

@@ -232,3 +232,9 @@ def test_a_saved_model_needs_no_weather_for_old_observations(tmp_path, record):
     result = forecast(tmp_path, recent, *model, *record)
     assert result.rows == forecast(tmp_path, recent, *model).rows
     assert "used as it is" in result.err
+
+
+def test_a_forgotten_minus_sign_is_noticed(tmp_path):
+    south = temperatures(2001, 2003, south=True)
+    assert "south is negative" in forecast(tmp_path, south, "--quiet", lat=41).err
+    assert forecast(tmp_path, south, "--quiet", lat=-41).err == ""
