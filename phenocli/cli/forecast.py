@@ -64,7 +64,7 @@ def forecast(
     choice = forecasting.ModelChoice(model, method, parameters)
     rows = forecasting.forecast(sources, choice, year or (), FitSettings(seed, workers, device))
     if plot:
-        plot_forecasts(rows, sources.dates_seen(), plot)
+        plot_forecasts(rows, sources.dates_seen(rows), plot)
     write_table(COLUMNS, (row.cells() for row in rows), out)
 
 

@@ -10,6 +10,7 @@ from phenocli.errors import InputError, UsageError, suggest
 from phenocli.forecast.data import Target
 from phenocli.forecast.datasets import Evidence, gather_evidence
 from phenocli.forecast.observations import Observation, read_observations, sites_in_observations
+from phenocli.forecast.outlook_row import Forecast
 from phenocli.forecast.places import Place, locate
 from phenocli.forecast.sites import Site, read_sites
 from phenocli.forecast.weather.reading import read_weather
@@ -19,6 +20,7 @@ from phenocli.tables.cells import name_key
 
 _UNNAMED_SITE = "site"
 _SAME_PLACE_DEG = 1.0
+_YEAR_DAYS = 365.25
 
 
 @dataclass(frozen=True)
@@ -127,12 +129,22 @@ class Sources:
                 names = here
         return sorted({spelling.get(name_key(name), name) for name in names})
 
-    def dates_seen(self) -> dict[tuple[str, Target], dict[int, list[date]]]:
-        """Return the observed dates by site and target, and by year."""
+    def dates_seen(
+        self, forecasts: Iterable[Forecast]
+    ) -> dict[tuple[str, Target], dict[int, list[date]]]:
+        """Return the observed dates under the sites, targets and years that `forecasts` use."""
+        examples = {
+            tuple(map(name_key, (row.site, *row.target))): row
+            for row in sorted(forecasts, key=lambda row: row.day is not None)
+        }
         seen: dict[tuple[str, Target], dict[int, list[date]]] = {}
         for row in self.observations:
-            by_year = seen.setdefault((row.site, Target(row.species, row.phase)), {})
-            by_year.setdefault(row.year, []).append(date.fromordinal(row.day))
+            if like := examples.get(tuple(map(name_key, (row.site, row.species, row.phase)))):
+                year = row.year
+                if like.day:  # 28 December may belong to the season of next January
+                    year = like.year + round((row.day - like.day.toordinal()) / _YEAR_DAYS)
+                by_year = seen.setdefault((like.site, like.target), {})
+                by_year.setdefault(year, []).append(date.fromordinal(row.day))
         return seen
 
     def _only_site(self) -> str:

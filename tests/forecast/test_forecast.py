@@ -238,3 +238,12 @@ def test_a_forgotten_minus_sign_is_noticed(tmp_path):
     south = temperatures(2001, 2003, south=True)
     assert "south is negative" in forecast(tmp_path, south, "--quiet", lat=41).err
     assert forecast(tmp_path, south, "--quiet", lat=-41).err == ""
+
+
+def test_the_plot_keeps_december_beside_january(tmp_path):
+    seen = [date(2005, 12, 27), date(2007, 1, 8), date(2008, 1, 15), date(2008, 12, 30)]
+    dates = write_dates(tmp_path / "d.csv", [("a", "rata", "flowering", day) for day in seen])
+    options = "--observations", dates, "--plot", tmp_path / "f.svg"
+    assert forecast(tmp_path, temperatures(2001, 2012, south=True), *options, lat=-41).status == 0
+    drawn = (tmp_path / "f.svg").read_text()
+    assert ("observed" in drawn, " Jan<" in drawn, " Jul<" in drawn) == (True, True, False)
