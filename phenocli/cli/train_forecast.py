@@ -60,6 +60,8 @@ def train_forecast(
     check_model_folder(out)
     methods = resolve_methods([name for text in method or [AUTO] for name in text.split(",")])
     design = study.Design(_splits(split or ["structured"]), runs, train_until, test_from)
+    if (train_until or test_from) and "structured" not in design.splits:
+        raise UsageError("--train-until and --test-from are for --split structured only.")
     settings = FitSettings(seed, workers, device, epochs)
     sources = data.sources()
     if not sources.observation_files:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from phenocli.errors import InputError, UsageError
 from phenocli.forecast.data import Indices
+from phenocli.tables.cells import name_key
 from phenocli.tables.reader import Table, read_table
 
 SplitName = Literal["random", "spatial", "temporal", "structured"]
@@ -120,7 +121,7 @@ def read_parts(
 
     Site-years that a fold does not name are in none of its parts.
     """
-    site_years = list(zip(sites.tolist(), years.tolist(), strict=True))
+    site_years = list(zip(map(name_key, sites.tolist()), years.tolist(), strict=True))
     table = read_table(path, ["site", "year", "part"])
     if not table.rows:
         raise InputError(f"{table.name} has no rows. List each site and year with its part.")
@@ -152,7 +153,7 @@ def _read_folds(table: Table) -> dict[str, dict[str, dict[tuple[str, int], int]]
         if not (len(year) == 4 and year.isdecimal()):
             raise table.error(row, f"year is {year!r}. Write it with four digits.")
         part_of = splits[split or _UNNAMED_SPLIT][fold or "1"]
-        if part_of.setdefault((site, int(year)), part) != part:
+        if part_of.setdefault((name_key(site), int(year)), part) != part:
             raise table.error(
                 row, f"{site} {year} is already in another part of this fold. Keep it in one."
             )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from phenocli.forecast.methods import METHODS
-from tests.forecast.climate import day_of, temperatures, warm_day, write_dates
+from tests.forecast.climate import day_of, temperatures, warm_day, write_dates, write_weather
 from tests.support import (
     DATA,
     SAMPLES,
@@ -199,3 +199,15 @@ def test_workers_do_not_change_the_scores(files, tmp_path):
             tmp_path / str(workers),
         )
     assert len({(tmp_path / n / "metrics.csv").read_text() for n in "124"}) == 1
+
+
+def test_a_split_table_may_spell_sites_in_another_case(files, tmp_path):
+    rows = [(site, 2015, "train") for site in SITES] + [
+        ("low", 2016, "test"),
+        ("MID", 2016, "test"),
+    ]
+    table = put(tmp_path / "parts.csv", to_csv([("site", "year", "part"), *rows]))
+    study = "train-forecast", *files, "--method", "null", "--split", table, "--out", tmp_path / "m"
+    assert run(*study).status == 0
+    assert "null,custom,1,beech,leaf,2," in (tmp_path / "m" / "metrics.csv").read_text()
+    assert run(*study, "--test-from", 2016).fails(2, "--split structured")
