@@ -61,6 +61,10 @@ class Timing:
         year += round((day - self.usual_day) / DAYS)
         return year, ordinal - year_start(year, is_south) + 1
 
+    def doy_shift(self, is_south: bool) -> int:
+        """Return what turns a day number into a day of the reported year, leap days aside."""
+        return _SOUTHERN_LAG_DAYS * is_south - DAYS * self.calendar_year(0, is_south)
+
     def calendar_year(self, year: int, is_south: bool) -> int:
         """Return the year under which a season is reported: that of its usual date."""
         return year + math.floor((round(self.usual_day) - 1 + _SOUTHERN_LAG_DAYS * is_south) / DAYS)

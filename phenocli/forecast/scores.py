@@ -28,6 +28,7 @@ class HeldOut:
     observed: Floats
     predicted: Floats  # NaN where the day never came
     last_day: float  # of the window
+    doy_shift: Floats | float = 0.0  # from day numbers to the `doy` of the years as reported
 
     @property
     def season(self) -> Season:

@@ -72,9 +72,20 @@ def compare(
         parallel_map(one_core, side_by_side, settings.workers),
         (trial.run(settings) for trial in trials if trial not in side_by_side),
     )
-    held_out = chain.from_iterable(with_progress(results, len(trials), "Comparing"))
+    scored = chain.from_iterable(with_progress(results, len(trials), "Comparing"))
+    held_out = (_as_reported(result, evidence) for result in scored)
     splits = list(dict.fromkeys(trial.parts.split for trial in trials))
     return sorted(held_out, key=lambda h: (splits.index(h.split), methods.index(h.method), h.run))
+
+
+def _as_reported(result: HeldOut, evidence: Evidence) -> HeldOut:
+    timing = evidence.timings[result.target]
+    is_south = [evidence.places[site].is_south for site in result.sites.tolist()]
+    years, days = (
+        np.where(is_south, timing.calendar_year(0, True), timing.calendar_year(0, False)),
+        np.where(is_south, timing.doy_shift(True), timing.doy_shift(False)),
+    )
+    return replace(result, years=result.years + years, doy_shift=days)
 
 
 @dataclass(frozen=True, eq=False)

@@ -118,7 +118,17 @@ def _section(
     observed, predicted, errors, years, sites = map(
         np.concatenate,
         zip(
-            *((h.observed, h.predicted, error_days(h), h.years, h.sites) for h in own), strict=True
+            *(
+                (
+                    h.observed + h.doy_shift,
+                    h.predicted + h.doy_shift,
+                    error_days(h),
+                    h.years,
+                    h.sites,
+                )
+                for h in own
+            ),
+            strict=True,
         ),
     )
     names, site_of, counts = np.unique(sites, return_inverse=True, return_counts=True)

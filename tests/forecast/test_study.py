@@ -211,3 +211,14 @@ def test_a_split_table_may_spell_sites_in_another_case(files, tmp_path):
     assert run(*study).status == 0
     assert "null,custom,1,beech,leaf,2," in (tmp_path / "m" / "metrics.csv").read_text()
     assert run(*study, "--test-from", 2016).fails(2, "--split structured")
+
+
+def test_a_southern_report_shows_the_real_days_and_years(tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("phenocli.reports.study_plots.plot_errors", lambda *own: drawn.extend(own))
+    rows = [("a", "beech", "colour", date(year, 4, 10)) for year in range(2009, 2016)]
+    weather = write_weather(tmp_path / "w.csv", temperatures(2008, 2015, south=True))
+    data = "--weather", weather, "--observations", write_dates(tmp_path / "d.csv", rows)
+    result = run("train-forecast", *data, "--lat", -41, "--method", "null", "--out", tmp_path / "m")
+    observed, _, _, years = drawn
+    assert (result.status, observed.tolist(), years.tolist()) == (0, [100], [2015])
