@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from phenocli.forecast.datasets import NoUsableDatesError, gather_evidence, spri
 from phenocli.forecast.forecaster import DEFAULT_MODEL, Forecaster, SeasonModel
 from phenocli.forecast.method import FitSettings
 from phenocli.forecast.methods import AUTO, resolve_methods
+from phenocli.forecast.observations import Observation
 from phenocli.forecast.outlook_row import Forecast
 from phenocli.forecast.places import Place, make_windows
 from phenocli.forecast.process.catalogue import PROCESSES
@@ -56,7 +58,7 @@ def forecast(
     wanted = {t for model in forecaster.seasons.values() for t in model.wanted}
     if choice.model or not (choice.parameters or sources.observation_files):  # not yet narrowed
         wanted = set(sources.wanted(wanted))
-    springs = spring_days(sources.observations, places)
+    springs = spring_days(_respelt(sources.observations, forecaster), places)
     rows = [
         replace(row, skips_day_zero=bool(choice.parameters))
         for season, model in forecaster.seasons.items()
@@ -124,18 +126,40 @@ def _brought_up_to_date(forecaster: Forecaster, sources: Sources) -> Forecaster:
     return replace(forecaster, seasons=seasons)
 
 
+def _respelt(observations: Sequence[Observation], forecaster: Forecaster) -> list[Observation]:
+    """Spell each name that the model knows as it does."""
+    targets = [target for model in forecaster.seasons.values() for target in model.targets]
+    known = {
+        "site": {name_key(name): name for name in forecaster.sites},
+        "species": {name_key(target.species): target.species for target in targets},
+        "phase": {name_key(target.phase): target.phase for target in targets},
+    }
+
+    @cache
+    def spelt(field: str, name: str) -> str:
+        return known[field].get(name_key(name), name)
+
+    return [
+        replace(
+            seen,
+            site=spelt("site", seen.site),
+            species=spelt("species", seen.species),
+            phase=spelt("phase", seen.phase),
+        )
+        for seen in observations
+    ]
+
+
 def _with_record(auto: Auto, forecaster: Forecaster, season: Season, sources: Sources) -> Auto:
     model = forecaster.seasons[season]
-    spelling = {tuple(map(name_key, target)): target for target in model.targets}
-    sites = {name_key(name): name for name in auto.site_names}
     observations = [
-        replace(seen, site=sites.get(name_key(seen.site), seen.site), **target._asdict())
-        for seen in sources.observations
-        if (target := spelling.get((name_key(seen.species), name_key(seen.phase))))
+        seen
+        for seen in _respelt(sources.observations, forecaster)
+        if (seen.species, seen.phase) in model.targets
     ]
     if not observations:
         if sources.observations:
-            log.info("No observation is of a %s species and phase that the model knows.", season)
+            log.info("No observation is of a species and phase that the %s model knows.", season)
         return auto
     places = sources.places({seen.site for seen in observations}, forecaster.sites)
     timings = dict(zip(model.targets, model.timings, strict=True))

@@ -108,9 +108,9 @@ class Sources:
         return places
 
     def sites_to_forecast(self, trained_at: Mapping[str, Site]) -> list[str]:
-        """Name the sites, spelt as in the observations or else as in the model's `trained_at`."""
+        """Name the sites, spelt as in the model's `trained_at` or else as in the observations."""
         observed = {seen.site for seen in self.all_observations}
-        spelling = {name_key(name): name for name in (*trained_at, *observed)}
+        spelling = {name_key(name): name for name in (*observed, *trained_at)}
         if self.site:
             names = [self.site]
         elif not isinstance(self.sites, Site):

@@ -247,3 +247,19 @@ def test_the_plot_keeps_december_beside_january(tmp_path):
     assert forecast(tmp_path, temperatures(2001, 2012, south=True), *options, lat=-41).status == 0
     drawn = (tmp_path / "f.svg").read_text()
     assert ("observed" in drawn, " Jan<" in drawn, " Jul<" in drawn) == (True, True, False)
+
+
+def test_a_site_keeps_its_habit_under_another_spelling(tmp_path):
+    def dates(name, spell):
+        rows = [
+            (spell(site), spell("beech"), "leaf", TRUTH[year] + timedelta(habit))
+            for site, habit in (("early", -9), ("late", 9))
+            for year in range(2001, 2011)
+        ]
+        return "--observations", write_dates(tmp_path / name, rows)
+
+    weather = "--weather", write_weather(tmp_path / "w.csv", DAYS), "--lat", 50
+    model, record = tmp_path / "m", dates("d.csv", str.lower)
+    assert run("train-forecast", *weather, *record, "--out", model).status == 0
+    options = "forecast", *weather, "--model", model, "--year", 2015
+    assert run(*options, *dates("upper.csv", str.upper)).rows == run(*options, *record).rows
