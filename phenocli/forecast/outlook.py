@@ -109,8 +109,10 @@ class Outlook:
         history = self.place.history
         window, known_rows = history.window(year, self.season), self._known_rows(year)
         first, usual = self._first_row(target), self._row(self.model.timings[target].usual_day)
-        if not known_rows or has_long_gap(history.has_begun[window][first:]):
+        if has_long_gap(history.has_begun[window][first:]):
             return False
+        if not known_rows:
+            return window.start + usual - history.known_end < _LEAD_DAYS
         return is_current or known_rows > min(first, self._row(1), usual - _LEAD_DAYS)
 
     def _weathers(self, year: int) -> "_Weather":
@@ -164,6 +166,7 @@ class Outlook:
             return replace(row, reason=NEVER_REACHED)
         # Where the day may never come, the interval runs to the end of the season.
         latest = min(latest, max(FIRST_DAY[self.season] + DAYS - 1, middle + 2 * error))
+        earliest, latest = max(earliest, middle - DAYS // 2), min(latest, middle + DAYS // 2)
         return replace(
             row, day=dated(middle), earliest=dated(earliest), latest=dated(latest), reason=""
         )

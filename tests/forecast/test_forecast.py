@@ -263,3 +263,17 @@ def test_a_site_keeps_its_habit_under_another_spelling(tmp_path):
     assert run("train-forecast", *weather, *record, "--out", model).status == 0
     options = "forecast", *weather, "--model", model, "--year", 2015
     assert run(*options, *dates("upper.csv", str.upper)).rows == run(*options, *record).rows
+
+
+def test_a_december_date_is_forecast_from_september(tmp_path):
+    rows = [("a", "hazel", "flowering", date(year, 12, 5 + year % 9)) for year in range(2002, 2010)]
+    record = "--observations", write_dates(tmp_path / "d.csv", rows)
+    last = forecast(tmp_path, DAYS, *record, "--as-of", "2015-09-10").rows[-1]
+    assert last["date"].startswith("2015-12")
+
+
+def test_an_interval_stays_within_a_year(tmp_path):
+    rows = [("a", "rose", "flowering", day) for day in (date(2005, 4, 1), date(2006, 10, 1))]
+    record = "--observations", write_dates(tmp_path / "d.csv", rows)
+    row = forecast(tmp_path, DAYS, *record, "--year", 2015).row
+    assert (day_of(row, "latest") - day_of(row, "earliest")).days <= 365
