@@ -76,7 +76,9 @@ class Sources:
             known = {target[field] for target in chosen}
             for name in names:
                 if name_key(name) not in map(name_key, known):
-                    hint = suggest(name, known) or f" There is {', '.join(sorted(known)[:8])}."
+                    listed = ", ".join(sorted(known - {""})[:8])
+                    others = f" There is {listed}." if listed else " None is named in the dates."
+                    hint = suggest(name, known) or others
                     raise InputError(f"There is no {Target._fields[field]} {name!r}.{hint}")
             keys = set(map(name_key, names))
             chosen = [target for target in chosen if not keys or name_key(target[field]) in keys]

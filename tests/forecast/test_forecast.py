@@ -277,3 +277,8 @@ def test_an_interval_stays_within_a_year(tmp_path):
     record = "--observations", write_dates(tmp_path / "d.csv", rows)
     row = forecast(tmp_path, DAYS, *record, "--year", 2015).row
     assert (day_of(row, "latest") - day_of(row, "earliest")).days <= 365
+
+
+def test_a_filter_on_unnamed_dates_says_so(tmp_path):
+    record = "--observations", put(tmp_path / "d.csv", "year,doy\n2014,100\n")
+    assert forecast(tmp_path, DAYS, *record, "--species", "oak").fails(1, "None is named")
