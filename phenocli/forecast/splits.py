@@ -150,6 +150,7 @@ def _read_folds(table: Table) -> dict[str, dict[str, dict[tuple[str, int], int]]
         part = _PART_NAMES.get(name.lower())
         if part is None:
             raise table.error(row, f"part is {name!r}. Write train, val or test.")
+        year = year.removesuffix(".0")  # as pandas writes a column that had a gap
         if not (len(year) == 4 and year.isdecimal()):
             raise table.error(row, f"year is {year!r}. Write it with four digits.")
         part_of = splits[split or _UNNAMED_SPLIT][fold or "1"]

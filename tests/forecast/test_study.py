@@ -202,7 +202,7 @@ def test_workers_do_not_change_the_scores(files, tmp_path):
 
 
 def test_a_split_table_may_spell_sites_in_another_case(files, tmp_path):
-    rows = [(site, 2015, "train") for site in SITES] + [
+    rows = [(site, 2015.0, "train") for site in SITES] + [
         ("low", 2016, "test"),
         ("MID", 2016, "test"),
     ]
