@@ -112,7 +112,7 @@ class Outlook:
         if has_long_gap(history.has_begun[window][first:]):
             return False
         if not known_rows:
-            return window.start + usual - history.known_end < _LEAD_DAYS
+            return int(window.start) + usual - history.known_end < _LEAD_DAYS
         return is_current or known_rows > min(first, self._row(1), usual - _LEAD_DAYS)
 
     def _weathers(self, year: int) -> "_Weather":
