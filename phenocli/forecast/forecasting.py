@@ -30,6 +30,7 @@ from phenocli.tables.cells import name_key
 log = logging.getLogger(__name__)
 
 _SHIPPED = "shipped"
+_SHIPPED_LATITUDES_DEG = 27, 62
 _ADVICE = {
     outlook.NEVER_REACHED: "the weather never reaches the model's threshold",
     outlook.WEATHER_GAP: "the weather before the date has a gap of over 5 days",
@@ -70,6 +71,8 @@ def forecast(
         if row.target in wanted
     ]
     _note_unknown_sites(forecaster, list(places))
+    if rows and rows[0].method == _SHIPPED:
+        _warn_of_other_climates(list(places.values()))
     _report_reasons(rows)
     dated = sum(row.day is not None for row in rows)
     log.info("Forecast %d of %d dates on %s.", dated, len(rows), forecaster.device)
@@ -212,6 +215,16 @@ def _note_unknown_sites(forecaster: Forecaster, sites: list[str]) -> None:
             "date. --site NAME says which of its sites is meant.",
             len(unknown),
             unknown[0],
+        )
+
+
+def _warn_of_other_climates(places: list[Place]) -> None:
+    low, high = _SHIPPED_LATITUDES_DEG
+    if far := [place for place in places if not low <= abs(place.site.latitude) <= high]:
+        log.warning(
+            "The shipped parameters are for temperate forest, and say little at latitude %g. "
+            "Give --observations.",
+            far[0].site.latitude,
         )
 
 

@@ -167,6 +167,8 @@ class Outlook:
         # Where the day may never come, the interval runs to the end of the season.
         latest = min(latest, max(FIRST_DAY[self.season] + DAYS - 1, middle + 2 * error))
         earliest, latest = max(earliest, middle - DAYS // 2), min(latest, middle + DAYS // 2)
+        # Dates are whole days, so rounding an end outwards would hold more than it says.
+        earliest, latest = min(np.ceil(earliest), middle), max(np.floor(latest), middle)
         return replace(
             row, day=dated(middle), earliest=dated(earliest), latest=dated(latest), reason=""
         )

@@ -107,6 +107,7 @@ def test_the_shipped_model_says_what_it_is_in_both_hemispheres(tmp_path):
     north = forecast(tmp_path, DAYS, "--year", 2010, lat=44)
     south = forecast(tmp_path, temperatures(2001, 2020, south=True), "--year", 2010, lat=-44)
     assert "shipped" in north.err
+    assert "temperate" in forecast(tmp_path, DAYS, "--quiet", lat=5).err
     assert {(r["species"], r["method"]) for r in north.rows} == {("deciduous_broadleaf", "shipped")}
     for result, months in ((north, ((4, 5), (9, 10))), (south, ((10, 11), (3, 4)))):
         assert [row["phase"] for row in result.rows] == ["greenup", "senescence"]

@@ -48,10 +48,9 @@ def test_every_golden_value_compiled_and_not(phenocam, golden, name, monkeypatch
     )
     for fewest_to_compile, rows in (
         (0, np.arange(len(windows))),
-        (999, np.arange(0, len(windows), 9)),
+        (np.inf, np.arange(0, len(windows), 9)),
     ):
         monkeypatch.setattr(kernels, "_FEWEST_TO_COMPILE", fewest_to_compile)
-        monkeypatch.setattr(kernels, "_compiled", {})
         days = model.predict(windows.take(rows))
         keys = list(zip(windows.sites[rows], windows.years[rows], strict=True))
         expected = [[golden[1][name, s][key] for s in sets] for key in keys]

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import threading
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -15,7 +16,8 @@ from phenocli.forecast.process.catalogue import Equation, Process
 
 Scan = Callable[[Floats, Indices, Floats, Floats, Indices], Floats]
 
-_FEWEST_TO_COMPILE = 400  # fewer site-years take Python less time than loading numba does
+_FEWEST_TO_COMPILE = 1000  # fewer site-years take Python less time than loading numba does
+_site_years_run: Counter[str] = Counter()
 _compiling = threading.Lock()
 
 
@@ -41,7 +43,8 @@ def first_rows(process: Process, population: Floats) -> Indices:
 def _run(
     process: Process, population: Floats, weather: Floats, summer: Floats, stops: Indices
 ) -> Floats:
-    if len(population) == 1 and len(weather) < _FEWEST_TO_COMPILE and process.name not in _compiled:
+    _site_years_run[process.name] += len(population) * len(weather)
+    if _site_years_run[process.name] < _FEWEST_TO_COMPILE:
         scan = _scan_with(process.equation)
     else:
         scan = _compile(process)
