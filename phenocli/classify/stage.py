@@ -13,7 +13,7 @@ from phenocli.frames.frame import INFRARED, Frame
 from phenocli.frames.labelled import is_unscreened_infrared
 from phenocli.frames.pictures import Picture, Pixels
 from phenocli.frames.regions import Region
-from phenocli.models.folders import read_record
+from phenocli.models.folders import model_path, read_record
 from phenocli.models.records import CLASSIFIER, Record, reading_model
 from phenocli.tables.cells import format_probability, name_key
 
@@ -59,8 +59,7 @@ class PredictStage(Stage[Pixels]):
 
 def load_predictor(path: Path, device: str = "auto", region: Region | None = None) -> PredictStage:
     """Open an ONNX file, or with torch a model folder. `region` replaces the model's own."""
-    if path.name == "model.json":
-        path = path.parent
+    path = model_path(path)
     if path.is_dir():
         read_record(path, CLASSIFIER)  # a wrong folder should not have to wait for torch
         record, run, device = _load_folder(path, device)

@@ -68,8 +68,7 @@ def train(
     from phenocli.frames.regions import load_region
     from phenocli.models.folders import check_model_folder
 
-    name, *others = arch or ["mobilenet_v3_large"]
-    if others:
+    if arch and len(arch) > 1:
         raise UsageError("Give one --arch. To compare networks, train each into its own folder.")
     check_model_folder(out)
     roi = frames.setting("roi", roi)
@@ -80,6 +79,7 @@ def train(
     from phenocli.classify.training import TrainingSettings, train_classifier
     from phenocli.reports.training import write_metrics, write_report
 
+    name = arch[0] if arch else TrainingSettings.arch
     recipe = Recipe(epochs, batch_size, learning_rate)
     settings = TrainingSettings(region, name, mode, split, folds, recipe, device, seed, workers)
     model, evaluation = train_classifier(data, settings)

@@ -11,6 +11,8 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from phenocli.forecast.weather.station import VARIABLES
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Season = Literal["spring", "autumn"]
@@ -20,7 +22,7 @@ FIRST_DAY: dict[Season, int] = {"spring": -101, "autumn": 1}  # the number of a 
 # A long gap in the weather from this day to a date spoils that date.
 CORE_START_DAY: dict[Season, int] = {"spring": 1, "autumn": 152}
 # degrees C, mm, Pa, hours; `tnormal` is that day's mean temperature over up to 30 earlier years.
-DRIVERS = ("tmean", "tmin", "tmax", "precip", "vpd", "daylength", "tnormal")
+DRIVERS = (*VARIABLES, "daylength", "tnormal")
 TMEAN, TMIN, TMAX, PRECIP, VPD, DAYLENGTH, TNORMAL = range(len(DRIVERS))
 
 
@@ -88,6 +90,11 @@ class Dataset:
             target_of=self.target_of[chosen],
             day=self.day[chosen],
         )
+
+    def used_windows(self) -> tuple[Windows, Indices]:
+        """Return the windows that have a date here, and each date's place among them."""
+        used, places = np.unique(self.window_of, return_inverse=True)
+        return self.windows.take(used), places
 
     def of_target(self, target: int) -> tuple[Windows, Floats]:
         """Return a window for each observation of one target, and the days observed."""

@@ -16,7 +16,7 @@ from phenocli.forecast.data import DAYS, DRIVERS, FIRST_DAY, Season, Target, Win
 from phenocli.forecast.method import Arrays, DateModel, Predictor
 from phenocli.forecast.methods import NETWORKS, model_class
 from phenocli.forecast.sites import Site
-from phenocli.models.folders import read_record, read_weights, write_model
+from phenocli.models.folders import model_path, read_record, read_weights, write_model
 from phenocli.models.records import DATES, Record, new_record, reading_model
 
 DEFAULT_MODEL = Path(__file__).with_name("default-model")
@@ -74,7 +74,7 @@ class Forecaster:
     @classmethod
     def load(cls, path: Path, device: str = "auto") -> Self:
         """Open a model's folder or its ONNX file."""
-        path = path.parent if path.name == "model.json" else path
+        path = model_path(path)
         with reading_model(path, DATES):
             record, predictors = _open_folder(path) if path.is_dir() else _open_onnx(path, device)
             seasons = {}

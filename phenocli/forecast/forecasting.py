@@ -179,7 +179,7 @@ def _with_parameters(method: str, path: Path, sources: Sources) -> Forecaster:
     process = PROCESSES[method]
     parameters = read_parameters(path, process)
     usual_spring = {}
-    if "b_s" in process.bounds:
+    if process.reads_spring_anomaly:
         usual_spring = usual_spring_rows(make_windows(_autumn_site_years(sources), "autumn"))
     # Parameters come with no test of their own, so the shipped model's error stands in.
     typical = Forecaster.load(DEFAULT_MODEL).seasons[process.season]

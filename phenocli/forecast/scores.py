@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.forecast.data import DAYS, FIRST_DAY, Floats, Indices, Season, Target
+from phenocli.models.averages import deviation_of_defined, mean_of_defined
 from phenocli.tables.cells import format_number
 
 COLUMNS = ("method", "split", "run", "species", "phase", "n", "rmse", "mae", "r2", "never_reached")
@@ -121,7 +122,9 @@ def _rank_row(results: Sequence[HeldOut]) -> RankRow:
     by_run = defaultdict(list)
     for result in results:
         by_run[result.run].append(score(result))
-    run_means = [Scores(*map(_mean, zip(*scores, strict=True))) for scores in by_run.values()]
+    run_means = [
+        Scores(*map(mean_of_defined, zip(*scores, strict=True))) for scores in by_run.values()
+    ]
     by_metric = list(zip(*run_means, strict=True))
     return RankRow(
         season=results[0].season,
@@ -131,16 +134,6 @@ def _rank_row(results: Sequence[HeldOut]) -> RankRow:
         targets=len({result.target for result in results}),
         n=sum(len(result.observed) for result in results),
         never_reached=sum(result.never_reached for result in results),
-        mean=Scores(*map(_mean, by_metric)),
-        sd=Scores(*map(_sd, by_metric)),
+        mean=Scores(*map(mean_of_defined, by_metric)),
+        sd=Scores(*map(deviation_of_defined, by_metric)),
     )
-
-
-def _mean(values: Sequence[float]) -> float:
-    known = [value for value in values if not math.isnan(value)]
-    return sum(known) / len(known) if known else math.nan
-
-
-def _sd(values: Sequence[float]) -> float:
-    known = [value for value in values if not math.isnan(value)]
-    return float(np.std(known, ddof=1)) if len(known) > 1 else math.nan

@@ -101,8 +101,8 @@ class _Trial:
         model = model_class(self.method).fit(
             self.method, self.train, self.validation or None, seeded
         )
-        used, window_of = np.unique(test.window_of, return_inverse=True)
-        predicted = model.predict(test.windows.take(used))
+        windows, window_of = test.used_windows()
+        predicted = model.predict(windows)
         trial = self.method, self.parts.split, self.parts.run
         last_day = FIRST_DAY[test.windows.season] + DAYS - 1
         held_out = []

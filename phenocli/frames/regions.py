@@ -66,10 +66,6 @@ class Region:
 
     areas: tuple[Area, ...] = ()
 
-    @property
-    def depends_on_time(self) -> bool:
-        return any(area.start != datetime.min for area in self.areas)
-
     def area_for(self, taken: datetime | None, size: Size) -> Area:
         if not self.areas:
             return Area("the whole frame", (0, 0, *size))

@@ -31,6 +31,11 @@ def write_model(folder: Path, record: Record, weights: bytes) -> None:
             earlier.unlink()
 
 
+def model_path(path: Path) -> Path:
+    """Take a folder's `model.json` to mean the folder."""
+    return path.parent if path.name == _RECORD_FILE else path
+
+
 def read_record(folder: Path, kind: str) -> Record:
     with reading_model(folder, kind):
         return check_record(read_json(folder / _RECORD_FILE), kind, folder)

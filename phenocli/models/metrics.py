@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.frames.labelled import Labelled
+from phenocli.models.averages import deviation_of_defined, mean_of_defined
 from phenocli.models.splits import NEVER_TESTED, Indices, Split
 from phenocli.tables.cells import format_number
 
@@ -60,7 +61,9 @@ def class_scores(truth: Indices, probabilities: Floats) -> dict[str, Floats]:
 
 def overall_scores(truth: Indices, probabilities: Floats) -> dict[str, float]:
     """Return METRICS. Those of single classes are averaged over the classes that are present."""
-    scores = {name: _mean(values) for name, values in class_scores(truth, probabilities).items()}
+    scores = {
+        name: mean_of_defined(values) for name, values in class_scores(truth, probabilities).items()
+    }
     confusion = confusion_matrix(truth, probabilities.argmax(axis=1), probabilities.shape[1])
     actual, claimed = (confusion.sum(axis=axis) / len(truth) for axis in (1, 0))
     accuracy = float(confusion.trace() / len(truth))
@@ -79,16 +82,6 @@ def _average_precision(is_positive: NDArray[np.bool_], scores: Floats) -> float:
     if is_positive.all() or not is_positive.any():
         return np.nan  # with nothing to rank against, any model would score 1
     return float(average_precision_score(is_positive, scores))
-
-
-def _mean(values: Floats | list[float]) -> float:
-    defined = [value for value in values if not np.isnan(value)]
-    return float(np.mean(defined)) if defined else np.nan
-
-
-def _deviation(values: list[float]) -> float:
-    defined = [value for value in values if not np.isnan(value)]
-    return float(np.std(defined, ddof=1)) if len(defined) > 1 else np.nan
 
 
 @dataclass(frozen=True)
@@ -133,7 +126,7 @@ class Evaluation:
             scores = overall_scores(self.data.targets[test], self.probabilities[test])
             rows.append(ScoreRow(str(number), "", len(test), scores))
             folds.append(scores)
-        for fold, reduce in (("mean", _mean), ("sd", _deviation)):
+        for fold, reduce in (("mean", mean_of_defined), ("sd", deviation_of_defined)):
             scores = {name: reduce([scores[name] for scores in folds]) for name in METRICS}
             rows.append(ScoreRow(fold, "", None, scores))
         return rows

@@ -91,8 +91,8 @@ class Auto(DateModel):
 
     def _widths(self, later: Dataset) -> list[float]:
         later = later.where(later.target_of < self.wanted)
-        used, window_of = np.unique(later.window_of, return_inverse=True)
-        days, spread = self.predict_with_spread(later.windows.take(used))
+        windows, window_of = later.used_windows()
+        days, spread = self.predict_with_spread(windows)
         errors = (later.day - days[window_of, later.target_of]) / spread[window_of, later.target_of]
         pooled = spread_factor(errors, later.years, 1.0)
         owns = (later.target_of == target for target in range(self.wanted))

@@ -32,6 +32,14 @@ class Process:
         return 4 if self.name in ("TT", "PTT", "WM") else 2 if self.name in ("JM", "DM1Za20") else 1
 
     @property
+    def reads_spring_anomaly(self) -> bool:
+        return "b_s" in self.bounds
+
+    @property
+    def reads_summer(self) -> bool:
+        return self.reads_spring_anomaly or len(self.drivers) > 1
+
+    @property
     def start_indices(self) -> list[int]:
         return [index for index, name in enumerate(self.bounds) if name.startswith("t0")]
 

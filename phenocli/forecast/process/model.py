@@ -33,22 +33,23 @@ class ProcessModel(DateModel):
     ) -> Self:
         process = PROCESSES[method]
         usual_spring = {}
-        if "b_s" in process.bounds:
-            usual_spring = usual_spring_rows(train.windows.take(np.unique(train.window_of)))
+        if process.reads_spring_anomaly:
+            usual_spring = usual_spring_rows(train.used_windows()[0])
 
         def fit_target(target: int) -> Parameters | None:
             windows, days = train.of_target(target)
             if not len(days):
                 return None
-            summer = summer_of(process, windows, usual_spring)
+            summer = _summer_of(process, windows, usual_spring)
             problem = Problem(process, windows.weather, summer, days - FIRST_DAY[process.season])
-            return named(process, calibrate(problem, settings.seed))
+            values = calibrate(problem, settings.seed).tolist()
+            return dict(zip(process.bounds, values, strict=True))
 
         fitted = parallel_map(fit_target, range(train.wanted), settings.workers)
         return cls(process, list(fitted), usual_spring)
 
     def predict(self, windows: Windows) -> Floats:
-        summer = summer_of(self.process, windows, self.usual_spring)
+        summer = _summer_of(self.process, windows, self.usual_spring)
         days = np.full((len(windows), len(self.parameters)), np.nan)
         for target, parameters in enumerate(self.parameters):
             if parameters:
@@ -64,7 +65,7 @@ class ProcessModel(DateModel):
 
     def first_day(self, target: int, season: Season) -> int:
         parameters = self.parameters[target]
-        if not parameters or reads_summer(self.process):
+        if not parameters or self.process.reads_summer:
             return 1
         row = first_rows(self.process, self._vector(parameters))[0]
         return int(row) + FIRST_DAY[season]
@@ -85,18 +86,10 @@ class ProcessModel(DateModel):
         return cls(process, parameters, {k: float(v) for k, v in values["usual_spring"].items()})
 
 
-def reads_summer(process: Process) -> bool:
-    return "b_s" in process.bounds or len(process.drivers) > 1
-
-
-def summer_of(process: Process, windows: Windows, usual_spring: Mapping[str, float]) -> Floats:
-    if reads_summer(process):
+def _summer_of(process: Process, windows: Windows, usual_spring: Mapping[str, float]) -> Floats:
+    if process.reads_summer:
         return summer_summary(windows, usual_spring)
     return np.zeros((len(windows), 4))
-
-
-def named(process: Process, values: Floats) -> Parameters:
-    return dict(zip(process.bounds, values.tolist(), strict=True))
 
 
 def read_parameters(path: Path, process: Process) -> Parameters:

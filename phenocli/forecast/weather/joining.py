@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
+from phenocli.forecast.data import Floats
 from phenocli.forecast.weather.records import Records
 from phenocli.forecast.weather.stamps import DAY, HOUR
 from phenocli.forecast.weather.station import TMAX, TMEAN, TMIN, VARIABLES, Station
 from phenocli.forecast.weather.subdaily import reduce_to_days
 
-Floats = NDArray[np.float64]
 Stamps = NDArray[np.int64]
 
 _ROUNDING = (0.051, 0.051, 0.051, 0.051, 0.51)  # of a value that was saved with fewer decimals

@@ -5,14 +5,12 @@ from collections.abc import Callable, Mapping
 from datetime import date, datetime
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phenocli.errors import InputError
+from phenocli.forecast.data import Floats
 from phenocli.tables.arrays import CodedColumn, check_whole, read_numbers
 from phenocli.tables.reader import Table
 from phenocli.tables.times import YEARS, read_plausible_times, to_24_hours
-
-Floats = NDArray[np.float64]
 
 HOUR = 3600
 DAY = 24 * HOUR

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from phenocli.forecast.data import Floats
 from phenocli.forecast.weather.stamps import DAY, HOUR
 from phenocli.forecast.weather.station import PRECIP, TMAX, TMEAN, TMIN, VPD
 
-Floats = NDArray[np.float64]
 Stamps = NDArray[np.int64]
 
 LONGEST_PAUSE = 6 * HOUR

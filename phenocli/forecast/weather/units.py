@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from phenocli.forecast.data import Floats
+
 UnitSystem = Literal["metric", "imperial", "tenths"]
 
 
