@@ -20,6 +20,8 @@ SHORT_NAMES = {
     "efficientnet_b3": "efficientnet_b3.ra2_in1k",
     "swin_tiny": "swin_tiny_patch4_window7_224.ms_in1k",
     "mobilenet_v3_large": "mobilenetv3_large_100.ra_in1k",
+    "dinov2_vit_s_14": "vit_small_patch14_reg4_dinov2.lvd142m",
+    "dinov2_vit_b_14": "vit_base_patch14_reg4_dinov2.lvd142m",
 }
 _SIZE_PX = 224
 _RESIZABLE = ("vit_", "deit", "eva")  # these fit their position embeddings to any size

@@ -14,10 +14,11 @@ Record = dict[str, Any]
 
 FORMAT_VERSION = 1
 RECORD_KEY = "phenocli"  # in ONNX metadata and in XGBoost's attributes
-EXPOSURE, CLASSIFIER, DATES = "exposure", "classifier", "dates"
+EXPOSURE, CLASSIFIER, SPECIES, DATES = "exposure", "classifier", "species", "dates"
 _MADE_BY = {
     EXPOSURE: "an exposure model, from train-exposure",
     CLASSIFIER: "a phase classifier, from train or export-onnx",
+    SPECIES: "a species model, from train --taxonomy, import-checkpoint or export-onnx",
     DATES: "a date model, from train-forecast or export-onnx",
 }
 _MAX_JSON_BYTES = 2**28

@@ -1,0 +1,1 @@
+"""Several species in a plot photo, learnt from pictures of single plants."""

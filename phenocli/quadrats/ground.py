@@ -1,0 +1,54 @@
+"""Drawn bare ground, from which a model learns what is not a plant."""
+
+import colorsys
+from typing import cast
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from phenocli.frames.pictures import Pixels, resize
+
+
+def draw_ground(random: Generator, size_px: int) -> Pixels:
+    """Return soil, sand, gravel or rock, from smooth to stony, at times with a frame's slat."""
+    side = int(size_px * random.uniform(0.4, 1.2))
+    colour = _earth_colour(random)
+    ground = np.full((side, side, 3), colour, np.float32)
+    if random.random() < 0.45:
+        _scatter_stones(random, ground, colour)
+    if random.random() < 0.1:
+        ends = (random.random((2, 2)) * side).astype(int).tolist()
+        cv2.line(ground, *ends, _earth_colour(random).tolist(), max(side // 12, 1))
+    for cells in (3, 9, 27, 81, side):
+        if random.random() < 0.6:
+            channels = 3 if random.random() < 0.25 else 1
+            noise = random.standard_normal((cells, cells, channels), np.float32)
+            grain = cv2.resize(noise, (side, side), interpolation=cv2.INTER_CUBIC)
+            ground += np.atleast_3d(grain) * (random.uniform(0, 5) ** 2 / channels**0.5)
+    return resize(ground.clip(0, 255).astype(np.uint8), (size_px, size_px))
+
+
+def _earth_colour(random: Generator) -> NDArray[np.float32]:
+    hue, saturation = random.uniform(0.02, 0.14), max(random.uniform(-0.15, 0.65), 0)
+    rgb = colorsys.hsv_to_rgb(hue, saturation, np.clip(random.normal(0.48, 0.22), 0, 1))
+    return cast(NDArray[np.float32], 255 * np.array(rgb, np.float32))
+
+
+def _scatter_stones(
+    random: Generator, ground: NDArray[np.float32], colour: NDArray[np.float32]
+) -> None:
+    side = len(ground)
+    radius = side * np.exp(random.uniform(np.log(0.015), np.log(0.15)))
+    count = int(random.uniform(0.05, 0.8) * (side / radius) ** 2) + 1
+    angles = np.linspace(0, 2 * np.pi, 7, endpoint=False) + random.uniform(0, 0.8, (count, 7))
+    reach = radius * random.lognormal(0, 0.3, (count, 1)) * random.uniform(0.6, 1.2, (count, 7))
+    outlines = np.stack([np.cos(angles), np.sin(angles)], axis=2) * reach[..., None]
+    outlines += random.uniform(0, side, (count, 1, 2))
+    palette = np.array([colour, colour, _earth_colour(random), _earth_colour(random)])
+    tints = palette[random.integers(4, size=count)] * random.lognormal(0, 0.25, (count, 1))
+    for outline, tint in zip(outlines.astype(np.int32), tints, strict=True):
+        cv2.fillPoly(ground, [outline + int(radius / 5) + 1], (0.5 * colour).tolist())  # a shadow
+        cv2.fillPoly(ground, [outline], tint.tolist())
+    cv2.GaussianBlur(ground, (0, 0), random.uniform(0.4, 0.5 + radius / 8), ground)

@@ -1,0 +1,93 @@
+"""From a photo to the square tiles that the network sees."""
+
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, cast
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from phenocli.frames.frame import FrameError
+from phenocli.frames.pictures import Picture, Pixels, Size, largest_shrink, resize
+
+Resampling = Literal["area", "bilinear", "lanczos"]
+
+TOO_SMALL = "too_small"
+MIN_TILE_PX = 24
+
+
+class Box(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The defaults are those of Herasimchyk et al. (2025), but for antialiased resizing."""
+
+    crop: float = 0.10  # of the width and of the height, half of it from each side
+    scales: tuple[int, ...] = (4, 5)
+    overlap: float = 0.0
+    resampling: Resampling = "area"
+    jpeg_quality: int | None = None
+
+    @property
+    def grids(self) -> list[int]:
+        """Return each scale's number of tiles along one side."""
+        return [math.ceil((scale - 1) / (1 - self.overlap) - 1e-9) + 1 for scale in self.scales]
+
+    @property
+    def count(self) -> int:
+        return sum(side**2 for side in self.grids)
+
+    def boxes(self, size: Size) -> list[Box]:
+        """Return the tiles row by row, one scale after another."""
+        boxes = []
+        for scale, count in zip(self.scales, self.grids, strict=True):
+            (lefts, width), (tops, height) = (self._windows(side, scale, count) for side in size)
+            boxes += [Box(left, top, width, height) for top in tops for left in lefts]
+        return boxes
+
+    def _windows(self, side_px: int, scale: int, count: int) -> tuple[list[int], int]:
+        kept = max(int(side_px * (1 - self.crop)), 1)
+        margin, window = (side_px - kept) // 2, math.ceil(kept / scale)
+        stride = math.ceil(window * (1 - self.overlap))
+        # The last window moves inwards, so that no tile needs padding.
+        return [margin + min(step * stride, kept - window) for step in range(count)], window
+
+    def decode(self, picture: Picture, size_px: int) -> Pixels:
+        """Decode a photo no larger than its finest tiles need."""
+        finest_px = min(min(box.width, box.height) for box in self.boxes(picture.size))
+        if finest_px < MIN_TILE_PX:
+            raise FrameError(
+                TOO_SMALL,
+                f"at {picture.size[0]}x{picture.size[1]} px it is too small to tile, with tiles "
+                f"under {MIN_TILE_PX} px. Give the full-size photo, or lower --scales",
+            )
+        is_exact = self.resampling != "area"
+        return picture.pixels(1 if is_exact else largest_shrink(finest_px / size_px))
+
+    def cut(self, pixels: Pixels, size_px: int) -> Iterator[Pixels]:
+        for left, top, width, height in self.boxes((pixels.shape[1], pixels.shape[0])):
+            window = pixels[top : top + height, left : left + width]
+            tile = _resample(window, (size_px, size_px), self.resampling)
+            yield tile if self.jpeg_quality is None else _recompress(tile, self.jpeg_quality)
+
+
+def _resample(window: Pixels, size: Size, method: Resampling) -> Pixels:
+    if method == "lanczos":  # OpenCV's does not widen its filter when it shrinks
+        return np.asarray(Image.fromarray(window).resize(size, Image.Resampling.LANCZOS))
+    if method == "bilinear":
+        return cast(Pixels, cv2.resize(window, size, interpolation=cv2.INTER_LINEAR))
+    return resize(window, size)
+
+
+def _recompress(tile: Pixels, quality: int) -> Pixels:
+    stream = io.BytesIO()
+    Image.fromarray(tile).save(stream, "JPEG", quality=quality, subsampling="4:2:2")
+    return np.asarray(Image.open(stream))
