@@ -14,6 +14,7 @@ from phenocli.errors import UsageError
 if TYPE_CHECKING:
     from phenocli.frames.inputs import Inputs
     from phenocli.frames.manifest import Manifest
+    from phenocli.frames.sunfilter import Site
 
 log = logging.getLogger(__name__)
 
@@ -105,6 +106,37 @@ class FrameOptions:
 
 
 @dataclass
+class SiteOptions:
+    """Where the camera stands, and its clock."""
+
+    lat: Annotated[
+        float | None, typer.Option(metavar="DEG", help="Latitude; south is negative.")
+    ] = None
+    lon: Annotated[
+        float | None, typer.Option(metavar="DEG", help="Longitude; west is negative.")
+    ] = None
+    tz: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="The camera's clock: Europe/Warsaw, UTC-5 or -05:00."),
+    ] = None
+
+    def required(self, frames: FrameOptions) -> "Site":
+        from phenocli.frames.sunfilter import Site
+        from phenocli.frames.zones import parse_zone
+
+        tz = frames.setting("tz", self.tz)
+        return Site(
+            frames.required_setting("lat", self.lat),
+            frames.required_setting("lon", self.lon),
+            None if tz is None else parse_zone(tz),
+        )
+
+    def given(self, frames: FrameOptions) -> "Site | None":
+        values = frames.setting("lat", self.lat), self.lon, self.tz
+        return None if values == (None, None, None) else self.required(frames)
+
+
+@dataclass
 class ManifestOptions:
     """Where a manifest and its kept frames go."""
 
@@ -142,13 +174,16 @@ class ManifestOptions:
         return self.link_to, self.copy_to
 
     def deliver(self, manifest: "Manifest", inputs: "Inputs", remark: str = "") -> None:
+        self.lay_out(manifest, inputs)
+        manifest.write(self.out, kept_only=self.kept_only)
+        log.info("%s%s", summary(manifest), remark)
+
+    def lay_out(self, manifest: "Manifest", inputs: "Inputs") -> None:
         from phenocli.frames.layout import lay_out
 
         for folder, copy in ((self.link_to, False), (self.copy_to, True)):
             if folder:
                 lay_out(manifest.frames, folder, inputs.clock, copy=copy)
-        manifest.write(self.out, kept_only=self.kept_only)
-        log.info("%s%s", _summary(manifest), remark)
 
 
 def output_file(out: Path | None) -> Path | None:
@@ -165,7 +200,7 @@ def check_output_file(target: Path) -> None:
     check_writable(target)
 
 
-def _summary(manifest: "Manifest") -> str:
+def summary(manifest: "Manifest") -> str:
     from phenocli.frames.finding import FILM
 
     reasons = Counter(frame.reason or "by you" for frame in manifest.frames if not frame.keep)

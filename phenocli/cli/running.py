@@ -34,8 +34,11 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
         name: inspect.signature(group).parameters
         for name, group in (groups | {"verbosity": Verbosity}).items()
     }
-    parameters = [parameter for name, parameter in own.items() if name not in groups]
-    parameters += [parameter for group in flags.values() for parameter in group.values()]
+    parameters = [
+        parameter
+        for name in (*own, "verbosity")
+        for parameter in (flags[name].values() if name in flags else [own[name]])
+    ]
 
     @wraps(function)
     def command(**values: Any) -> None:

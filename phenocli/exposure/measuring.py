@@ -17,7 +17,8 @@ from phenocli.exposure.features import (
     tone_features,
 )
 from phenocli.frames.columns import EXPOSURE_FEATURES
-from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
+from phenocli.frames.infrared import is_grey
+from phenocli.frames.pictures import Picture, Pixels, every_nth, largest_shrink, resize
 from phenocli.frames.regions import Area
 
 WORKING_SIZE_PX = 640
@@ -62,14 +63,14 @@ def measure_exposure(picture: Picture, area: Area, size_px: int | None) -> Measu
     features |= halo_features(grey, inside)
     # A reduced picture is an estimate already, and samples of it give much the same statistics.
     is_reduced = size_px is not None and max(area.size) > size_px * _SIZE_TOLERANCE
-    if is_reduced and (inside is None or _every_nth(inside, 3).any()):
-        sample_inside = None if inside is None else _every_nth(inside, 3)
-        features |= colour_features(_every_nth(rgb, 3), sample_inside)
+    if is_reduced and (inside is None or every_nth(inside, 3).any()):
+        sample_inside = None if inside is None else every_nth(inside, 3)
+        features |= colour_features(every_nth(rgb, 3), sample_inside)
         moments = sampled_contrast_moments(grey, inside)
     else:
         features |= colour_features(rgb, inside)
         moments = contrast_moments(grey, inside)
-    return Measurement(features, moments, _is_grey(overview, bounds), is_reduced)
+    return Measurement(features, moments, is_grey(overview, 8, bounds), is_reduced)
 
 
 def feature_rows(measurements: Sequence[Measurement]) -> list[dict[str, float]]:
@@ -108,13 +109,6 @@ def _overview(frame: Pixels) -> Pixels:
     return frame
 
 
-def _every_nth(pixels: Pixels, step: int) -> Pixels:
-    """Return `pixels[::step, ::step]`, which OpenCV copies several times faster than NumPy."""
-    size = max(pixels.shape[1] // step, 1), max(pixels.shape[0] // step, 1)
-    whole_steps = pixels[: size[1] * step, : size[0] * step]
-    return cast(Pixels, cv2.resize(whole_steps, size, interpolation=cv2.INTER_NEAREST))
-
-
 def _window(
     bounds: tuple[int, int, int, int], overview: Pixels, picture: Picture, area: Area, patch: Pixels
 ) -> tuple[slice, slice]:
@@ -127,18 +121,3 @@ def _window(
         return slice(*(max(round((edge - area.box[axis]) * to_patch), 0) for edge in edges))
 
     return along(1), along(0)
-
-
-def _is_grey(overview: Pixels, bounds: tuple[int, int, int, int]) -> bool:
-    """Tell an infrared frame: it shows something, and shows it without colour."""
-    left, top, right, bottom = bounds
-    height, width = overview.shape[:2]
-    margin = height // 7  # a banner that was not found lies in there
-    middle = overview[max(top, margin) : height - max(bottom, margin), left : width - right]
-    red, green, blue = cv2.split(_every_nth(middle, 8))
-    chroma = cv2.max(cv2.absdiff(red, green), cv2.absdiff(blue, green))
-    midtones = (green > 16) & (green < 240)  # clipped pixels have no colour in any frame
-    count = np.count_nonzero(midtones)
-    if count < 0.1 * green.size or np.count_nonzero(midtones & (chroma > 2)) > 0.05 * count:
-        return False
-    return bool(green.std() > 4)

@@ -31,6 +31,7 @@ class ExposureStage(Stage[_Measured]):
     full_size: bool = False
     keep_infrared: bool = False
 
+    name = known.EXPOSURE_STAGE
     activity = "Scoring"
     may_fork = True
     columns = known.EXPOSURE

@@ -50,6 +50,7 @@ class Verdict:
 class Stage(Reader[Measurement, Verdict]):
     """A reader whose results become columns of the manifest."""
 
+    name: str
     columns: Sequence[str]
     reasons: frozenset[str] = frozenset()  # those it gives, beside the driver's FAILURES
 
@@ -107,6 +108,8 @@ def run_stages(manifest: Manifest, stages: Sequence[Stage[Any]], workers: int | 
                 failures.append((frame, outcome))
             else:
                 frame.cells.update(zip(stage.columns, outcome.cells, strict=True))
+                if stale := frame.cells.get(known.STALE):
+                    frame.cells[known.STALE] = " ".join(s for s in stale.split() if s != stage.name)
         frame.judge(outcomes[-1].reason, reasons)
     _report(failures, nothing_worked=len(failures) == len(due) and not others_measured)
 

@@ -1,7 +1,7 @@
 """From `INPUT...` to a manifest of named, dated and ordered frames."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
 from pathlib import Path
@@ -35,6 +35,7 @@ class Inputs:
     clock: Clock = field(default_factory=Clock)
     exclude: Sequence[Path] = ()  # masks and output folders that may lie among the frames
     workers: int | None = None  # None is one for each core
+    read: Callable[[Path], Manifest] = read_manifest
 
 
 def load_frames(
@@ -63,7 +64,7 @@ def list_frames(inputs: Inputs) -> Manifest:
         elif source != STANDARD_INPUT and not os.path.lexists(path):
             raise InputError(f"{source} does not exist.")
         elif _is_table(source, alone=len(inputs.paths) == 1):
-            table = read_manifest(source)
+            table = inputs.read(source)
             manifest.add_columns(table.columns)
             for frame in table.frames:
                 _merge(listed.setdefault(frame.path, frame), frame)

@@ -70,8 +70,11 @@ def _cells(frame: Frame) -> dict[str, str]:
 
 
 def read_manifest(source: Path) -> Manifest:
-    """Read a table with a `path` column, undoing what a spreadsheet did to it."""
-    table = read_table(source, ["path"])
+    return manifest_of(read_table(source, ["path"]), source)
+
+
+def manifest_of(table: Table, source: Path) -> Manifest:
+    """Take over a table with a `path` column, undoing what a spreadsheet did to it."""
     table.restore_decimal_points(known.NUMBERS, known.NAMES)
     if any(name[0] == "P" and name_key(name) == "predicted" for name in table.columns):
         table.columns = [re.sub("^P_", "p_", name) for name in table.columns]  # recased with it

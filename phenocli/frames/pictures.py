@@ -91,6 +91,13 @@ def resize(pixels: Pixels, size: Size) -> Pixels:
     return cast(Pixels, cv2.resize(pixels, size, interpolation=method))
 
 
+def every_nth(pixels: Pixels, step: int) -> Pixels:
+    """Return `pixels[::step, ::step]`, which OpenCV copies several times faster than NumPy."""
+    size = max(pixels.shape[1] // step, 1), max(pixels.shape[0] // step, 1)
+    whole_steps = pixels[: size[1] * step, : size[0] * step]
+    return cast(Pixels, cv2.resize(whole_steps, size, interpolation=cv2.INTER_NEAREST))
+
+
 def _decode_jpeg(data: bytes, size: Size) -> Pixels:
     least = {"min_width": size[0], "min_height": size[1]}
     try:

@@ -49,23 +49,13 @@ def sunfilter(
         own_reasons = _REASONS | {UNREADABLE} if was_undated else _REASONS
         if frame.time is None:
             frame.cells |= dict.fromkeys(known.SUN, "")
-            reason = _why_undated(frame)
+            reason = why_undated(frame)
             frame.judge(None if reason in set(frame.reasons) - own_reasons else reason, own_reasons)
             continue
-        local, epoch_s = _local_time(frame.time, frame.path, site.zone)
+        local, too_low = judge_light(frame, frame.time, site, min_elevation_deg)
         if frame.time.tzinfo is None and local.replace(fold=1).utcoffset() != local.utcoffset():
             changing_hours.append(frame)
-        elevation_deg = sun.sun_elevation_deg(epoch_s, site.latitude_deg, site.longitude_deg)
-        light = sun.light_class(elevation_deg)
-        cells = frame.cells
-        if frame.time.tzinfo:
-            cells["time_local"] = format_time(local)
-        cells["time_utc"] = format_time(datetime.fromtimestamp(epoch_s, UTC))
-        cells["sun_elevation"] = f"{elevation_deg:.3f}"
-        cells["light"] = light
-        cells |= _event_cells(local.date(), local.tzinfo, site.latitude_deg, site.longitude_deg)
-        too_low = elevation_deg <= min_elevation_deg
-        frame.judge(_REASON_BY_LIGHT[light] if too_low else None, own_reasons)
+        frame.judge(too_low, own_reasons)
     if all(frame.time is None and frame.reason == UNREADABLE for frame in manifest.frames):
         raise InputError(f"None of the frames can be read, such as {manifest.frames[0].path}.")
     if changing_hours:
@@ -78,6 +68,35 @@ def sunfilter(
         )
     manifest.sort()
     return manifest
+
+
+def add_sun_elevation(manifest: Manifest, site: Site) -> None:
+    """Fill in the sun's height where sunfilter has not, and reject nothing."""
+    manifest.add_columns(("time_utc", "sun_elevation"))
+    for frame in manifest.frames:
+        if frame.time and not frame.cells.get("sun_elevation"):
+            _place_sun(frame, frame.time, site)
+
+
+def _place_sun(frame: Frame, time: datetime, site: Site) -> tuple[datetime, float]:
+    """Write the frame's instant and the sun's height. Return the site's clock and that height."""
+    local, epoch_s = _local_time(time, frame.path, site.zone)
+    elevation_deg = sun.sun_elevation_deg(epoch_s, site.latitude_deg, site.longitude_deg)
+    if time.tzinfo:
+        frame.cells["time_local"] = format_time(local)
+    frame.cells["time_utc"] = format_time(datetime.fromtimestamp(epoch_s, UTC))
+    frame.cells["sun_elevation"] = f"{elevation_deg:.3f}"
+    return local, elevation_deg
+
+
+def judge_light(
+    frame: Frame, time: datetime, site: Site, min_elevation_deg: float
+) -> tuple[datetime, str | None]:
+    """Write the sun's columns. Return the time on the site's clock, and a reason to reject."""
+    local, elevation_deg = _place_sun(frame, time, site)
+    light = frame.cells["light"] = sun.light_class(elevation_deg)
+    frame.cells |= _event_cells(local.date(), local.tzinfo, site.latitude_deg, site.longitude_deg)
+    return local, _REASON_BY_LIGHT[light] if elevation_deg <= min_elevation_deg else None
 
 
 def _local_time(time: datetime, path: str, zone: tzinfo | None) -> tuple[datetime, float]:
@@ -107,7 +126,7 @@ def _event_cells(
     }
 
 
-def _why_undated(frame: Frame) -> str:
+def why_undated(frame: Frame) -> str:
     try:
         exif_time(frame.path)
     except FrameError as error:

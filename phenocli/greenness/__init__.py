@@ -1,0 +1,1 @@
+"""Colour indices of a region, per frame and per period."""
