@@ -1,0 +1,69 @@
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from phenocli.cli.dates import check_outputs
+from phenocli.cli.options import output_file
+from phenocli.errors import UsageError
+
+if TYPE_CHECKING:
+    from phenocli.tables.reader import Table
+
+Scores = Sequence[tuple[str, float]]
+
+
+def evaluate(
+    predicted: Annotated[
+        Path, typer.Argument(metavar="PREDICTED", help="From predict, dates or forecast, or -.")
+    ],
+    truth: Annotated[
+        Path,
+        typer.Argument(metavar="TRUTH", help="Labels, field notes, class folders or dates seen."),
+    ],
+    otherwise: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="The class of frames outside the field notes' periods."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the CSV here, not to standard output."),
+    ] = None,
+) -> None:
+    """Score predicted classes or dates against the truth.
+
+    Example: phenocli evaluate my-dates.csv field-dates.csv
+    """
+    from phenocli.tables.cells import format_number
+    from phenocli.tables.headers import Expected
+    from phenocli.tables.reader import STANDARD_INPUT, read_table
+    from phenocli.tables.writer import write_table
+
+    if predicted == truth == STANDARD_INPUT:
+        raise UsageError("Only one of PREDICTED and TRUTH can come from standard input.")
+    out = output_file(out)
+    check_outputs({"--out": out}, [predicted, truth])
+
+    def classes(table: "Table") -> Scores:
+        from phenocli.reports.season_class_scores import score_classes
+
+        return score_classes(table, predicted, truth, otherwise)
+
+    def dates(table: "Table") -> Scores:
+        from phenocli.reports.season_date_scores import score_dates
+
+        return score_dates(table, truth)
+
+    # The first kind whose columns PREDICTED has is the one that is scored.
+    kinds: dict[tuple[str, ...], Callable[[Table], Scores]] = {
+        ("path", "predicted"): classes,
+        ("phase", "date|doy"): dates,
+    }
+    table = read_table(predicted, Expected.any_of(*kinds))
+    columns = next(kind for kind in kinds if not Expected.any_of(kind).lacking(table.columns))
+    rows = [
+        (metric, str(value) if isinstance(value, int) else format_number(value))
+        for metric, value in kinds[columns](table)
+    ]
+    write_table(("metric", "value"), rows, out)

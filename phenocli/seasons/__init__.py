@@ -1,0 +1,1 @@
+"""Season dates from greenness and from class probabilities."""
