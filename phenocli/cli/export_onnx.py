@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from phenocli.cli.options import check_output_file
+from phenocli.cli.options import FrameOptions, Workers, check_output_file
+from phenocli.errors import UsageError
 
 log = logging.getLogger(__name__)
 
@@ -14,21 +15,41 @@ def export_onnx(
         Path, typer.Argument(metavar="DIR", help="A model folder from train or train-forecast.")
     ],
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    int8: Annotated[
+        bool, typer.Option("--int8", help="Run in 8 bits, if that keeps the model's answers.")
+    ] = False,
+    frames: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="INPUT", help="Frames for --int8. Default: those of training."),
+    ] = None,
+    workers: Workers = None,
 ) -> None:
     """Write a trained model as one ONNX file that runs without torch.
 
     Example: phenocli export-onnx lime/ --out lime.onnx
     """
     check_output_file(out)
+    if frames and not int8:
+        raise UsageError("--frames names the frames that --int8 is checked on. Give both.")
     from phenocli.models.folders import exportable_kind
-    from phenocli.models.records import DATES
+    from phenocli.models.records import DATES, SPECIES
 
-    if exportable_kind(folder, out) == DATES:
+    kind = exportable_kind(folder, out)
+    if out.is_file() and out.suffix.lower() != ".onnx":
+        raise UsageError(f"--out {out} is not an ONNX file, and would be lost. Name a .onnx file.")
+    inputs = FrameOptions().inputs(frames, workers=workers) if frames else None
+    if kind == DATES:
+        if int8:
+            raise UsageError(f"--int8 is for models of pictures, and {folder} is a date model.")
         from phenocli.forecast.exporting import export_forecaster
 
-        outputs, difference = "days", export_forecaster(folder, out)
+        summary = f"Its days are within {export_forecaster(folder, out):.1e} of the original's."
+    elif kind == SPECIES:
+        from phenocli.quadrats.export import export_species
+
+        summary = export_species(folder, out, int8=int8, frames=inputs, workers=workers)
     else:
         from phenocli.classify.export import export_classifier
 
-        outputs, difference = "probabilities", export_classifier(folder, out)
-    log.info("Wrote %s. Its %s are within %.1e of the original's.", out, outputs, difference)
+        summary = export_classifier(folder, out, int8=int8, frames=inputs, workers=workers)
+    log.info("Wrote %s. %s", out, summary)

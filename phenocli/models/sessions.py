@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 import shutil
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -17,44 +18,63 @@ from phenocli.models.records import RECORD_KEY, check_record, reading_model
 
 log = logging.getLogger(__name__)
 
+Outputs = list[NDArray[np.float32]]
+
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _FATAL_ONLY = 4
 _MAX_BYTES = 2**31  # protobuf's own limit
 _INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
 
 
-class Session:
-    """An ONNX network with one input and its record. `run` may be called from many threads."""
+class Runner:
+    """An ONNX network with one input. It may be run from many threads."""
+
+    def __init__(self, model: bytes, device: str = "cpu") -> None:
+        onnxruntime.set_default_logger_severity(_FATAL_ONLY)
+        session = _on_cuda(model) if device != "cpu" and _has_nvidia_gpu() else None
+        self.device = "cuda" if session else "cpu"
+        self._session = session or _open(model, [_CPU])
+        self._input = self._session.get_inputs()[0].name
+
+    def outputs(self, batch: NDArray[Any]) -> Outputs:
+        return list(self._session.run(None, {self._input: batch}))
+
+    def run(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+        """Return the first output."""
+        return self.outputs(batch)[0]
+
+
+class Session(Runner):
+    """A model's ONNX file, with its record."""
 
     def __init__(self, path: Path, kind: str, device: str, inner: bytes = b"") -> None:
         """Open the file at `path`, or the `inner` network that its record held."""
-        onnxruntime.set_default_logger_severity(_FATAL_ONLY)
         with reading_model(path, kind):
             if path.stat().st_size > _MAX_BYTES:
                 raise ValueError("too large")
-            model = inner or path.read_bytes()
-            session = _on_cuda(model) if device != "cpu" and _has_nvidia_gpu() else None
-            self.device = "cuda" if session else "cpu"
-            self._session = session or _open(model, [_CPU])
+            super().__init__(inner or path.read_bytes(), device)
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.record = check_record(json.loads(metadata[RECORD_KEY]), kind, path)
-            self._input = self._session.get_inputs()[0].name
         if device == "cuda" and self.device != device:
             raise InputError(
                 "--device cuda, but ONNX Runtime cannot use a GPU here. It needs an NVIDIA driver "
                 "and the gpu extra (pip install '.[gpu]'). Or give --device cpu."
             )
 
-    def run(self, batch: NDArray[Any]) -> NDArray[np.float32]:
-        return np.asarray(self._session.run(None, {self._input: batch})[0])
-
 
 def _open(model: bytes, providers: list[Any]) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # each of the driver's workers runs its own batch
     options.log_severity_level = _FATAL_ONLY
+    # A graph may name files that hold its weights. They are sought under what is no folder.
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", os.devnull
+    )
+    options.add_session_config_entry("session.load_model_format", "ONNX")
     try:
-        return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+        return onnxruntime.InferenceSession(
+            model, options, providers, enable_fallback=False, read_config_from_model=0
+        )
     except Exception as error:  # ONNX Runtime's errors have no common base
         raise ValueError(str(error)) from error
 

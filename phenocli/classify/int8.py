@@ -1,0 +1,97 @@
+"""A classifier in 8 bits: the frames that it is checked on, and what may not change."""
+
+import logging
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phenocli.classify.crops import Cropper
+from phenocli.errors import InputError
+from phenocli.frames.driver import Reader, read_frames
+from phenocli.frames.frame import Frame
+from phenocli.frames.inputs import Inputs, load_frames
+from phenocli.frames.labelled import is_unscreened_infrared
+from phenocli.frames.pictures import Picture, Pixels
+from phenocli.models.folders import FRAMES_FILE
+from phenocli.models.quantising import CHANGED_ANSWERS, MOVED_PROBABILITIES, Check
+from phenocli.models.sessions import Outputs
+from phenocli.tables.arrays import read_numbers
+from phenocli.tables.reader import read_table
+
+log = logging.getLogger(__name__)
+
+_MOST_FRAMES = 1200
+_CHANGED_FLAGS = Check(
+    "of the unfamiliar flags change",
+    0.02,
+    lambda before, after: float(np.mean((before[1] > 1) != (after[1] > 1))),
+)
+# Training frames are hardly ever flagged, so their flags alone would prove little.
+_MOVED_NOVELTY = Check(
+    "is the shift in novelty",
+    0.05,
+    lambda before, after: float(np.abs(before[1] - after[1]).mean()),
+)
+
+
+@dataclass
+class _CropReader(Reader[Pixels, Pixels]):
+    cropper: Cropper
+
+    def measure(self, picture: Picture, frame: Frame) -> Pixels:
+        return self.cropper.crop(picture, frame)
+
+    def conclude(self, measurements: list[Pixels]) -> list[Pixels]:
+        return [crop[None] for crop in measurements]
+
+
+def read_trial_crops(
+    folder: Path, cropper: Cropper, inputs: Inputs | None, workers: int | None
+) -> list[Pixels]:
+    """Return a batch of one crop for each of the given frames, or else of the training frames."""
+    advice = "Name frames of this camera with --frames."
+    if not (inputs or (folder / FRAMES_FILE).is_file()):
+        raise InputError(f"--int8 needs frames, and {folder} has no {FRAMES_FILE}. {advice}")
+    frames = load_frames(inputs or Inputs([folder / FRAMES_FILE], workers=workers)).frames
+    frames = [frame for frame in frames if frame.keep and not is_unscreened_infrared(frame)]
+    if len(frames) > _MOST_FRAMES:
+        frames = [frames[i] for i in np.linspace(0, len(frames) - 1, _MOST_FRAMES).astype(int)]
+    missing = [frame.path for frame in frames if not os.path.exists(frame.path)]
+    if not inputs and len(missing) > len(frames) / 2:
+        raise InputError(
+            f"--int8 needs the training frames, which have moved: {missing[0]} is gone. {advice}"
+        )
+    return [crop for _, crop in read_frames(frames, _CropReader(cropper), workers)]
+
+
+def classifier_checks(folder: Path) -> list[Check]:
+    checks = [CHANGED_ANSWERS, MOVED_PROBABILITIES, _CHANGED_FLAGS, _MOVED_NOVELTY]
+    margins = _held_out_margins(folder / FRAMES_FILE)
+    if not len(margins):
+        return checks
+
+    def overturned(before: Outputs, after: Outputs) -> float:
+        """A model is too sure of its own frames. Set their error against the folds' margins."""
+        rivals = before[0][0].argsort()[-2:]
+        error = np.diff(_logarithm(before[0][0, rivals]) - _logarithm(after[0][0, rivals]))
+        return float(np.mean(margins < np.abs(error)) / 2)  # half of such errors confirm
+
+    what = "of the answers in a new season would change"
+    return [*checks, replace(CHANGED_ANSWERS, what=what, measure=overturned)]
+
+
+def _held_out_margins(listing: Path) -> NDArray[np.float64]:
+    """Return by how much, in logits, each held-out answer beat the next class."""
+    if not listing.is_file():
+        return np.empty(0)
+    table = read_table(listing, ["path"])
+    first, second = read_numbers(table, ["confidence", "runner_up"])
+    margins = _logarithm(first) - _logarithm(second)
+    return np.extract(~np.isnan(margins), margins)
+
+
+def _logarithm(probabilities: NDArray[np.floating]) -> NDArray[np.float64]:
+    return np.asarray(np.log(probabilities + 1e-30), float)

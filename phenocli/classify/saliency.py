@@ -1,0 +1,104 @@
+"""Where a network finds its evidence: gradient times activation, place by place.
+
+On a network that averages its last map this is Grad-CAM (Selvaraju et al. 2017). Keeping each
+place's own gradient (Draelos and Carin 2020) also serves VGG, whose head tells places apart, and
+vision transformers, whose class token gathers from the patches in the last block.
+"""
+
+import math
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from phenocli.classify.crops import Cropper
+from phenocli.classify.network import Classifier
+from phenocli.errors import UsageError
+from phenocli.frames.pictures import Pixels
+from phenocli.frames.regions import Region
+from phenocli.models.devices import torch_device
+from phenocli.models.records import CLASSIFIER, reading_model
+from phenocli.tables.cells import name_key
+
+
+@dataclass(frozen=True)
+class Evidence:
+    probabilities: NDArray[np.float32]
+    is_unfamiliar: bool
+    shown: int  # the class that the map is for
+    heat: NDArray[np.float32]  # a coarse grid over the crop, 0 to 1
+
+
+class Explainer:
+    """A model folder's network, with its maps watched. It may be called from many threads."""
+
+    def __init__(
+        self,
+        folder: Path,
+        device: str = "auto",
+        region: Region | None = None,
+        wanted: str | None = None,
+    ) -> None:
+        """`region` replaces the model's own. Without `wanted`, each crop's answer is explained."""
+        self.device = torch_device(device)
+        classifier = Classifier.load(folder)
+        with reading_model(folder, CLASSIFIER):
+            self.classes = [str(name) for name in classifier.record["classes"]]
+            self.cropper = Cropper.of_model(classifier.record, region)
+        indices = {name_key(name): index for index, name in enumerate(self.classes)}
+        self._wanted = None if wanted is None else indices.get(name_key(wanted))
+        if wanted is not None and self._wanted is None:
+            raise UsageError(f"--class {wanted} is not one of {', '.join(self.classes[:20])}.")
+        torch.set_num_threads(1)  # each of the driver's workers runs its own batch
+        network = self._network = classifier.network.to(self.device).requires_grad_(False)
+        self._local = threading.local()
+        body = network.body
+        if hasattr(body, "num_prefix_tokens"):
+            # Just before a layer norm the products would sum to zero, so watch just after it.
+            norm = body.norm if network.design.pooling == "patches" else body.blocks[-1].norm1
+            norm.register_forward_hook(lambda _, __, tokens: self._watch(tokens))
+        else:
+            features = body.forward_features
+            body.forward_features = lambda *given, **named: self._watch(features(*given, **named))
+
+    def _watch(self, activations: Tensor) -> Tensor:
+        self._local.maps.append(activations.requires_grad_())
+        return activations
+
+    def evidence(self, crops: Pixels) -> list[Evidence]:
+        network, batch = self._network, self._network.on_device(crops)
+        maps = self._local.maps = []
+        embeddings = network.embed(batch)
+        logits = network.head(embeddings)
+        shown = logits.argmax(1)
+        if self._wanted is not None:
+            shown.fill_(self._wanted)
+        # What speaks for every class alike is no evidence.
+        own = torch.nn.functional.one_hot(shown, logits.shape[1]).bool()
+        margins = logits[own] - logits.masked_fill(own, -math.inf).logsumexp(1)
+        gradients = torch.autograd.grad(margins.sum(), maps, materialize_grads=True)
+        with torch.no_grad():
+            grids = torch.stack(list(map(self._grid, maps, gradients)))
+            upright, *turned = (view.sum(0) for view in grids.chunk(network.design.views))
+            heat = upright + sum(view.flip(1, 2) for view in turned)
+            heat = (heat - heat.mean((1, 2), keepdim=True)).relu()
+            heat /= heat.amax((1, 2), keepdim=True) + 1e-30
+            parts = logits.softmax(1), network.novelty(embeddings, batch) > 1, shown, heat
+        rows = zip(*(part.cpu().numpy() for part in parts), strict=True)
+        return [Evidence(p, bool(strange), int(index), grid) for p, strange, index, grid in rows]
+
+    def _grid(self, activations: Tensor, gradients: Tensor) -> Tensor:
+        """Return (frames, rows, columns), from maps of any of timm's layouts."""
+        body: Any = self._network.body
+        if activations.ndim == 4:
+            channels_last = str(getattr(body, "output_fmt", "")).endswith("NHWC")
+            return (activations * gradients).sum(3 if channels_last else 1)
+        patches = slice(getattr(body, "num_prefix_tokens", 0), None)
+        tokens = activations[:, patches]
+        products = ((tokens - tokens.mean(1, keepdim=True)) * gradients[:, patches]).sum(2)
+        return products.view(len(products), math.isqrt(products.shape[1]), -1)

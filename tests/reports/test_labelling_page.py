@@ -1,0 +1,176 @@
+"""The labelling page, driven in a real browser."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import FOGGY_TREE, SAMPLES, TREE, pixels_of, put, read_csv, run, save
+
+PHASES = "--classes", "flowering,not_flowering"
+SMALL = "--picture-size", 96
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    executable = next(found, None) or pytest.skip("no Chromium or Chrome is on the PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=executable)
+
+
+class Labeller:
+    def __init__(self, context, folder):
+        self.page, self.folder, self.trouble = context.new_page(), folder, []
+        self.page.on("pageerror", self.note)
+        self.page.on("dialog", self.note)
+        self.page.on("request", lambda r: r.url.startswith(("file:", "data:")) or self.note(r.url))
+
+    def note(self, trouble):
+        self.trouble.append(trouble)
+
+    def open(self, *arguments, name="labels.html"):
+        result = run("label", *arguments, *SMALL, "--out", self.folder / name)
+        assert result.status == 0, result.err
+        self.page.goto((self.folder / name).as_uri())
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def click(self, index, *modifiers):
+        self.page.locator("figure").nth(index).click(modifiers=modifiers)
+
+    def add_class(self, name):
+        self.page.fill("#new-class", name)
+        self.press("Enter")
+
+    @property
+    def initials(self):
+        labels = self.page.locator("figcaption b").all_text_contents()
+        return "".join(label[:1] or "." for label in labels)
+
+    def save(self):
+        with self.page.expect_download() as download:
+            self.page.click("#save")
+        target = self.folder / "downloads" / download.value.suggested_filename
+        download.value.save_as(target)
+        return target
+
+
+@pytest.fixture
+def user(browser, tmp_path):
+    with browser.new_context() as context:
+        labeller = Labeller(context, tmp_path)
+        yield labeller
+        assert labeller.trouble == []
+
+
+def test_keys_ranges_and_undo_outlive_a_reload(user, season):
+    user.open(season, *PHASES, "--count", 8)
+    user.press("2", "1")
+    assert user.initials == "nf......"
+    user.click(6)
+    user.click(3, "Shift")
+    user.press("1")
+    assert user.initials == "nf.ffff."
+    user.press("Home", "Shift+ArrowRight", "Shift+ArrowRight", "2")
+    assert user.initials == "nnnffff."
+    user.page.reload()
+    assert user.initials == "nnnffff."
+    user.press("Control+z")
+    assert user.initials == "nf.ffff."
+    user.press("Control+z", "Control+y", "Delete")
+    assert user.initials == "nf......"
+    user.page.reload()
+    user.press("1")  # work goes on at the first frame without a label
+    assert user.initials == "nff....."
+    assert [row["label"] for row in read_csv(user.save())] == ["not_flowering", *["flowering"] * 2]
+
+
+def test_work_belongs_to_its_page_and_outlives_new_picks(user, season):
+    user.open(season, *PHASES, "--count", 3)
+    user.press("1", "1", "2")
+    first = read_csv(user.save())
+    user.open(season, *PHASES, "--count", 3, name="other.html")
+    assert user.initials == "..."
+    user.open(season, *PHASES)
+    user.press("Control+z")
+    assert read_csv(user.save()) == first
+
+
+def test_the_saved_labels_train_a_classifier_and_are_kept_in_round_two(user, season, tmp_path):
+    user.open(season, *PHASES, "--count", 20)
+    times = user.page.locator("figcaption span").all_text_contents()
+    assert times == sorted(times)
+    bloom = [index for index, time in enumerate(times) if "2022-06-14" <= time < "2022-07-04"]
+    user.press("Control+a", "2")
+    user.click(bloom[0])
+    user.click(bloom[-1], "Shift")
+    user.press("1")
+    labels = shutil.copy(user.save(), tmp_path / "first.csv")
+    quick = "--arch", "mobilenet_v3_large", "--mode", "probe"
+    trained = run("train", labels, *quick, "--out", tmp_path / "model")
+    assert trained.status == 0, trained.err
+    assert f"{len(bloom)} flowering, {20 - len(bloom)} not_flowering" in trained.err
+
+    user.open(season, labels, "--model", tmp_path / "model", "--count", 4, name="second.html")
+    user.press("Control+a", "1")
+    rows = read_csv(user.save())
+    assert rows[:20] == read_csv(labels)
+    assert len({row["path"] for row in rows}) == 24
+
+
+def test_the_saved_labels_train_an_exposure_model(user, tmp_path):
+    for number in range(12):
+        source = pixels_of(TREE if number < 6 else FOGGY_TREE)
+        save(tmp_path / f"frames/{number:02}.jpg", source[number:])
+    scored = put(tmp_path / "scored.csv", run("score-exposure", tmp_path / "frames").out)
+    user.open(scored, "--classes", "good,bad")  # those rejected as bad are shown too
+    user.press(*"111111222222")
+    trained = run("train-exposure", user.save(), "--trials", 1, "--out", tmp_path / "model.json")
+    assert trained.status == 0, trained.err
+    assert "6 bad, 6 good" in trained.err
+
+
+def test_hostile_names_stay_text(user, tmp_path):
+    names = [
+        "<img src=x onerror=alert(1)>.jpg",
+        "a \"quoted\", name; 'too'.jpg",
+        "<!--<script>{{ 7 * 7 }}.jpg",
+        "x</script><script>alert(2)</script>.jpg",
+        "two\nlines \u2028.jpg",
+        "=1+1 żółć 🌳.jpg",
+        os.fsdecode(b"latin-\xe9.jpg"),
+    ]
+    paths = sorted(str(put(tmp_path / "frames" / name, TREE)) for name in names)
+    classes = "</script><b>x", '=HYPERLINK("a", "b")'
+    user.open(tmp_path / "frames", "--camera", "<i>cam")
+    for name in classes:
+        user.add_class(name)
+    user.press(*"1212121")
+    assert user.page.locator("h2").all_text_contents() == ["<i>cam"]
+    saved = user.save()
+    assert b"\"'=HYPERLINK(" in saved.read_bytes()
+    rows = run("score-exposure", saved).rows
+    assert [row["path"] for row in rows] == paths
+    assert [row["label"].lstrip("'") for row in rows] == [*classes * 4][:7]
+    assert {row["keep"] for row in rows} == {"true"}
+
+
+def test_the_large_view_follows_the_cursor(user):
+    user.open(SAMPLES / "tonight", *PHASES)
+    user.press("Space", "1")
+    assert Path(user.page.inner_text("#large")).name == "lime_20230613_120000.jpg: no label"
+    user.press("Escape")
+    assert user.page.is_hidden("#large")
+
+
+def test_a_browser_that_stores_nothing_says_so(user):
+    user.page.add_init_script("Storage.prototype.setItem = () => { throw new Error('full') }")
+    user.open(SAMPLES / "tonight", *PHASES)
+    user.press("1")
+    assert user.page.is_visible("#no-store")
+    assert len(read_csv(user.save())) == 1
