@@ -1,5 +1,6 @@
 """Decoding: any supported file to upright 8-bit RGB, or a refusal. Never a part-grey picture."""
 
+import hashlib
 import io
 import os
 import re
@@ -56,6 +57,10 @@ class Picture:
         self._stored_size = header.size
         self._decoded: dict[int, Pixels] = {}
         self.size: Size = (header.height, header.width) if self._turn[0] else header.size
+
+    def digest(self) -> bytes:
+        """Identify the file by its content, without decoding it."""
+        return hashlib.sha256(self._data).digest()
 
     def pixels(self, shrink: int = 1) -> Pixels:
         """Return (height, width, 3) RGB at 1/`shrink` of the size: 1, 2, 4 or 8."""
