@@ -1,7 +1,7 @@
 """Preprocessing: the square crop that a network sees, in training and in prediction alike."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Self, cast
 
 import cv2
 import numpy as np
@@ -9,14 +9,22 @@ import numpy as np
 from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
 from phenocli.frames.regions import Region
+from phenocli.models.records import Record
 
-_OUTSIDE_RGB = (124, 116, 104)  # ImageNet's mean colour
+MIN_SIZE_PX, MAX_SIZE_PX = 32, 1036
+OUTSIDE_RGB = (124, 116, 104)  # ImageNet's mean colour
 
 
 @dataclass(frozen=True)
 class Cropper:
     region: Region
     size_px: int
+
+    @classmethod
+    def of_model(cls, record: Record, region: Region | None = None) -> Self:
+        """`region` replaces the model's own."""
+        size_px = int(record["preprocessing"]["size_px"])
+        return cls(region or Region.from_record(record["region"]), size_px)
 
     def crop(self, picture: Picture, frame: Frame) -> Pixels:
         """Stretch the region's bounding box to a square, and blank what is outside its mask."""
@@ -26,4 +34,4 @@ class Cropper:
         inside = area.mask_at(size)
         if inside is None:
             return crop
-        return cast(Pixels, cv2.copyTo(crop, inside, np.full_like(crop, _OUTSIDE_RGB)))
+        return cast(Pixels, cv2.copyTo(crop, inside, np.full_like(crop, OUTSIDE_RGB)))

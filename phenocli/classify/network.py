@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import safetensors.torch
@@ -10,38 +10,87 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from phenocli.classify.crops import MAX_SIZE_PX, MIN_SIZE_PX, OUTSIDE_RGB
+from phenocli.classify.novelty import Novelty
 from phenocli.frames.pictures import Pixels
 from phenocli.models.backbones import Backbone
 from phenocli.models.folders import read_record, read_weights, write_model
 from phenocli.models.records import CLASSIFIER, Record, reading_model
 
+_POOLED_BLOCKS = 4
+_SHADES_OF_GREY = 6  # the norm that Finlayson and Trezzi (2004) found best
+
+
+@dataclass(frozen=True)
+class Design:
+    """What a network does around its backbone."""
+
+    views: int = 1  # 2 averages the embeddings of the crop and of the crop upside down
+    pooling: Literal["standard", "patches"] = "standard"  # `patches` is for vision transformers
+    colour_constancy: bool = False
+
 
 class Network(nn.Module):
-    """From crops of shape (frames, height, width, 3), 0 to 255, to the classes' probabilities."""
+    """From crops of shape (frames, height, width, 3), 0 to 255, to probabilities and novelty."""
 
-    def __init__(self, backbone: Backbone, classes: int, *, pretrained: bool) -> None:
+    def __init__(
+        self, backbone: Backbone, classes: int, *, pretrained: bool, design: Design | None = None
+    ) -> None:
         super().__init__()
         self.backbone = backbone
-        self.body = backbone.build(pretrained=pretrained).eval()
+        self.design = design or Design()
+        self.body: Any = backbone.build(pretrained=pretrained).eval()
         self.mean = nn.Buffer(255 * torch.tensor(backbone.mean_rgb).view(3, 1, 1))
         self.std = nn.Buffer(255 * torch.tensor(backbone.std_rgb).view(3, 1, 1))
+        self.outside = nn.Buffer(torch.tensor(OUTSIDE_RGB).view(3, 1, 1).float(), persistent=False)
         with torch.no_grad():
-            width = self.embed(torch.zeros(1, backbone.size_px, backbone.size_px, 3)).shape[1]
+            width = self._embed_view(torch.zeros(1, 3, backbone.size_px, backbone.size_px)).shape[1]
         self.head = nn.Linear(width, classes)
         nn.init.zeros_(self.head.weight)  # a random head would first undo what the body knows
         nn.init.zeros_(self.head.bias)
+        self.novelty = Novelty(width)
         self.eval()
 
+    def prepare(self, crops: Tensor) -> Tensor:
+        """Return the backbone's input, of shape (frames, 3, height, width)."""
+        images = crops.permute(0, 3, 1, 2).float()
+        if self.design.colour_constancy:
+            images = self._under_white_light(images)
+        return (images - self.mean) / self.std
+
     def embed(self, crops: Tensor) -> Tensor:
-        embeddings: Tensor = self.body((crops.permute(0, 3, 1, 2).float() - self.mean) / self.std)
-        return embeddings
+        images = self.prepare(crops)
+        embeddings = self._embed_view(images)
+        if self.design.views == 1:
+            return embeddings
+        return (embeddings + self._embed_view(images.flip(2, 3))) / 2
 
     def logits(self, crops: Tensor) -> Tensor:
         logits: Tensor = self.head(self.embed(crops))
         return logits
 
-    def forward(self, crops: Tensor) -> Tensor:
-        return self.logits(crops).softmax(dim=1)
+    def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
+        embeddings = self.embed(crops)
+        return self.head(embeddings).softmax(dim=1), self.novelty(embeddings, crops)
+
+    def _embed_view(self, images: Tensor) -> Tensor:
+        if self.design.pooling == "standard":
+            embeddings: Tensor = self.body(images)
+            return embeddings
+        # A small plant is lost in the class token and the mean, but shows in the patches' spread.
+        blocks = self.body.forward_intermediates(
+            images, _POOLED_BLOCKS, return_prefix_tokens=True, norm=True, output_fmt="NLC"
+        )[1]
+        pooled = [(prefix[:, 0], patches.mean(1), patches.std(1)) for patches, prefix in blocks]
+        return torch.cat([part for block in pooled for part in block], dim=1)
+
+    def _under_white_light(self, images: Tensor) -> Tensor:
+        """Divide out the light's colour, estimated as shades of grey within the region's mask."""
+        inside = (images - self.outside).abs().sum(1, keepdim=True) > 0.5
+        powers = ((images / 255) ** _SHADES_OF_GREY * inside).mean((2, 3), keepdim=True)
+        light = (powers + 1e-9) ** (1 / _SHADES_OF_GREY)
+        balanced = (images * light.mean(1, keepdim=True) / light).clamp(max=255)
+        return torch.where(inside, balanced, images)
 
     def on_device(self, crops: Pixels) -> Tensor:
         return torch.from_numpy(crops).to(self.mean.device)
@@ -51,8 +100,11 @@ class Network(nn.Module):
         return self.embed(self.on_device(crops)).cpu().numpy()
 
     @torch.inference_mode()
+    def outputs(self, crops: Pixels) -> list[NDArray[np.float32]]:
+        return [output.cpu().numpy() for output in self.forward(self.on_device(crops))]
+
     def probabilities(self, crops: Pixels) -> NDArray[np.float32]:
-        return self.forward(self.on_device(crops)).cpu().numpy()
+        return self.outputs(crops)[0]
 
 
 @dataclass(frozen=True)
@@ -61,10 +113,11 @@ class Classifier:
     record: Record
 
     @staticmethod
-    def describe(backbone: Backbone) -> Record:
+    def describe(network: Network) -> Record:
         """Return the part of the record that `load` rebuilds the network from."""
-        preprocessing = asdict(backbone)
-        return {"backbone": preprocessing.pop("name"), "preprocessing": preprocessing}
+        preprocessing = asdict(network.backbone)
+        name = preprocessing.pop("name")
+        return {"backbone": name, "preprocessing": preprocessing, "design": asdict(network.design)}
 
     def save(self, folder: Path) -> None:
         state = {k: v.cpu().contiguous() for k, v in self.network.state_dict().items()}
@@ -76,8 +129,11 @@ class Classifier:
         with reading_model(folder, CLASSIFIER):
             weights = read_weights(folder, record)
             backbone = Backbone(record["backbone"], **record["preprocessing"])
+            design = Design(**record["design"])
+            if not MIN_SIZE_PX <= backbone.size_px <= MAX_SIZE_PX:
+                raise ValueError("no such size")
             try:
-                network = Network(backbone, len(record["classes"]), pretrained=False)
+                network = Network(backbone, len(record["classes"]), pretrained=False, design=design)
                 network.load_state_dict(safetensors.torch.load(weights))
             except (RuntimeError, AssertionError, safetensors.SafetensorError) as error:
                 raise ValueError("the weights do not fit the record") from error

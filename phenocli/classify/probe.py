@@ -1,18 +1,36 @@
 """Probe mode: a linear head on the embeddings of a frozen backbone."""
 
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg
 import torch
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
+from phenocli.classify.fits import FoldFit
 from phenocli.classify.network import Network
-from phenocli.models.embeddings import Embeddings
+from phenocli.classify.novelty import distances, spread_over
+from phenocli.classify.settings import TrainingSettings
+from phenocli.classify.store import CropStore
+from phenocli.frames.parallel import parallel_map, with_progress
+from phenocli.frames.pictures import Pixels
+from phenocli.models.embeddings import EmbeddingCache, Embeddings
+from phenocli.models.evaluation import FoldCost
 from phenocli.models.metrics import Floats, balancing_weights
-from phenocli.models.splits import Indices
+from phenocli.models.splits import Indices, Split
 
-_INVERSE_PENALTY = 0.1
+log = logging.getLogger(__name__)
+
+_PENALTY = 0.1  # times the squared length of a typical embedding
+_INDEPENDENT_FRAMES = 500  # more are mostly near twins, which must not weaken the penalty
+_LOGITS_PER_UNIT = 10  # about what calibration asks for
+_NEVER = -1e4
+_CPU_BATCH_SIZE, _GPU_BATCH_SIZE = 4, 128
 
 
 @dataclass(frozen=True)
@@ -20,8 +38,11 @@ class LinearHead:
     weights: Floats  # (classes, features)
     bias: Floats
 
+    def logits(self, embeddings: Embeddings) -> Embeddings:
+        return np.asarray(embeddings @ self.weights.T + self.bias, np.float32)
+
     def probabilities(self, embeddings: Embeddings) -> Floats:
-        return np.asarray(softmax(embeddings @ self.weights.T + self.bias, axis=1))
+        return np.asarray(softmax(self.logits(embeddings), axis=1), float)
 
     def install(self, network: Network) -> None:
         state = {"weight": torch.from_numpy(self.weights), "bias": torch.from_numpy(self.bias)}
@@ -29,16 +50,72 @@ class LinearHead:
 
 
 def fit_head(embeddings: Embeddings, targets: Indices, classes: int) -> LinearHead:
-    """Fit logistic regression with every class weighing the same."""
-    mean, spread = embeddings.mean(axis=0), embeddings.std(axis=0)
+    """Fit ridge regression to the classes' indicators, with every class weighing the same."""
+    count, width = embeddings.shape
+    weights, spread = balancing_weights(targets).astype(np.float32), embeddings.std(axis=0)
+    mean, root = weights @ embeddings / count, np.sqrt(weights)[:, None]
     # The floor keeps a feature that hardly varied in training from deciding later.
     scale = np.hypot(spread, spread.mean()) + 1e-6
-    regression = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000).fit(
-        (embeddings - mean) / scale, targets, sample_weight=balancing_weights(targets)
-    )
-    weights, bias = np.zeros((classes, len(mean))), np.full(classes, -1e4)
-    bias[regression.classes_] = 0
-    fitted = regression.classes_[-len(regression.coef_) :]  # of two classes, only the second
-    weights[fitted] = regression.coef_ / scale
-    bias[fitted] = regression.intercept_ - weights[fitted] @ mean
-    return LinearHead(weights, bias)
+    rows = embeddings - mean
+    rows /= scale
+    rows *= root
+    present = np.bincount(targets, minlength=classes) > 0
+    wanted = (np.eye(classes)[targets] - present / present.sum()) * root
+    gram = (rows @ rows.T if count < width else rows.T @ rows).astype(float)
+    penalty = _PENALTY * gram.trace() / min(count, _INDEPENDENT_FRAMES) + 1e-6
+    gram[np.diag_indices_from(gram)] += penalty
+    factor = scipy.linalg.cho_factor(gram, overwrite_a=True)
+    if count < width:
+        slopes = rows.T @ scipy.linalg.cho_solve(factor, wanted)
+    else:
+        slopes = scipy.linalg.cho_solve(factor, rows.T @ wanted.astype(np.float32))
+    slopes = _LOGITS_PER_UNIT * slopes.T / scale
+    return LinearHead(slopes, np.where(present, -slopes @ mean, _NEVER))
+
+
+class Prober:
+    def __init__(self, network: Network, store: CropStore, settings: TrainingSettings) -> None:
+        self.network, self._data, self._workers = network, store.data, settings.workers
+        start = time.perf_counter()
+        self._embeddings = self._embed(store.pixels)
+        self._frame_s = (time.perf_counter() - start) / len(store.pixels)
+
+    def fit_folds(self, split: Split) -> list[FoldFit]:
+        with threadpool_limits(1):
+            fits = parallel_map(lambda parts: self._fit_fold(*parts), split, self._workers)
+            return list(with_progress(fits, len(split), "Fitting"))
+
+    def fit_all(self, folds: Sequence[FoldFit]) -> tuple[Embeddings, None]:
+        with threadpool_limits(1):
+            head = fit_head(self._embeddings, self._data.targets, len(self._data.classes))
+        head.install(self.network)
+        return self._embeddings, None
+
+    def _fit_fold(self, train: Indices, test: Indices) -> FoldFit:
+        start, seen, tested = time.perf_counter(), self._embeddings[train], self._embeddings[test]
+        head = fit_head(seen, self._data.targets[train], len(self._data.classes))
+        # The folds share one pass of the backbone, so each is charged for its test frames' part.
+        test_s = self._frame_s * len(test)
+        train_s = time.perf_counter() - start + test_s
+        apart = distances(tested, seen[spread_over(len(seen))])
+        return FoldFit(head.logits(tested), apart, FoldCost(train_s, test_s))
+
+    def _embed(self, crops: Pixels) -> Embeddings:
+        network, on_gpu = self.network, self.network.mean.is_cuda
+        size, workers = (_GPU_BATCH_SIZE, 1) if on_gpu else (_CPU_BATCH_SIZE, self._workers)
+        torch.set_num_threads(1)  # each worker embeds its own batch
+        batches = [list(crops[start : start + size]) for start in range(0, len(crops), size)]
+        name = repr((network.backbone, network.design))
+        with closing(EmbeddingCache(name, self._embed_within_memory)) as cache:
+            parts = parallel_map(cache.embed, batches, workers)
+            rows = [row for part in with_progress(parts, len(batches), "Embedding") for row in part]
+        log.info("Embedded %d frames, %d of them from the cache.", len(rows), cache.hits)
+        return np.array(rows, np.float32)
+
+    def _embed_within_memory(self, crops: Pixels) -> Embeddings:
+        try:
+            return self.network.embeddings(crops)
+        except torch.OutOfMemoryError:
+            if len(crops) == 1:
+                raise
+        return np.concatenate([self._embed_within_memory(h) for h in np.array_split(crops, 2)])

@@ -1,163 +1,122 @@
-"""Training a phase classifier: score it on held-out folds, then fit it on everything."""
+"""One network: score it on held-out folds, then fit it on everything and calibrate it."""
 
-import logging
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
-from phenocli.classify.crops import Cropper
-from phenocli.classify.finetune import Recipe, Tuner
-from phenocli.classify.network import Classifier, Network
-from phenocli.classify.probe import fit_head
-from phenocli.errors import InputError
-from phenocli.frames.driver import Reader, read_frames
-from phenocli.frames.frame import Frame
+from phenocli.classify.calibration import fit_temperature, held_out_probabilities
+from phenocli.classify.checkpoints import Checkpoints
+from phenocli.classify.fits import FoldFit, Learner
+from phenocli.classify.network import Classifier, Design, Network
+from phenocli.classify.probe import Prober
+from phenocli.classify.settings import Mode, TrainingSettings
+from phenocli.classify.store import CropStore
+from phenocli.errors import UsageError
 from phenocli.frames.labelled import Labelled
-from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
-from phenocli.frames.pictures import Picture, Pixels, Size
-from phenocli.frames.regions import Region
-from phenocli.models.backbones import find_backbone
-from phenocli.models.devices import torch_device
-from phenocli.models.embeddings import EmbeddingCache
-from phenocli.models.metrics import Evaluation, Floats
+from phenocli.models.backbones import Backbone, find_backbone
+from phenocli.models.evaluation import Evaluation
 from phenocli.models.records import CLASSIFIER, new_record
-from phenocli.models.splits import Indices, Split, SplitKind, make_split, validation_split
-
-log = logging.getLogger(__name__)
-
-Mode = Literal["probe", "finetune"]
-Array = NDArray[np.generic]
+from phenocli.models.splits import Split, SplitKind, make_split
 
 
 @dataclass(frozen=True)
-class TrainingSettings:
-    region: Region = field(default_factory=Region)
-    arch: str = "mobilenet_v3_large"
-    mode: Mode | None = None  # None: finetune on a GPU, else probe
-    split: SplitKind = "blocked"
-    folds: int = 5
-    recipe: Recipe = field(default_factory=Recipe)
-    device: str = "auto"
-    seed: int = 0
-    workers: int | None = None
+class Candidate:
+    arch: str  # as the user spelt it
+    mode: Mode
+    backbone: Backbone
+    design: Design
+
+    @classmethod
+    def named(cls, arch: str, mode: Mode, settings: TrainingSettings) -> "Candidate":
+        backbone = find_backbone(arch, settings.size_px)
+        design = Design(colour_constancy=settings.colour_constancy)
+        if mode == "probe" and "dinov2" in backbone.name:
+            design = replace(design, views=2, pooling="patches")
+        return cls(arch, mode, backbone, design)
 
 
-@dataclass
-class _CropReader(Reader[Pixels, Array]):
-    cropper: Cropper
-    transform: Callable[[list[Pixels]], Sequence[Array]]
-    frame_sizes: set[Size] = field(default_factory=set)
+class Trial:
+    """A candidate, scored on the folds."""
 
-    def measure(self, picture: Picture, frame: Frame) -> Pixels:
-        crop = self.cropper.crop(picture, frame)
-        self.frame_sizes.add(picture.size)
-        return crop
+    def __init__(
+        self,
+        candidate: Candidate,
+        store: CropStore,
+        settings: TrainingSettings,
+        device: torch.device,
+        checkpoints: Checkpoints,
+    ) -> None:
+        self.candidate, self._store, self._settings = candidate, store, settings
+        network = _pretrained(candidate, len(store.data.classes)).to(device)
+        self._learner: Learner
+        if candidate.mode == "probe":
+            self._learner = Prober(network, store, settings)
+        else:
+            from phenocli.classify.finetune import Tuner
 
-    def conclude(self, measurements: list[Pixels]) -> Sequence[Array]:
-        return self.transform(measurements)
+            self._learner = Tuner(network, store, settings, checkpoints)
+        self._folds, self.evaluation = self._score(self._split(settings.split))
 
+    def finish(self) -> tuple[Classifier, list[Evaluation]]:
+        """Return the model to keep and its scores, those of the split that was asked for first."""
+        settings, data, split = self._settings, self._store.data, self.evaluation.split
+        evaluations, folds = [self.evaluation], self._folds
+        if settings.both_splits and split and any(frame.time for frame in data.frames):
+            other = self._split("random" if split.kind == "blocked" else "blocked")
+            evaluations += [self._score(other)[1]] if other else []
+        if not split:  # random folds give no honest score, but still a length and a temperature
+            split = self._split("random")
+            folds = self._learner.fit_folds(split)
 
-@dataclass(frozen=True)
-class _Fit:
-    network: Network
-    data: Labelled  # less the frames that could not be read
-    split: Split
-    held_out: Floats
-    frame_sizes: set[Size]
-    epochs: int | None = None
-
-
-def train_classifier(data: Labelled, settings: TrainingSettings) -> tuple[Classifier, Evaluation]:
-    device = torch_device(settings.device)
-    mode = settings.mode or ("finetune" if device.type == "cuda" else "probe")
-    backbone = find_backbone(settings.arch)
-    network = Network(backbone, len(data.classes), pretrained=True).to(device)
-    log.info("Training %s in %s mode on %s.", backbone.name, mode, device.type)
-    cropper = Cropper(settings.region, backbone.size_px)
-    try:
-        fit = (_probe if mode == "probe" else _finetune)(network, cropper, data, settings)
-    except torch.OutOfMemoryError as error:
-        raise InputError("The GPU is out of memory. Give a smaller --batch-size.") from error
-
-    region = settings.region
-    if len(fit.frame_sizes) == 1:
-        region = region.bound_to(*fit.frame_sizes)
-    evaluation = Evaluation(settings.arch, fit.data, fit.split, fit.held_out)
-    record = new_record(CLASSIFIER) | {
-        "classes": list(data.classes),
-        "otherwise": data.otherwise,
-        **Classifier.describe(backbone),
-        "training": {"mode": mode, "epochs": fit.epochs, "seed": settings.seed},
-        **evaluation.to_record(),
-        "region": region.to_record(),
-    }
-    return Classifier(fit.network, record), evaluation
-
-
-def _probe(network: Network, cropper: Cropper, data: Labelled, settings: TrainingSettings) -> _Fit:
-    torch.set_num_threads(1)  # each of the driver's workers embeds its own batch
-    with closing(EmbeddingCache(repr(network.backbone), network.embeddings)) as cache:
-        reader = _CropReader(cropper, cache.embed)
-        embedded = list(read_frames(data.frames, reader, settings.workers))
-    log.info("Embedded %d frames, %d of them from the cache.", len(embedded), cache.hits)
-    data = data.only(frame for frame, _ in embedded)
-    embeddings = np.array([embedding for _, embedding in embedded], np.float32)
-    split = make_split(data, settings.split, settings.folds, settings.seed)
-    parts = [train for train, _ in split] + [np.arange(len(embeddings))]
-    with threadpool_limits(1):
-        fits = parallel_map(
-            lambda part: fit_head(embeddings[part], data.targets[part], len(data.classes)),
-            parts,
-            settings.workers,
+        network = self._learner.network
+        embeddings, epochs = self._learner.fit_all(folds)
+        logits = _by_frame(folds, split, data)[split.tested]
+        temperature = fit_temperature(logits, data.targets[split.tested])
+        network.cpu().head.load_state_dict(
+            {name: value / temperature for name, value in network.head.state_dict().items()}
         )
-        *fold_heads, head = with_progress(fits, len(parts), "Fitting")
-    held_out = np.zeros((len(embeddings), len(data.classes)))
-    for (_, test), fold_head in zip(split, fold_heads, strict=True):
-        held_out[test] = fold_head.probabilities(embeddings[test])
-    head.install(network)
-    return _Fit(network, data, split, held_out, reader.frame_sizes)
+        held_out = np.concatenate([fold.distances for fold in folds]) if folds else None
+        network.novelty.fit(embeddings, self._store.layouts, split.fold_of, held_out)
+
+        region = settings.region
+        if len(self._store.frame_sizes) == 1:
+            region = region.bound_to(*self._store.frame_sizes)
+        training = {"arch": self.candidate.arch, "mode": self.candidate.mode, "epochs": epochs}
+        record = new_record(CLASSIFIER) | {
+            "classes": list(data.classes),
+            "otherwise": data.otherwise,
+            **Classifier.describe(network),
+            "training": training | {"seed": settings.seed, "temperature": temperature},
+            **self.evaluation.to_record(),
+            "region": region.to_record(),
+        }
+        return Classifier(network, record), evaluations
+
+    def _split(self, kind: SplitKind) -> Split:
+        return make_split(self._store.data, kind, self._settings.folds, self._settings.seed)
+
+    def _score(self, split: Split) -> tuple[list[FoldFit], Evaluation]:
+        data, folds = self._store.data, self._learner.fit_folds(split)
+        probabilities = held_out_probabilities(_by_frame(folds, split, data), data.targets, split)
+        costs = [fold.cost for fold in folds]
+        return folds, Evaluation(self.candidate.arch, data, split, probabilities, costs)
 
 
-def _finetune(start: Network, cropper: Cropper, data: Labelled, settings: TrainingSettings) -> _Fit:
-    reader = _CropReader(cropper, list)
-    with tempfile.TemporaryFile() as scratch:  # a season's crops are gigabytes
+def _pretrained(candidate: Candidate, classes: int) -> Network:
+    backbone = candidate.backbone
+    try:
+        return Network(backbone, classes, pretrained=True, design=candidate.design)
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UsageError(
+            f"{candidate.arch} does not run at {backbone.size_px} px ({cause}). Try another --size."
+        ) from error
 
-        def stored() -> Iterator[Frame]:
-            for frame, crop in read_frames(data.frames, reader, settings.workers):
-                scratch.write(crop.tobytes())
-                yield frame
 
-        data = data.only(stored())
-        scratch.flush()
-        shape = len(data.frames), cropper.size_px, cropper.size_px, 3
-        crops = np.memmap(scratch, np.uint8, "r", shape=shape)
-
-    torch.set_num_threads(settings.workers or usable_cores())
-    tuner = Tuner(start, crops, data.targets, settings.recipe, settings.seed)
-
-    def fit_with_early_stopping(frames: Indices) -> tuple[Network, int]:
-        inner = validation_split(data.subset(frames), settings.split, 5, settings.seed)
-        for train, validation in inner:
-            return tuner.fit(frames[train], frames[validation], settings.recipe.epochs)
-        return tuner.fit(frames, None, settings.recipe.epochs)
-
-    split = make_split(data, settings.split, settings.folds, settings.seed)
-    everything = np.arange(len(data.frames))
-    held_out = np.zeros((len(data.frames), len(data.classes)))
-    best_epochs = []
-    for train, test in split:
-        network, best_epoch = fit_with_early_stopping(train)
-        held_out[test] = tuner.probabilities(network, test)
-        best_epochs.append(best_epoch)
-        log.info("Fold %d of %d was best after epoch %d.", len(best_epochs), len(split), best_epoch)
-    # With every frame in training none is left to stop on, so the folds set the length.
-    epochs = round(float(np.median(best_epochs or [fit_with_early_stopping(everything)[1]])))
-    network, _ = tuner.fit(everything, None, epochs)
-    return _Fit(network, data, split, held_out, reader.frame_sizes, epochs)
+def _by_frame(folds: Sequence[FoldFit], split: Split, data: Labelled) -> np.ndarray:
+    logits = np.zeros((len(data.frames), len(data.classes)))
+    for fold, (_, test) in zip(folds, split, strict=True):
+        logits[test] = fold.logits
+    return logits

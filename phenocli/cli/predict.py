@@ -27,6 +27,7 @@ def predict(
     """
     model = frames.required_setting("model", model)
     from phenocli.classify.stage import load_predictor
+    from phenocli.frames.columns import UNFAMILIAR
     from phenocli.frames.driver import run_stages
     from phenocli.frames.inputs import load_frames
     from phenocli.frames.regions import load_region
@@ -38,4 +39,7 @@ def predict(
     run_stages(manifest, [stage], workers)
     counts = Counter(frame.cells["predicted"] for frame in manifest.frames if frame.keep)
     found = ", ".join(f"{count} {name}" for name, count in counts.most_common(8))
-    output.deliver(manifest, inputs, f" Predicted on {stage.device}: {found or 'nothing'}.")
+    remark = f" Predicted on {stage.device}: {found or 'nothing'}."
+    if unfamiliar := sum(frame.cells.get(UNFAMILIAR) == "true" for frame in manifest.frames):
+        remark += f" {unfamiliar} unfamiliar: unlike the training frames, so look at the camera."
+    output.deliver(manifest, inputs, remark)

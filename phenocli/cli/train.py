@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from phenocli.cli.options import Device, Folds, FrameOptions, Roi, Seed, SplitChoice, Workers
+from phenocli.cli.species_options import SpeciesOptions
 from phenocli.errors import UsageError
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ def train(
         ),
     ],
     frames: FrameOptions,
+    species: SpeciesOptions,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
     periods: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Field notes with start,end,label.")
@@ -31,9 +33,10 @@ def train(
     arch: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME",
-            help="mobilenet_v3_large (default), resnet50, convnext_tiny, vit_b_16, vgg16, "
-            "efficientnet_b3, swin_tiny, or any timm name.",
+            metavar="NAME...",
+            help="One or more of resnet50, convnext_tiny, vit_b_16, vgg16, efficientnet_b3, "
+            "swin_tiny and mobilenet_v3_large; all for these seven; or any timm name. Default: "
+            "mobilenet_v3_large, or DINOv2 where that scores clearly higher.",
         ),
     ] = None,
     mode: Annotated[
@@ -41,21 +44,43 @@ def train(
         typer.Option(help="Fit the last layer, or all. Default: probe, and finetune on a GPU."),
     ] = None,
     roi: Roi = None,
+    size: Annotated[
+        int | None,
+        typer.Option(min=32, max=1024, metavar="PX", help="The network's input. Default: 224."),
+    ] = None,
+    colour_constancy: Annotated[
+        bool, typer.Option("--colour-constancy", help="Take the light's colour out of each crop.")
+    ] = False,
     folds: Folds = 5,
     split: SplitChoice = "blocked",
+    one_split: Annotated[
+        bool, typer.Option("--one-split", help="Save time: do not score on the other split too.")
+    ] = False,
     epochs: Annotated[
         int,
         typer.Option(
             min=1, metavar="N", help="The most epochs to run.", rich_help_panel=_FINETUNING
         ),
-    ] = 20,
+    ] = 12,
     batch_size: Annotated[
-        int, typer.Option(min=2, metavar="N", help="Frames in a step.", rich_help_panel=_FINETUNING)
-    ] = 32,
+        int | None,
+        typer.Option(
+            min=2,
+            metavar="N",
+            help="Frames in a step. Default: 16 to 128, more for more frames.",
+            rich_help_panel=_FINETUNING,
+        ),
+    ] = None,
     learning_rate: Annotated[
-        float,
-        typer.Option(min=1e-8, max=1, metavar="RATE", help="Adam's.", rich_help_panel=_FINETUNING),
-    ] = 1e-4,
+        float | None,
+        typer.Option(
+            min=1e-8,
+            max=1,
+            metavar="RATE",
+            help="Adam's, at its peak. Default: one that suits the network.",
+            rich_help_panel=_FINETUNING,
+        ),
+    ] = None,
     device: Device = "auto",
     seed: Seed = 0,
     workers: Workers = None,
@@ -64,27 +89,43 @@ def train(
 
     Example: phenocli train good.csv --periods notes.csv --otherwise not_flowering --out lime/
     """
+    if species.is_chosen():
+        unused = {"--periods": periods, "--otherwise": otherwise, "--roi": roi, "--size": size}
+        flags = {"--mode finetune": mode == "finetune", "--colour-constancy": colour_constancy}
+        inputs = frames.inputs(labelled, out, workers=workers)
+        species.train(inputs, out, arch or [], device, seed, unused | flags)
+        return
+    from phenocli.classify.settings import Recipe, TrainingSettings
     from phenocli.frames.labelled import load_labelled
     from phenocli.frames.regions import load_region
-    from phenocli.models.folders import check_model_folder
+    from phenocli.models.folders import FRAMES_FILE, check_model_folder
 
-    if arch and len(arch) > 1:
-        raise UsageError("Give one --arch. To compare networks, train each into its own folder.")
     check_model_folder(out)
+    written = {(out / name).resolve() for name in (FRAMES_FILE, "metrics.csv")}
+    for path in filter(None, (*labelled, periods)):
+        if path.resolve() in written:
+            raise UsageError(f"Training into {out} would replace {path}. Copy it elsewhere first.")
     roi = frames.setting("roi", roi)
-    region = load_region(roi)
+    settings = TrainingSettings(
+        region=load_region(roi),
+        archs=tuple(arch or ()),
+        mode=mode,
+        split=split,
+        folds=folds,
+        both_splits=not one_split,
+        size_px=size,
+        colour_constancy=colour_constancy,
+        recipe=Recipe(epochs, batch_size, learning_rate),
+        device=device,
+        seed=seed,
+        workers=workers,
+    )
     data = load_labelled(frames.inputs(labelled, roi, out, workers=workers), periods, otherwise)
 
-    from phenocli.classify.finetune import Recipe
-    from phenocli.classify.training import TrainingSettings, train_classifier
-    from phenocli.reports.training import write_metrics, write_report
+    from phenocli.classify.study import run_study
+    from phenocli.reports.training import write_study
 
-    name = arch[0] if arch else TrainingSettings.arch
-    recipe = Recipe(epochs, batch_size, learning_rate)
-    settings = TrainingSettings(region, name, mode, split, folds, recipe, device, seed, workers)
-    model, evaluation = train_classifier(data, settings)
-    model.save(out)
-    write_metrics(evaluation, out / "metrics.csv")
-    write_report(f"Phase classifier {out.name}: {evaluation.arch}", evaluation, out / "report.html")
-    evaluation.log_summary()
+    study = run_study(data, settings, out)
+    write_study(study, out)
+    study.log_summary()
     log.info("Wrote %s. The scores are in %s.", out, out / "report.html")

@@ -25,7 +25,8 @@ from phenocli.frames.labelled import Labelled, load_labelled
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Picture
 from phenocli.frames.regions import Region
-from phenocli.models.metrics import Evaluation, Floats, balancing_weights, overall_scores
+from phenocli.models.evaluation import Evaluation
+from phenocli.models.metrics import Floats, balancing_weights, overall_scores
 from phenocli.models.records import EXPOSURE, RECORD_KEY, new_record
 from phenocli.models.splits import Indices, SplitKind, make_split, validation_split
 

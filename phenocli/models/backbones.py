@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from phenocli.errors import InputError, UsageError, suggest
 
 log = logging.getLogger(__name__)
 
-SHORT_NAMES = {
+STUDY_NETWORKS = {
     "resnet50": "resnet50.a1_in1k",
     "convnext_tiny": "convnext_tiny.fb_in1k",
     "vit_b_16": "vit_base_patch16_224.augreg2_in21k_ft_in1k",
@@ -20,11 +21,13 @@ SHORT_NAMES = {
     "efficientnet_b3": "efficientnet_b3.ra2_in1k",
     "swin_tiny": "swin_tiny_patch4_window7_224.ms_in1k",
     "mobilenet_v3_large": "mobilenetv3_large_100.ra_in1k",
+}
+SHORT_NAMES = STUDY_NETWORKS | {
     "dinov2_vit_s_14": "vit_small_patch14_reg4_dinov2.lvd142m",
     "dinov2_vit_b_14": "vit_base_patch14_reg4_dinov2.lvd142m",
 }
 _SIZE_PX = 224
-_RESIZABLE = ("vit_", "deit", "eva")  # these fit their position embeddings to any size
+_RESIZABLE = ("vit_", "deit", "eva", "swin_")  # these fit their position embeddings to any size
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,14 @@ class Backbone:
             raise InputError(f"timm {timm.__version__} has no network {self.name!r}. Upgrade it.")
         options: dict[str, Any] = {"img_size": self.size_px} if self._is_resizable else {}
         if pretrained:
-            options["pretrained_cfg_overlay"] = {"file": self._weights_file(), "custom_load": False}
+            options["pretrained_cfg_overlay"] = {"file": self.weights_file(), "custom_load": False}
         return timm.create_model(self.name, pretrained=pretrained, num_classes=0, **options)
 
     @property
     def _is_resizable(self) -> bool:
         return self.name.startswith(_RESIZABLE)
 
-    def _weights_file(self) -> str:
+    def weights_file(self) -> str:
         """Return the weights' place in the Hugging Face cache, downloading them only once."""
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
         from huggingface_hub.utils.tqdm import disable_progress_bars
@@ -70,7 +73,7 @@ class Backbone:
             ) from error
 
 
-def find_backbone(arch: str) -> Backbone:
+def find_backbone(arch: str, size_px: int | None = None) -> Backbone:
     """Look up one of the short names, or any timm name that has pretrained weights."""
     name = SHORT_NAMES.get(arch.lower(), arch)
     config = _pretrained_config(name)
@@ -80,7 +83,13 @@ def find_backbone(arch: str) -> Backbone:
     if "." not in name and config.tag:
         name = f"{name}.{config.tag}"
     is_fixed = config.fixed_input_size and not name.startswith(_RESIZABLE)
-    size_px = config.input_size[-1] if is_fixed else _SIZE_PX
+    own_px = config.input_size[-1] if is_fixed or "swin_" in name else _SIZE_PX
+    if is_fixed and size_px not in (None, own_px):
+        raise UsageError(f"--arch {arch} only runs at {own_px} px. Leave --size out.")
+    size_px = size_px or own_px
+    if (patch := re.search(r"_patch(\d+)_", name)) and not is_fixed:
+        # Pixels beyond the last whole patch would never be seen.
+        size_px = max(round(size_px / int(patch[1])), 1) * int(patch[1])
     return Backbone(name, size_px, tuple(config.mean), tuple(config.std))
 
 

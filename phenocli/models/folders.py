@@ -9,6 +9,7 @@ from phenocli.models.records import CLASSIFIER, Record, check_record, read_json,
 from phenocli.tables.files import check_folder_writable, write_file
 
 _RECORD_FILE = "model.json"
+FRAMES_FILE = "training-frames.csv"
 
 
 def check_model_folder(folder: Path) -> None:

@@ -26,6 +26,10 @@ class Split:
     def __len__(self) -> int:
         return int(self.fold_of.max()) + 1
 
+    @property
+    def tested(self) -> Indices:
+        return np.flatnonzero(self.fold_of != NEVER_TESTED)
+
     def __iter__(self) -> Iterator[tuple[Indices, Indices]]:
         """Yield each fold's training and test frames."""
         for fold in range(len(self)):

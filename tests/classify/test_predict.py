@@ -27,7 +27,10 @@ def test_tonights_frames(lime_onnx, tmp_path):
         *["night", "bad_exposure"],
         *["flowering"] * 2,
     ]
-    assert list(rows[0])[-4:] == ["predicted", "confidence", "p_flowering", "p_not_flowering"]
+    assert list(rows[0])[-6:] == [
+        *["predicted", "confidence", "unfamiliar", "otherwise"],
+        *["p_flowering", "p_not_flowering"],
+    ]
     assert rows[0]["confidence"] == rows[0]["p_not_flowering"]
     assert float(rows[0]["p_flowering"]) + float(rows[0]["confidence"]) == pytest.approx(
         1, abs=1e-5

@@ -39,7 +39,13 @@ def test_the_model_folder(lime_folder):
     assert model["held_out"]["blocks"].startswith("runs of")
     assert model["held_out"]["scores"]["balanced_accuracy"] > 0.9
     files = {path.name for path in lime_folder.iterdir()}
-    assert files == {"model.json", model["weights"], "metrics.csv", "report.html"}
+    assert files == {
+        "model.json",
+        model["weights"],
+        "metrics.csv",
+        "report.html",
+        "training-frames.csv",
+    }
     assert read_csv(lime_folder / "metrics.csv")[0]["n"] == "61"
 
 
@@ -83,6 +89,7 @@ def test_finetuning_learns_and_exports(tmp_path, device):
         pytest.skip("there is no GPU")
     table = labels(tmp_path, bare=BARE[1:], green=GREEN[1:9])
     recipe = "--mode", "finetune", "--folds", 2, "--epochs", 3, "--batch-size", 4
+    recipe += "--size", 96, "--workers", 1, "--one-split"
     result = run("train", table, *recipe, "--device", device, "--out", tmp_path / "m")
     assert f"finetune mode on {device}" in result.err
     assert run("export-onnx", tmp_path / "m", "--out", tmp_path / "m.onnx").status == 0
@@ -110,7 +117,7 @@ def test_weights_that_cannot_be_downloaded_are_an_error(tmp_path):
 def test_wrong_settings(tmp_path):
     train = "train", labels(tmp_path, bare=BARE, green=GREEN), "--out"
     assert run(*train, tmp_path / "m", "--arch", "resnet5O").fails(2, "resnet50")
-    assert run(*train, tmp_path / "m", "--arch", "vgg16", "--arch", "resnet50").fails(2, "one")
+    assert run(*train, tmp_path / "m", "--arch", "vgg16", "resnet5O").fails(2, "resnet50")
     assert run(*train, tmp_path / "labels.csv").fails(1, "is a file")
     if not torch.cuda.is_available():
         assert run(*train, tmp_path / "m", "--device", "cuda").fails(1, "GPU")

@@ -1,0 +1,123 @@
+"""Telling a frame that is unlike all those seen in training.
+
+Three signs are scored, each against a limit from held-out frames, and the worst one counts:
+other content (the embedding), another view (where the edges lie), and no detail (a covered lens).
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from phenocli.classify.crops import OUTSIDE_RGB
+from phenocli.frames.pictures import Pixels
+from phenocli.models.splits import Indices
+
+Rows = NDArray[np.float32]
+
+_EXAMPLES = 512
+_NEIGHBOURS = 3  # so that one stray training frame does not make its like familiar
+_GRID_PX, _CELL_PX = 56, 7
+_PATTERN_WIDTH = 2 * (_GRID_PX // _CELL_PX) ** 2
+_FAINT_LAYOUT = 0.02
+_SAME_VIEW = 0.8  # other light and small shifts stay below it; a turn of the camera does not
+_NO_LIMIT = 4.0  # unit vectors are at most 2 apart
+
+
+class Novelty(nn.Module):
+    """Scores frames. Above 1 is unfamiliar."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.contents = nn.Buffer(torch.zeros(_EXAMPLES, width))
+        self.views = nn.Buffer(torch.zeros(_EXAMPLES, _PATTERN_WIDTH + 1))
+        self.limits = nn.Buffer(torch.tensor([_NO_LIMIT, _NO_LIMIT]))
+        self.least_detail = nn.Buffer(torch.zeros(()))
+
+    def forward(self, embeddings: Tensor, crops: Tensor) -> Tensor:
+        layout = _layouts(crops)
+        content = _distances(embeddings, self.contents) / self.limits[0]
+        view = _distances(layout[:, :-1], self.views) / self.limits[1]
+        blank = self.least_detail / (layout[:, -1] + 1e-6)
+        return torch.maximum(torch.maximum(content, view), blank)
+
+    def fit(
+        self, embeddings: Rows, layouts: Rows, fold_of: Indices, held_out: Rows | None = None
+    ) -> None:
+        """Remember the training frames, and set the limits by how far apart the folds lie.
+
+        A fine-tuned network has seen all of `embeddings`, so it gives as `held_out` the
+        `distances` that its folds' networks found.
+        """
+        self.contents.copy_(_examples(embeddings))
+        self.views.copy_(_examples(layouts[:, :-1]))
+        self.least_detail.fill_(0.5 * float(np.quantile(layouts[:, -1], 0.01)))
+        if len(set(fold_of)) < 2:
+            fold_of = np.arange(len(fold_of)) % 5
+        contents = _between_folds(embeddings, fold_of) if held_out is None else held_out
+        # A few days of like weather lie close together, and must not make the next one strange.
+        lenient = min(4 * float(np.median(contents)), 1.0)
+        views = _between_folds(layouts[:, :-1], fold_of)
+        self.limits.copy_(torch.tensor([_limit(contents, lenient), _limit(views, _SAME_VIEW)]))
+
+
+def layouts(crops: Pixels) -> Rows:
+    """Describe where each crop's edges lie. The last column is its amount of detail."""
+    parts = (torch.tensor(crops[start : start + 32]) for start in range(0, len(crops), 32))
+    return torch.cat([_layouts(part) for part in parts]).numpy()
+
+
+def distances(rows: Rows, seen: Rows) -> Rows:
+    """Return how far each row is from its nearest among `seen`, from 0 to 2."""
+    return _distances(torch.tensor(rows), _examples(seen)).numpy()
+
+
+def spread_over(count: int) -> Indices:
+    """Choose the frames to remember."""
+    return np.linspace(0, count - 1, min(count, _EXAMPLES)).astype(np.intp)
+
+
+def _layouts(crops: Tensor) -> Tensor:
+    small = functional.avg_pool2d(
+        crops.permute(0, 3, 1, 2).float(), max(int(crops.shape[1]) // _GRID_PX, 1)
+    )
+    small = functional.interpolate(small, (_GRID_PX + 1, _GRID_PX + 1), mode="bilinear")
+    # A mask's outline is the same in every frame, wherever the camera points.
+    blanked = (small - small.new_tensor(OUTSIDE_RGB).view(3, 1, 1)).abs().sum(1, keepdim=True) < 0.1
+    inside = 1 - functional.max_pool2d(blanked.float(), 5, 1, 2)[..., 1:, 1:]
+    grey = small.mean(1, keepdim=True)
+    corner = grey[..., 1:, 1:]
+    steps = torch.cat([corner - grey[..., 1:, :-1], corner - grey[..., :-1, 1:]], 1).abs()
+    steps = steps / (_mean_within(corner, inside) + 30)
+    share = functional.avg_pool2d(inside, _CELL_PX)
+    edges = (functional.avg_pool2d(steps * inside, _CELL_PX) / (share + 1e-6)).sqrt()
+    pattern = ((edges - _mean_within(edges, share)) * share).flatten(1) / _PATTERN_WIDTH**0.5
+    detail = _mean_within(steps, inside).flatten(1)
+    # With the constant, frames that have hardly any pattern are all alike.
+    return torch.cat([pattern, torch.full_like(detail, _FAINT_LAYOUT), detail], 1)
+
+
+def _mean_within(planes: Tensor, weights: Tensor) -> Tensor:
+    axes = 1, 2, 3
+    return (planes * weights).mean(axes, keepdim=True) / (weights.mean(axes, keepdim=True) + 1e-6)
+
+
+def _examples(rows: Rows) -> Tensor:
+    """Return unit vectors spread over `rows`. Spare places hold zeros, which are near nothing."""
+    chosen = spread_over(len(rows))
+    examples = functional.normalize(torch.tensor(rows[chosen]))
+    return functional.pad(examples, (0, 0, 0, _EXAMPLES - len(chosen)))
+
+
+def _distances(rows: Tensor, examples: Tensor) -> Tensor:
+    cosines = (functional.normalize(rows) @ examples.T).topk(_NEIGHBOURS).values
+    return (2 - 2 * cosines).clamp(min=1e-6).sqrt().mean(1)
+
+
+def _between_folds(rows: Rows, fold_of: Indices) -> Rows:
+    return np.concatenate([distances(rows[fold_of == f], rows[fold_of != f]) for f in set(fold_of)])
+
+
+def _limit(held_out: Rows, least: float) -> float:
+    return max(1.1 * float(np.quantile(held_out, 0.97)), least)

@@ -1,0 +1,133 @@
+"""A classifier's held-out answers, and the tables of scores that follow from them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from phenocli.frames.labelled import Labelled
+from phenocli.models.averages import deviation_of_defined, mean_of_defined
+from phenocli.models.metrics import (
+    Floats,
+    calibration_scores,
+    class_scores,
+    confusion_matrix,
+    overall_scores,
+)
+from phenocli.models.splits import Indices, Split
+
+log = logging.getLogger(__name__)
+
+COSTS = ("train_s", "test_s", "epochs", "best_epoch")
+
+
+@dataclass(frozen=True)
+class FoldCost:
+    train_s: float
+    test_s: float
+    losses: Sequence[Sequence[float]] = ()  # in training and in validation, for each epoch
+    best_epoch: int | None = None
+
+    def scores(self) -> dict[str, float]:
+        values = self.train_s, self.test_s, len(self.losses) or np.nan, self.best_epoch or np.nan
+        return dict(zip(COSTS, values, strict=True))
+
+
+@dataclass(frozen=True)
+class ScoreRow:
+    fold: str  # a number from 1, `mean`, `sd`, or `all` for the folds pooled
+    label: str  # empty for all classes together
+    count: int | None
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What a model said about each frame while that frame was held out."""
+
+    arch: str
+    data: Labelled
+    split: Split
+    probabilities: Floats  # (frames, classes); rows that were never tested mean nothing
+    costs: Sequence[FoldCost] = ()
+
+    @property
+    def tested(self) -> Indices:
+        return self.split.tested
+
+    @property
+    def confusion(self) -> Indices:
+        predicted = self.probabilities[self.tested].argmax(axis=1)
+        return confusion_matrix(self.data.targets[self.tested], predicted, len(self.data.classes))
+
+    @cached_property
+    def rows(self) -> list[ScoreRow]:
+        """The pooled scores first, then those of classes, folds, and the folds' mean and sd."""
+        if not self.split:
+            return []
+        truth, pooled = self.data.targets[self.tested], self.probabilities[self.tested]
+        costs = [cost.scores() for cost in self.costs]
+        times = {name: sum(cost[name] for cost in costs) for name in COSTS[:2] if costs}
+        rows = [ScoreRow("all", "", len(truth), self._scores(self.tested) | times)]
+        by_class = class_scores(truth, pooled)
+        for index, label in enumerate(self.data.classes):
+            scores = {name: float(values[index]) for name, values in by_class.items()}
+            rows.append(ScoreRow("all", label, int((truth == index).sum()), scores))
+        folds = []
+        for number, (_, test) in enumerate(self.split, start=1):
+            scores = self._scores(test) | (costs[number - 1] if costs else {})
+            rows.append(ScoreRow(str(number), "", len(test), scores))
+            folds.append(scores)
+        for fold, reduce in (("mean", mean_of_defined), ("sd", deviation_of_defined)):
+            scores = {name: reduce([scores[name] for scores in folds]) for name in folds[0]}
+            rows.append(ScoreRow(fold, "", None, scores))
+        return rows
+
+    @property
+    def pooled(self) -> dict[str, float]:
+        return self.rows[0].scores if self.rows else {}
+
+    def _scores(self, frames: Indices) -> dict[str, float]:
+        answers = self.data.targets[frames], self.probabilities[frames]
+        return overall_scores(*answers) | calibration_scores(*answers)
+
+    def mistakes(self) -> Indices:
+        """Return the frames that were answered wrongly, the boldest mistake first."""
+        tested = self.tested
+        wrong = tested[self.probabilities[tested].argmax(axis=1) != self.data.targets[tested]]
+        return wrong[np.argsort(-self.probabilities[wrong].max(axis=1), kind="stable")]
+
+    def to_record(self) -> dict[str, Any]:
+        """Describe the training data and the held-out scores, for a model's record."""
+        days = sorted({frame.time.date().isoformat() for frame in self.data.frames if frame.time})
+        pooled = self._scores(self.tested) if self.split else {}
+        return {
+            "training_data": {
+                "frames": self.data.counts,
+                "cameras": sorted({frame.camera for frame in self.data.frames}),
+                "first_day": days[0] if days else None,
+                "last_day": days[-1] if days else None,
+            },
+            "held_out": {
+                "split": self.split.kind,
+                "blocks": self.split.blocks,
+                "folds": len(self.split),
+                "caveats": list(self.split.caveats),
+                "scores": {k: round(v, 6) for k, v in pooled.items() if not np.isnan(v)},
+                "confusion": self.confusion.tolist(),
+            },
+        }
+
+    def log_summary(self) -> None:
+        if self.rows:
+            log.info(
+                "Held out in %d folds of %s: accuracy %.3f, balanced accuracy %.3f, macro F1 %.3f.",
+                len(self.split),
+                self.split.blocks,
+                *(self.pooled[name] for name in ("accuracy", "balanced_accuracy", "f1")),
+            )
+        for caveat in self.split.caveats:
+            log.warning("%s", caveat)

@@ -1,0 +1,87 @@
+"""The plots of a classifier's report, as addresses to put in the page."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from phenocli.models.evaluation import Evaluation
+from phenocli.models.metrics import reliability
+from phenocli.reports.figures import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE_BLUE,
+    add_panels,
+    data_uri,
+    drawing,
+    label,
+)
+
+_WIDTH_IN = 8.5
+_FILLS = {"blocked": PALE_BLUE, "random": "#f3c8a6"}
+
+
+def f1_boxes(evaluations: Sequence[Evaluation]) -> str:
+    """A box of the folds' macro F1 for each network and split, with the folds as dots."""
+    archs = list(dict.fromkeys(each.arch for each in evaluations))
+    kinds = list(dict.fromkeys(each.split.kind for each in evaluations))
+    with drawing(_WIDTH_IN, 0.9 + 0.3 * len(archs) * len(kinds)) as figure:
+        axes, boxes = figure.add_subplot(), {}
+        for each in evaluations:
+            scores = [row.scores["f1"] for row in each.rows if row.fold.isdigit()]
+            shift = 0.38 * (kinds.index(each.split.kind) - (len(kinds) - 1) / 2)
+            place = archs.index(each.arch) + shift
+            boxes[each.split.kind] = axes.boxplot(
+                scores,
+                positions=[place],
+                widths=0.3,
+                orientation="horizontal",
+                patch_artist=True,
+                showfliers=False,
+                boxprops={"facecolor": _FILLS[each.split.kind], "edgecolor": GREY},
+                medianprops={"color": INK},
+            )["boxes"][0]
+            axes.plot(scores, [place] * len(scores), ".", color=INK, zorder=3)
+        axes.set_yticks(range(len(archs)), [label(arch, 34) for arch in archs])
+        axes.set(xlabel="macro F1 of each fold", ylim=(len(archs) - 0.5, -0.5))
+        axes.set_xlim(right=min(axes.get_xlim()[1], 1.005))
+        names = [f"{kind} folds" for kind in boxes]
+        figure.legend(boxes.values(), names, loc="outside upper right", ncols=2)
+        return data_uri(figure)
+
+
+def loss_curves(evaluations: Sequence[Evaluation]) -> str:
+    """A panel for each network, with two lines for each fold and a dot on the epoch it kept."""
+    columns = min(len(evaluations), 3)
+    with drawing(_WIDTH_IN, 0.4 + 2.3 * math.ceil(len(evaluations) / columns)) as figure:
+        panels = add_panels(figure, len(evaluations), columns)
+        for axes, each in zip(panels, evaluations, strict=True):
+            for cost in each.costs:
+                training, validation = np.array(cost.losses).T
+                epochs, kept = np.arange(len(training)) + 1, cost.best_epoch or 1
+                lines = axes.plot(epochs, training, ".-", color=BLUE, linewidth=1, markersize=2)
+                lines += axes.plot(epochs, validation, "--", color=ORANGE, linewidth=1)
+                lines += axes.plot(kept, validation[kept - 1], "o", color=ORANGE, markersize=4)
+            axes.set(title=label(each.arch, 34), xlabel="epoch", ylabel="cross-entropy")
+            axes.set_ylim(bottom=0)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        names = "training", "validation", "epoch kept"
+        figure.legend(lines, names, loc="outside upper right", ncols=3)
+        return data_uri(figure)
+
+
+def reliability_curve(evaluation: Evaluation) -> str:
+    tested = evaluation.tested
+    points = reliability(evaluation.data.targets[tested], evaluation.probabilities[tested])
+    with drawing(4, 3.4) as figure:
+        axes = figure.add_subplot()
+        axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+        axes.plot(*points[:2], "o", color=BLUE, clip_on=False)
+        for confidence, share, count in zip(*points, strict=True):
+            place = confidence, share
+            axes.annotate(str(count), place, (0, 6), textcoords="offset points", ha="center")
+        axes.set(xlabel="confidence", ylabel="share right", xlim=(0, 1.02), ylim=(0, 1.08))
+        return data_uri(figure)
