@@ -1,27 +1,23 @@
 """A wrong clock: the frames' day and night are not where the sun has them.
 
-Night frames are never opened. Whether one was taken in the light is told from its file size,
-against the sizes of the dark and the bright frames that were opened. Lamps, noise and shade each
-break the pattern in one way only; a wrong clock moves dawn and dusk alike, so one offset mends all.
+Lamps, noise and shade each break the pattern in one way only. A wrong clock moves dawn and dusk
+alike, so that one offset mends both.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from statistics import median
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from phenocli.frames.sun import sun_elevation_deg
 from phenocli.frames.sunfilter import Site
-from phenocli.nightly.health.days import FULL_DAYLIGHT_DEG, History, LightSample
+from phenocli.nightly.health.days import FULL_DAYLIGHT_DEG, History
 from phenocli.nightly.health.findings import WRONG_CLOCK, Finding
+from phenocli.nightly.health.light import BLACK_LEVEL, DIM_SHARE, LightJudge
 
 _WINDOWS = (2, 5, 14)  # the latest days with frames
 _OFFSETS_H = [half_hours / 2 for half_hours in range(-23, 25)]
 _LIT_DOWN_TO_DEG, _DARK_UP_TO_DEG, _USUAL_EDGE_DEG = -8.0, 0.0, -5.0
-_BLACK_LEVEL, _DIM_SHARE = 40, 0.55
-_TELLING_SIZE_RATIO = 1.3
 _MIN_WITNESSES = 3
 _STRIDE_DAYS = 10
 
@@ -33,53 +29,19 @@ class _Witness(NamedTuple):
     brightness: int
 
 
-@dataclass(frozen=True)
-class _Judge:
-    """Tells this camera's frames in the light from those in the dark."""
-
-    dark_below: float
-    has_colour: bool
-    dark_bytes: float = 0  # with `lit_bytes`, 0 where sizes tell nothing
-    lit_bytes: float = 0
-
-    @classmethod
-    def fitted_on(cls, samples: Sequence[LightSample]) -> Self:
-        opened = [sample for sample in samples if sample.brightness >= 0]
-        levels = sorted(sample.brightness for sample in opened) or [0]
-        dark_below = max(_BLACK_LEVEL, _DIM_SHARE * levels[len(levels) * 9 // 10])
-        by_look = cls(dark_below, any(sample.colour for sample in opened))
-        dark = [sample.file_bytes for sample in opened if not by_look.is_lit(sample)]
-        lit = [sample.file_bytes for sample in opened if by_look.is_lit(sample)]
-        if dark and not lit:  # half a day out, the camera's whole day may have gone unopened
-            least = _TELLING_SIZE_RATIO * max(dark)
-            lit = [sample.file_bytes for sample in samples if sample.file_bytes > least]
-        if not dark or not lit:
-            return by_look
-        sizes = median(dark), median(lit)
-        is_telling = max(sizes) > _TELLING_SIZE_RATIO * min(sizes)
-        return cls(dark_below, by_look.has_colour, *sizes) if is_telling else by_look
-
-    def is_lit(self, sample: LightSample) -> bool | None:
-        if sample.brightness >= 0:
-            is_night_mode = self.has_colour and not sample.colour
-            return sample.brightness >= self.dark_below and not is_night_mode
-        if not self.lit_bytes:
-            return None
-        to_dark, to_lit = (
-            abs(math.log(sample.file_bytes / usual)) for usual in (self.dark_bytes, self.lit_bytes)
-        )
-        return to_lit < to_dark
-
-
 def wrong_clock(history: History, site: Site) -> Finding | None:
     if finding := _only_at_night(history, site):
         return finding
+    recent = history[-_WINDOWS[-1] :]
+    judge = LightJudge.fitted_on([s for when, day in recent for s in day.light_samples(when)])
     for length in _WINDOWS:
         days = history[-length:]
-        judge = _Judge.fitted_on([s for when, day in days for s in day.light_samples(when)])
         witnesses = _witnesses(days, judge, site)
         wrong = _contradictions(witnesses, site, 0)
         if not _is_suspicious(wrong, witnesses, site):
+            continue
+        # Light alone proves little: two evenings under lamps would fit into a day as well.
+        if all(seen.is_lit for seen in wrong) and len(days) < min(len(recent), _WINDOWS[1]):
             continue
         offset_h = _best_offset(witnesses, site)
         if len(_contradictions(witnesses, site, offset_h)) > len(wrong) / 4:
@@ -119,7 +81,7 @@ def _only_at_night(history: History, site: Site) -> Finding | None:
     return _finding(since, evidence, _best_offset(witnesses, site), site, days[-1][0])
 
 
-def _witnesses(days: History, judge: _Judge, site: Site) -> list[_Witness]:
+def _witnesses(days: History, judge: LightJudge, site: Site) -> list[_Witness]:
     return [
         _Witness(when, _epoch_s(sample.time, site), is_lit, sample.brightness)
         for when, day in days
@@ -148,13 +110,22 @@ def _contradictions(witnesses: Sequence[_Witness], site: Site, offset_h: float) 
 def _is_suspicious(wrong: Sequence[_Witness], witnesses: Sequence[_Witness], site: Site) -> bool:
     if len(wrong) < _MIN_WITNESSES:
         return False
-    if len({witness.is_lit for witness in wrong}) == 2:
+    if all(seen.is_lit for seen in wrong):
+        # Lamps look the same, unless no frame is ever dark and twilight is as bright as day.
+        opened = [seen for seen in witnesses if seen.brightness >= 0]
+        twilight = [seen.brightness for seen in opened if _elevation_deg(seen, site) < 0]
+        return (
+            all(seen.is_lit for seen in witnesses)
+            and min(twilight, default=0) > 0.9 * median([seen.brightness for seen in opened] or [0])
+            and not _contradictions(witnesses, site, _best_offset(witnesses, site))
+        )
+    if any(seen.is_lit for seen in wrong):
         return True
     # With no night frame to tell, it takes true night in full daylight, day after day. Shade
     # brightens as the sun climbs, and a covered lens is dark all day.
     lit = [seen for seen in witnesses if seen.is_lit and seen.brightness >= 0]
     days_with_light = {seen.day for seen in lit}
-    dim_below = max(_BLACK_LEVEL, _DIM_SHARE * median([seen.brightness for seen in lit] or [0]))
+    dim_below = max(BLACK_LEVEL, DIM_SHARE * median([seen.brightness for seen in lit] or [0]))
     dark = [
         seen
         for seen in wrong
@@ -166,7 +137,7 @@ def _is_suspicious(wrong: Sequence[_Witness], witnesses: Sequence[_Witness], sit
         return False
     levels = sorted(seen.brightness for seen in dark)
     low, high = levels[len(levels) // 4], levels[len(levels) * 3 // 4]
-    return high < _BLACK_LEVEL or high < 1.1 * low
+    return high < BLACK_LEVEL or high < 1.1 * low
 
 
 def _best_offset(witnesses: Sequence[_Witness], site: Site) -> float:
@@ -176,7 +147,8 @@ def _best_offset(witnesses: Sequence[_Witness], site: Site) -> float:
         suns = [(seen, _elevation_deg(seen, site, offset_h)) for seen in witnesses]
         near_misses = sum(seen.is_lit != (sun > _USUAL_EDGE_DEG) for seen, sun in suns)
         misfits[offset_h] = sum(_contradicts(*pair) for pair in suns), near_misses
-    best = [offset_h for offset_h, misfit in misfits.items() if misfit == min(misfits.values())]
+    least = min(misfits.values())
+    best = [offset_h for offset_h, misfit in misfits.items() if misfit == least]
 
     def remoteness(offset_h: float) -> tuple[float, float]:
         return max(abs((other - offset_h + 12) % 24 - 12) for other in best), offset_h % 1
@@ -184,7 +156,7 @@ def _best_offset(witnesses: Sequence[_Witness], site: Site) -> float:
     return min(best, key=remoteness)
 
 
-def _start(history: History, judge: _Judge, site: Site, offset_h: float) -> date | None:
+def _start(history: History, judge: LightJudge, site: Site, offset_h: float) -> date | None:
     """Return the first day of the offset, or None if the latest days have the right time again."""
 
     def gain(index: int) -> int:

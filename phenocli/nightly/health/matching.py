@@ -6,6 +6,7 @@ and a turn or a zoom shows as well as a pan.
 """
 
 from itertools import product
+from statistics import correlation
 from typing import cast
 
 import cv2
@@ -97,5 +98,5 @@ def _unlikeness(first: Pixels, second: Pixels) -> float:
         is_white = (green > _SNOW_LEVEL) & (blue > 0.9 * green)
         if is_white.mean() > _SNOW_SHARE or layout[..., 1].std() < _NOISE_LEVELS:
             return 0.0
-        layouts.append(layout[..., 1].ravel())
-    return round(float(1 - np.corrcoef(layouts)[0, 1]), 3)
+        layouts.append(layout[..., 1].ravel().tolist())
+    return round(float(1 - correlation(*layouts)), 3)

@@ -13,7 +13,7 @@ _FROZEN_MINUTES = 60  # a burst of one picture is no fault
 
 class _Rule(NamedTuple):
     kind: str
-    count: Callable[[Day], tuple[int, int]]  # the frames that fail, and those that could
+    tally: Callable[[Day], tuple[int, int]]  # the frames that fail, and those that could
     share: float  # of a day's frames
     days: int
     what: str
@@ -51,7 +51,7 @@ _RULES = (
         share=0.5,
         days=3,  # a day or two of fog is weather
         what="frames in full daylight are badly exposed",
-        next_step="See the rejected frames in the report. Clean the lens, or check the exposure settings.",
+        next_step="See them in the report. Clean the lens, or check the exposure settings.",
     ),
 )
 
@@ -60,11 +60,11 @@ def useless_frames(history: History) -> Iterator[Finding]:
     for rule in _RULES:
         spell = []
         for when, day in reversed(history):
-            failed, judged = rule.count(day)
+            failed, judged = rule.tally(day)
             if failed < rule.share * judged:
                 # The morning's first few frames do not end a spell.
                 is_begun = when == history[-1][0] and len(history) > 1
-                if not (is_begun and 4 * judged < rule.count(history[-2][1])[1]):
+                if not (is_begun and 4 * judged < rule.tally(history[-2][1])[1]):
                     break
             elif judged:
                 spell.append((when, failed, judged))

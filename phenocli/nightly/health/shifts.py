@@ -53,8 +53,13 @@ class _Tracker:
             if (match := self._match(earlier, day)).tiles:
                 self._step(_Shift(earlier, day, match, width))
                 return
-        if self.strangers and not self._match(self.strangers[-1], day).tiles:
-            self.strangers = []
+        if self.strangers:
+            match = self._match(self.strangers[-1], day)
+            if match.distance > _limit(width):
+                self._step(_Shift(self.strangers[-1], day, match, width))
+                return
+            if not match.tiles:
+                self.strangers = []
         self.strangers.append(day)
         if len(self.strangers) == _REFERENCES or len(self.placed) < _REFERENCES:
             self._adopt_strangers(width)
@@ -63,7 +68,7 @@ class _Tracker:
         return Match(*self.compare(earlier, later) or ())
 
     def _step(self, step: _Shift) -> None:
-        limit = max(_MIN_SHIFT_PX / step.width, _MIN_SHIFT_SHARE)
+        limit = _limit(step.width)
         if step.match.distance > limit / 2 and self._is_return(step, limit / 2):
             self.shifts.pop()
             self.placed = []
@@ -97,11 +102,15 @@ class _Tracker:
         self.placed, self.strangers = self.strangers, []
 
 
+def _limit(width: int) -> float:
+    return max(_MIN_SHIFT_PX / width, _MIN_SHIFT_SHARE)
+
+
 def shifted_view(history: History, compare: Compare, masks_from: date) -> Finding | None:
     """Report the latest shift that has been neither undone nor given a mask."""
     tracker, size = _Tracker(compare), (0, 0)
     for when, day in [entry for entry in history if entry[1].kept][-_REMEMBERED_DAYS:]:
-        if size != (day.width, day.height):
+        if math.dist(size, (day.width, day.height)) > _MIN_SHIFT_PX / 2:
             tracker.placed, tracker.strangers, size = [], [], (day.width, day.height)
         if day.width:
             tracker.follow(when, day.width)

@@ -1,0 +1,137 @@
+"""Telling the cameras under a folder apart, from names and a few headers."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from phenocli.errors import InputError, UsageError
+from phenocli.frames.cameras import _site as site_in_name
+from phenocli.frames.cameras import above_layout_folders
+from phenocli.frames.dating import Clock, date_frames
+from phenocli.frames.finding import frames_by_folder
+from phenocli.frames.frame import Frame, FrameError
+from phenocli.frames.pictures import Picture, Size
+
+_TRIES = 5  # the latest frames may be half uploaded
+
+
+class Sample(NamedTuple):
+    path: str
+    time: datetime
+    size: Size
+
+
+@dataclass
+class Found:
+    """The frames of one folder, with its date and card folders."""
+
+    folder: Path
+    frames: int = 0
+    dated: list[tuple[datetime, str]] = field(default_factory=list)  # the first and last few
+    examples: list[str] = field(default_factory=list)
+    sites: Counter[str] = field(default_factory=Counter)  # in the files' names
+    named: int = 0  # frames with a time in their path
+    names_conflict: bool = False  # with EXIF
+    is_mixed: bool = False  # holds frames of several cameras
+
+    def add(self, other: "Found") -> None:
+        self.frames += other.frames
+        self.dated = sorted(self.dated + other.dated)
+        self.examples += other.examples
+        self.sites += other.sites
+        self.named += other.named
+        self.names_conflict |= other.names_conflict
+
+    @property
+    def span(self) -> str:
+        return f"{self.dated[0][0].date()} to {self.dated[-1][0].date()}"
+
+    def latest_readable(self) -> Sample | None:
+        latest = self.dated[-_TRIES:] or [(datetime.now(), p) for p in self.examples[-_TRIES:]]
+        for taken, path in reversed(latest):
+            with suppress(FrameError):
+                return Sample(path, taken, Picture(path).size)
+        return None
+
+
+def find_cameras(folder: Path) -> list[Found]:
+    root = Path(os.path.abspath(folder))
+    places = survey_folders(root)
+    if not places:
+        raise InputError(f"No frames in {folder}. Name the folder that the cameras upload to.")
+    return list(_split(root, places, is_root=True))
+
+
+def survey_folders(
+    root: Path, clock: Clock | None = None, masks: Sequence[str] = ()
+) -> list[Found]:
+    if not root.is_dir():
+        raise InputError(f"There is no folder {root}.")
+    places: dict[Path, Found] = {}
+    for folder, entries in frames_by_folder(str(root), Counter(), masks):
+        if entries:
+            place = Path(above_layout_folders(folder))
+            place = place if place.is_relative_to(root) else root
+            own = _look_at(place, [entry.path for entry in entries], clock or Clock())
+            places.setdefault(place, Found(place)).add(own)
+    return [places[place] for place in sorted(places)]
+
+
+def joined(folder: Path, places: Sequence[Found]) -> Found:
+    whole = Found(folder)
+    for place in places:
+        whole.add(place)
+    whole.is_mixed = len(whole.sites) > 1
+    return whole
+
+
+def _look_at(place: Path, paths: list[str], clock: Clock) -> Found:
+    stamps = [(stamp, path) for path in paths if (stamp := clock.stamp(path)[0])]
+    found = Found(place, len(paths), examples=paths[-1:], named=len(stamps))
+    found.sites.update(filter(None, (site_in_name(stamp.prefix) for stamp, _ in stamps)))
+    found.dated = sorted((stamp.time.replace(tzinfo=None), path) for stamp, path in stamps)
+    found.dated[1:-_TRIES] = []
+    # EXIF is read at both ends only: it dates them, or shows that their names mislead.
+    ends = [path for _, path in found.dated] or paths
+    frames = [Frame(path, str(place)) for path in sorted({ends[0], ends[-1]})]
+    by_exif = clock if clock.is_default else Clock(time_from="exif")
+    try:
+        date_frames(frames, [clock.stamp(frame.path) for frame in frames], by_exif, 1, "local")
+    except UsageError:
+        found.names_conflict = True
+    if not stamps:
+        found.dated = sorted((f.time.replace(tzinfo=None), f.path) for f in frames if f.time)
+    return found
+
+
+def _split(folder: Path, places: Sequence[Found], *, is_root: bool = False) -> Iterator[Found]:
+    whole = joined(folder, places)
+    own = next((place for place in places if place.folder == folder), None)
+    if len(places) == 1 and (own or not is_root):
+        yield whole
+        return
+    # Cards and months follow each other, while cameras run side by side.
+    spans = sorted((place.dated[0][0], place.dated[-1][0]) for place in places if place.dated)
+    in_turn = all(old[1] < new[0] for old, new in pairwise(spans))
+    is_named_alike = all(place.sites for place in places if place.dated) and bool(whole.sites)
+    is_home = own is not None and bool(own.dated) and 2 * own.frames > whole.frames
+    if not whole.is_mixed and (
+        is_home or (in_turn and (is_named_alike or not is_root) and len(places) > 1)
+    ):
+        yield whole
+        return
+    if own and own.dated:  # undated pictures beside the cameras' folders are masks or logos
+        own.is_mixed = True
+        yield own
+    branches = defaultdict(list)
+    for place in places:
+        if place is not own:
+            branches[folder / place.folder.relative_to(folder).parts[0]].append(place)
+    for branch, inside in branches.items():
+        yield from _split(branch, inside)

@@ -1,0 +1,194 @@
+"""Camera health and the morning report, through `run`."""
+
+import json
+import re
+import shutil
+from datetime import UTC, datetime, time, timedelta
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from tests.support import (
+    DATA,
+    FOGGY_TREE,
+    TREE,
+    needs_real_data,
+    pixels_of,
+    put,
+    read_csv,
+    run,
+    save,
+)
+
+TODAY = datetime.now(UTC).date()
+SCENE = pixels_of(TREE)
+EQUATOR = {"lat": 0, "lon": 0, "tz": "UTC"}
+REAL = {
+    "dukehw": {"lat": 35.97, "lon": -79.1, "tz": "UTC-5"},
+    "millhaft": {"lat": 52.8, "lon": -2.3, "tz": "UTC"},
+    "canadaojp": {"lat": 53.92, "lon": -104.69, "tz": "UTC-6"},
+}
+
+
+def ago(days):
+    return TODAY - timedelta(days)
+
+
+def shoot(folder, days_ago, scene=SCENE, *, hours=(10, 12, 14), noise=2):
+    """Write frames with a time banner, and the noise that tells one exposure from the next."""
+    for day in days_ago:
+        for hour in hours:
+            taken = datetime.combine(ago(day), time(hour))
+            grain = np.random.default_rng([day, hour]).integers(0, noise + 1, (*scene.shape[:2], 1))
+            picture = Image.fromarray(np.clip(scene + grain, 0, 255).astype(np.uint8))
+            ImageDraw.Draw(picture).text((4, 4), str(taken), fill="white")
+            save(folder / f"{taken:%Y%m%d_%H%M%S}.jpg", picture, quality=90)
+
+
+def night(tmp_path, cameras=None, **settings):
+    """Run, and return the result with the findings by their kind."""
+    cameras = cameras or {"lime": {"frames": "lime"}}
+    config = {"defaults": EQUATOR | settings, "cameras": cameras}
+    result = run("run", put(tmp_path / "config.yaml", json.dumps(config)), "--quiet")
+    assert result.status in (0, 3), result.err
+    return result, {row["finding"]: row for row in read_csv(tmp_path / "results/health.csv")}
+
+
+def grey(scene):
+    return np.repeat(scene[..., 1:2], 3, axis=2)
+
+
+def test_a_day_of_fog_and_infrared_twins_are_no_trouble(tmp_path):
+    shoot(tmp_path / "lime", [4, 3, 2])
+    shoot(tmp_path / "lime", [1], pixels_of(FOGGY_TREE))
+    shoot(tmp_path / "lime/twins", [4, 3, 2, 1], grey(SCENE))
+    result, findings = night(tmp_path)
+    assert (result.status, result.err, findings) == (0, "", {})
+
+
+@pytest.mark.parametrize(
+    ("kind", "fault", "evidence"),
+    [
+        ("frozen_picture", {"noise": 0}, "9 opened frames"),
+        ("stuck_in_infrared", {"scene": grey(SCENE)}, "9 of 9"),
+        ("bad_frames", {"scene": pixels_of(FOGGY_TREE)}, "9 of 9"),
+        ("size_changed", {"scene": SCENE[:360]}, "640x480 px, and are 640x360"),
+        ("view_shifted", {"scene": np.roll(SCENE, (-10, 0), (0, 1))}, "10 px (10 up)"),
+        ("view_shifted", {"scene": np.roll(SCENE, 120, 1)}, "120 px (120 right)"),
+        ("view_shifted", {"scene": np.array(Image.fromarray(SCENE).rotate(4))}, "moved"),
+        ("few_frames", {"hours": [12]}, "1 frame(s) a day"),
+    ],
+)
+def test_a_fault_is_told_once_with_its_date(tmp_path, kind, fault, evidence):
+    shoot(tmp_path / "lime", [6, 5, 4])
+    shoot(tmp_path / "lime", [3, 2, 1], **fault)
+    result, findings = night(tmp_path)
+    assert list(findings) == [kind]
+    assert findings[kind]["since"] == str(ago(3))
+    assert evidence in findings[kind]["evidence"]
+    assert result.status == 3
+    assert evidence in result.err
+    shoot(tmp_path / "lime", [0], **fault)
+    result, findings = night(tmp_path)
+    assert (result.status, result.err, list(findings)) == (0, "", [kind])
+
+
+def test_cut_off_undated_and_future_frames(tmp_path):
+    shoot(tmp_path / "lime", [2, 1])
+    shoot(tmp_path / "lime", [-400], hours=[12])
+    for path in (tmp_path / "lime").glob(f"{ago(1):%Y%m%d}*"):
+        path.write_bytes(path.read_bytes()[:9000])
+    for number in range(3):
+        put(tmp_path / f"lime/picture{number}.jpg", TREE)
+    assert set(night(tmp_path)[1]) == {"unreadable_frames", "undated_frames", "future_dates"}
+
+
+def test_a_new_row_in_the_roi_list_settles_a_shift(tmp_path):
+    shoot(tmp_path / "lime", [3, 2], hours=[12])
+    shoot(tmp_path / "lime", [1], np.roll(SCENE, 15, 1), hours=[12])
+    save(tmp_path / "mask.png", np.zeros((480, 640)))
+    header = "start_date,end_date,maskfile\n"
+    put(tmp_path / "roi.csv", f"{header}{ago(9)},,mask.png\n")
+    assert list(night(tmp_path, roi="roi.csv")[1]) == ["view_shifted"]
+    put(tmp_path / "roi.csv", f"{header}{ago(9)},{ago(2)},mask.png\n{ago(1)},,mask.png\n")
+    assert not night(tmp_path, roi="roi.csv")[1]
+
+
+def copy_real(tmp_path, site, pattern, *, shifted_from="9"):
+    for path in sorted((DATA / "frames" / site / "images").glob(f"{site}_{pattern}*")):
+        target = tmp_path / "lime" / path.name
+        if path.name.removeprefix(f"{site}_") >= shifted_from:
+            save(target, np.roll(pixels_of(path), 10, axis=0), quality=92)
+        else:
+            put(target, path)
+
+
+# dukehw's camera really turns in May and November, so its spring and summer are taken apart.
+@needs_real_data
+@pytest.mark.parametrize(
+    ("site", "pattern", "first_shifted"),
+    [
+        ("dukehw", "2015_0[1-4]", "2015_04_15"),  # fog, then leaf-out
+        ("dukehw", "2015_0[6-9]", "2015_07_15"),
+        ("millhaft", "2018_05_??_1[12]", "2018_05_21"),
+        ("canadaojp", "20??_??_??_1[12]", "2024_01_10"),  # snow comes and goes for ten years
+    ],
+)
+def test_real_weather_is_no_shift_and_ten_pixels_are(tmp_path, site, pattern, first_shifted):
+    copy_real(tmp_path, site, pattern)
+    assert "view_shifted" not in night(tmp_path, **REAL[site])[1]
+    copy_real(tmp_path, site, pattern, shifted_from=first_shifted)
+    finding = night(tmp_path, **REAL[site])[1]["view_shifted"]
+    assert finding["since"] == first_shifted.replace("_", "-")
+    assert int(re.search(r"moved (\d+) px", finding["evidence"])[1]) == pytest.approx(10, abs=2)
+
+
+@needs_real_data
+def test_a_real_day_shows_a_wrong_zone(tmp_path):
+    copy_real(tmp_path, "canadaojp", "2024_01_01")
+    assert "wrong_clock" not in night(tmp_path, **REAL["canadaojp"])[1]
+    finding = night(tmp_path, **REAL["canadaojp"] | {"tz": "UTC"})[1]["wrong_clock"]
+    assert "6 h behind" in finding["evidence"]
+    assert "tz: UTC-6," in finding["next_step"]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_puts_need_first_and_keeps_names_as_text(tmp_path):
+    hostile = "z<script>alert(1)</script>\"'&"
+    shoot(tmp_path / "well", [2, 1])
+    shoot(tmp_path / "mute", [9, 8])
+    put(tmp_path / f'mute/"><img src=x onerror=y>\udcff {ago(8):%Y%m%d}_130000.jpg', "cut off")
+    cameras = {"alder": {"frames": "well", "roi": "64,48,320,240"}, hostile: {"frames": "mute"}}
+    night(tmp_path, cameras)
+    page = Page(tmp_path / "results/index.html")
+    assert "1 of 2 cameras needs attention" in page.text
+    assert page.text.index(hostile) < page.text.index("alder")
+    assert f"The last frame is from {ago(8)}" in page.text
+    assert '"><img src=x onerror=y>' in page.text
+    assert "script" not in {tag for tag, _ in page.tags}
+    sources = [found["src"] for tag, found in page.tags if tag == "img"]
+    assert [source[:23] for source in sources] == ["data:image/jpeg;base64,"] * 2
+    outline = next(found["d"] for _, found in page.tags if found.get("stroke") == "#ffe100")
+    corners = np.array(re.findall(r"\d+", outline), int).reshape(-1, 2)
+    assert [*corners.min(axis=0), *corners.max(axis=0)] == pytest.approx(
+        [100, 100, 600, 600], abs=3
+    )
+
+    shutil.rmtree(tmp_path / "well")  # the pictures come from the store
+    night(tmp_path, cameras)
+    again = Page(tmp_path / "results/index.html")
+    assert sorted(found["src"] for tag, found in again.tags if tag == "img") == sorted(sources)
