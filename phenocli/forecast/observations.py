@@ -52,7 +52,7 @@ def read_observations(paths: Sequence[Path]) -> list[Observation]:
     for path in paths:
         table = read_table(path, _HEADER)
         _check_holds_events(table)
-        names = table.names(SITE), _species(table, path), table.names(_PHASE)
+        names = table.names(SITE), _species(table, path), _phases(table)
         sites, species, phases = map(_respelt, names, spellings)
         dated = {
             row: Observation(sites[row], species[row], phases[row], year, day)
@@ -97,6 +97,14 @@ def _species(table: Table, path: Path) -> list[str]:
     return [
         species if species.startswith(genus) else f"{genus} {species}".strip()
         for genus, species in zip(table.names("genus"), table.names(column), strict=True)
+    ]
+
+
+def _phases(table: Table) -> list[str]:
+    """Make the second crop of a year, which `dates` gives cycle 2, a phase of its own."""
+    return [
+        f"{phase}_{cycle}" if re.fullmatch(r"[2-9]|1\d", cycle) else phase
+        for phase, cycle in zip(table.names(_PHASE), table.names("cycle"), strict=True)
     ]
 
 

@@ -83,7 +83,7 @@ def _keys(table: Table, own: Sequence[Key], true: Sequence[Key]) -> tuple[list[K
     plain = {}
     for key in {*own, *true}:
         site, species, phase = map(name_key, key)
-        first_cycle = re.sub(r"_[2-9]$", "", phase)  # forecast calls a second one greenup_2
+        first_cycle = re.sub(r"_([2-9]|1\d)$", "", phase)  # forecast calls a second one greenup_2
         parts = site, species, first_cycle if first_cycle in phases else phase
         plain[key] = tuple(name * counts for name, counts in zip(parts, compared, strict=True))
     return [plain[key] for key in own], [plain[key] for key in true]

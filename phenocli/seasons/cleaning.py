@@ -6,14 +6,13 @@ from typing import Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from phenocli.seasons.series import Days, Flags, Floats, stretches
+from phenocli.seasons.series import YEAR_DAYS, Days, Flags, Floats, stretches
 
 LEAST_NOISE = 0.0003  # of GCC; no camera is steadier
 _MEDIAN_TO_DEVIATION = 1.4826
 _NOISE_SAMPLES = 41
-_SPELL_DEVIATIONS = 6.0  # counted from the top of the noise, not from its middle
-_BRIEF_DAYS = 18
-_SPELLS = ((29, 1), (75, 2))  # the longest dip, in days, and how many of its sides are abrupt
+_SPELL_EXCESS = 2.5
+_BRIEF_DAYS, _SHORT_DAYS, _LONG_DAYS = 18, 29, 75
 _ABRUPT_DAYS, _ABRUPT_SHARE = 4, 0.6  # this much of its depth in one step
 _DIP_DEVIATIONS, _SPIKE_DEVIATIONS = 3.5, 5.0  # snow and fog only ever lower greenness
 _MEMORY_DAYS = 5
@@ -46,6 +45,7 @@ def find_outliers(days: Days, values: Floats) -> Flags:
     """Flag spikes, and dips that are brief or abrupt. A steady slope is safe."""
     noise = local_noise(days, values)
     is_outlier = _spells(days, values, noise)
+    is_outlier &= is_outlier.mean() < 0.5  # then it is no exception
     rest = np.flatnonzero(~is_outlier)
     width = 5 if np.median(np.diff(days)) <= 4 else 3
     excess = (values[rest] - _running(np.median, values[rest], width, "reflect")) / noise[rest]
@@ -57,28 +57,38 @@ def find_outliers(days: Days, values: Floats) -> Flags:
 
 
 def _spells(days: Days, values: Floats, noise: Floats) -> Flags:
-    """Flag dips that no canopy makes: the longer one lasts, the more abrupt its sides must be."""
+    """Flag dips that no canopy makes: the longer one lasts, the more must speak against it."""
     is_spell = np.zeros(len(days), bool)
-    steady = np.interp(
-        np.arange(days[0], days[-1] + 1), days, _running(np.median, values, 3, "edge")
-    )
-    for width, abrupt_sides in _SPELLS:
+    every_day = np.arange(days[0], days[-1] + 1)
+    steady = np.interp(every_day, days, _running(np.median, values, 3, "edge"))
+    for width in (_SHORT_DAYS, _LONG_DAYS):
         filled = _running(np.min, _running(np.max, steady, width, "edge"), width, "edge")
         depth = filled[days - days[0]] - values
         low = np.flatnonzero(depth > _DIP_DEVIATIONS * noise)
         for run in stretches(low, 1):
-            first, last = low[run][[0, -1]]
-            if (depth / noise)[first : last + 1].max() < _SPELL_DEVIATIONS:
+            rows = low[run]
+            # The depth counts from the top of the noise, so that one low value proves little.
+            if ((depth / noise)[rows] - _DIP_DEVIATIONS).sum() < _SPELL_EXCESS:
                 continue
-            around = slice(max(first - 1, 0), last + 2)
-            steps, spans = np.diff(values[around]), np.diff(days[around])
-            deep = np.quantile(depth[first : last + 1], 0.75)
-            steps = np.where(spans <= _ABRUPT_DAYS, steps / deep, 0)
-            # Noise may have carried a value or two before the dip into the run. Snow melts slowly.
-            sides = int(steps[:3].min() < -_ABRUPT_SHARE) + int(steps[-3:].max() > _ABRUPT_SHARE)
-            if sides >= abrupt_sides or spans.sum() <= _BRIEF_DAYS:
-                is_spell[first : last + 1] = True
+            around = slice(max(rows[0] - 1, 0), rows[-1] + 2)
+            spans = np.diff(days[around])
+            steps = np.diff(values[around]) * (spans <= _ABRUPT_DAYS)
+            abrupt = _ABRUPT_SHARE * np.quantile(depth[rows], 0.75)
+            sides = steps[:3].min() < -abrupt, steps[-3:].max() > abrupt
+            is_brief = spans.sum() <= _BRIEF_DAYS and len(spans) > len(rows)  # both sides are seen
+            if is_brief or (width == _SHORT_DAYS and any(sides)):
+                is_spell[rows] = True
+            elif all(sides):
+                is_spell[rows] |= _is_below_dormancy(days, values, rows, noise)
     return is_spell
+
+
+def _is_below_dormancy(days: Days, values: Floats, rows: Days, noise: Floats) -> bool:
+    """Tell a winter's snow from the bare soil between two crops."""
+    is_near = np.abs(days - days[rows[0]]) < YEAR_DAYS
+    is_near[rows] = False
+    dormant = np.quantile(values[is_near], 0.25)
+    return bool(np.median(values[rows] + 2 * noise[rows]) < dormant)
 
 
 def _bumps(days: Days, values: Floats, step: int) -> Floats:

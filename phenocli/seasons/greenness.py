@@ -13,9 +13,9 @@ from phenocli.seasons.transitions import Rise
 
 PHASES = ("greenup", "senescence")
 _LEAST_VALUES = 6
-# Summer's fading and the melting of snow stay below this. It takes a year to tell them otherwise.
-_LEAST_LONE_AMPLITUDE = 0.04
-_LONE_DAYS = 300
+# Snowmelt and the fading of summer stay below this, and a short record cannot tell them otherwise.
+_SURE_AMPLITUDE = 0.04
+_SHORT_RISE_DAYS, _SHORT_FALL_DAYS = 150, 240
 _LEAST_EDGE_SHARE = 0.6  # of the usual amplitude, for a rise or fall at an end of the record
 
 
@@ -50,8 +50,10 @@ def _seasons(
 ) -> list[Season]:
     curve, least = spline.curve, least_amplitude(spline)
     turns = seasonal_turns(curve, least)
-    if len(turns) == 2 and len(curve) < _LONE_DAYS:
-        least = max(least, _LEAST_LONE_AMPLITUDE)
+    if len(turns) == 2:
+        is_fall = curve[turns[0]] > curve[turns[1]]
+        if len(curve) < (_SHORT_FALL_DAYS if is_fall else _SHORT_RISE_DAYS):
+            least = max(least, _SURE_AMPLITUDE)
     seasons = []
     for index, peak in enumerate(turns):
         if curve[peak] < curve[turns[index - 1 if index else 1]]:
@@ -63,9 +65,10 @@ def _seasons(
         green = np.concatenate([limb.path[limb.green] for limb in limbs])
         if rise and fall:
             rise, fall = _completed(rise, fall, share), _completed(fall, rise, share)
+        floor = min(limb.floor for limb in limbs)
         events = (
-            _event(rise, origin, share, reasons) or Event(origin, reason=reasons[0]),
-            _event(fall, origin, share, reasons[::-1])
+            _event(rise, floor, origin, share, reasons) or Event(origin, reason=reasons[0]),
+            _event(fall, floor, origin, share, reasons[::-1])
             or Event(origin + len(curve) - 1, reason=reasons[1]),
         )
         seasons.append(Season(origin + int(green.min()), origin + int(green.max()), events))
@@ -94,7 +97,7 @@ def _completed(limb: Rise, other: Rise, share: float) -> Rise:
 
 
 def _event(
-    rise: Rise | None, origin: int, share: float, reasons: tuple[Reason, Reason]
+    rise: Rise | None, floor: float, origin: int, share: float, reasons: tuple[Reason, Reason]
 ) -> Event | None:
     """Date a rise, unless the record cuts off its base (`reasons[0]`) or its top (`reasons[1]`)."""
     if rise is None:
@@ -103,7 +106,7 @@ def _event(
     low, high = range_around(curve, day)
     ends = (0, len(curve) - 1)
     if rise.path[0] in ends:
-        is_deep = rise.amplitude >= _LEAST_EDGE_SHARE * (rise.top - low)
+        is_deep = rise.amplitude >= _LEAST_EDGE_SHARE * (rise.top - min(low, floor))
         if not (rise.shows_base and is_deep):
             return Event(origin + day, reason=reasons[0])
     if rise.path[-1] in ends and rise.green[-1] == len(rise.path) - 1:

@@ -34,14 +34,16 @@ def phase_curves(series: Probabilities, *, smooth_days: int = 1) -> list[Curve]:
     if not len(days):
         return []
     every_day = np.arange(days[0], days[-1] + 1)
-    averaged = _averaged(days, series.means, smooth_days)
+    averaged, counts = _averaged(days, series.means, smooth_days)
+    # In the vote a day counts twice, so that two neighbours who disagree do not tie.
+    shares = (averaged * counts + series.means) / (counts + 1)
     weights = _weights(days, series.counts)
     pieces = stretches(days, BREAK_DAYS)
     curves = []
     for index, name in enumerate(series.classes):
         own = averaged[:, index]
-        rivals = np.column_stack([np.delete(averaged, index, axis=1), 1 - averaged.sum(axis=1)])
-        votes = weights * np.clip((own - rivals.max(axis=1)) / _SURE_MARGIN, -1, 1)
+        rivals = np.column_stack([np.delete(shares, index, axis=1), 1 - shares.sum(axis=1)])
+        votes = weights * np.clip((shares[:, index] - rivals.max(axis=1)) / _SURE_MARGIN, -1, 1)
         smooth = np.interp(every_day, days, own)
         seasons = []
         for before, after in pairwise(pieces):
@@ -58,16 +60,18 @@ def phase_curves(series: Probabilities, *, smooth_days: int = 1) -> list[Curve]:
     return curves
 
 
-def _averaged(days: Days, means: Floats, reach: int) -> Floats:
+def _averaged(days: Days, means: Floats, reach: int) -> tuple[Floats, Days]:
+    """Return the mean of the days within `reach` of each, and how many those are."""
     totals = np.vstack([np.zeros(means.shape[1]), np.rint(means * 1e6).cumsum(axis=0)])
     first, last = np.searchsorted(days, days - reach), np.searchsorted(days, days + reach, "right")
-    return np.asarray((totals[last] - totals[first]) / (last - first)[:, None] / 1e6)
+    counts = (last - first)[:, None]
+    return (totals[last] - totals[first]) / counts / 1e6, counts
 
 
 def _weights(days: Days, counts: Days) -> Floats:
     """A day counts for more if it has several frames, or stands for several days."""
     steps = np.pad(np.diff(days), 1, constant_values=GAP_DAYS)
-    return np.where((counts > 2) | (np.minimum(steps[1:], steps[:-1]) > 3), _FULL_DAY_VOTES, 1.0)
+    return np.where((counts > 2) | (np.minimum(steps[1:], steps[:-1]) > 2), _FULL_DAY_VOTES, 1.0)
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,13 @@ class Spline:
         self._weights[days] = 1
         self._penalty = _penalty_bands(len(self._weights))
         lasting = persistence(days, values)
-        self._variances = self._spread(local_noise(days, values) ** 2 * lasting)
         spacing = float(np.median(np.diff(days)))
         likeliest = min(_BANDWIDTHS_DAYS**4 / spacing, key=lambda s: self._deviance(s, values))
-        self._factor = self._factorise(likeliest * lasting)
+        self._factor = self._factorise(likeliest * lasting**0.5)
         fitted = _solve(self._factor, self._spread(values))
+        variances = local_noise(days, values) ** 2
+        unexplained = max(float(np.mean((values - fitted[days]) ** 2 / variances)), 1)
+        self._variances = self._spread(variances * max(lasting, unexplained))
         # What smoothing does to the curve, it has done to the truth: it cuts the corners.
         self.bias = _solve(self._factor, self._weights * fitted) - fitted
         self.curve = _without_overshoot(fitted, days)

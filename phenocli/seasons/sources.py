@@ -107,7 +107,7 @@ def _probabilities(table: Table, headers: Sequence[str]) -> Iterator[Readings]:
         if np.isnan(own).any():
             row = int(rows[np.isnan(own).any(axis=1).argmax()])
             raise table.error(row, "some probabilities are missing. Run predict on all frames.")
-        names = tuple(f"p_{headers[index][2:]}" for index in has)
+        names = tuple(f"p_{headers[index][2:]}" for index in has.tolist())
         unflagged = np.zeros(len(rows), bool)
         yield Readings(table.name, camera, "", names, days, own, unflagged, otherwise[rows[0]])
 

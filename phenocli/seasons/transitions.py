@@ -15,6 +15,7 @@ _Z_90 = 1.645
 _TOP_QUANTILE = 0.9
 _DORMANT_DAYS = 180  # the base is sought this far ahead of the rise
 _LEAST_PLATEAU_DAYS = 7
+_LEVEL_SHARE = 0.15  # a curve that starts this far below its base is on its way up
 _LONGEST_SEASON_DAYS = 365
 
 
@@ -75,7 +76,14 @@ class Rise:
             return True
         onset, half = self.crossing(0.1), self.crossing(0.5)
         seen = np.isin(self.path[: int(onset) + 1], self.spline.days).sum()
-        return bool(seen > 1 and onset >= max(_LEAST_PLATEAU_DAYS, 0.75 * (half - onset)))
+        is_level = self.heights[0] >= self.base - _LEVEL_SHARE * self.amplitude
+        is_long = onset >= max(_LEAST_PLATEAU_DAYS, 0.75 * (half - onset))
+        return bool(seen > 1 and is_level and is_long)
+
+    @property
+    def floor(self) -> float:
+        """The base or, where the record cuts that off, the most that it can be."""
+        return self.base if self.shows_base else float(self.heights[self.trough])
 
     @property
     def shows_top(self) -> bool:

@@ -1,0 +1,134 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.seasons.tables import (
+    LEAD,
+    as_csv,
+    dates_of,
+    day,
+    gcc_csv,
+    greenness,
+    numbers,
+    predictions,
+)
+from tests.support import POZNAN, SAMPLES, modules_loaded_by, put, read_csv, run, to_csv
+
+YEAR = greenness(range(365))
+LATER = greenness(range(365), ((150, 260),))
+EXPECTED = pytest.approx([120 - LEAD, 290 + LEAD], abs=1.5)
+
+
+def network_file(values, header="# Site: oak\n# Veg Type: DB\n# ROI ID Number: 1000\n#\n", snow=()):
+    rows = [(day(n), 0.3, value, "1" if n in snow else "NA") for n, value in values.items()]
+    return header + to_csv([("date", "gcc_mean", "gcc_90", "snow_flag"), *rows])
+
+
+def sites(*arguments):
+    return list(dict.fromkeys(row["site"] for row in run("dates", *arguments).rows))
+
+
+def test_network_flags_and_missing_values_are_left_out(tmp_path):
+    snow = range(5, 100)
+    values = YEAR | dict.fromkeys(snow, 0.25) | {200: "NA", 201: -9999, 202: ""}
+    rows = dates_of(network_file(values, snow=snow), "--series", tmp_path / "daily.csv")
+    daily = read_csv(tmp_path / "daily.csv")
+    assert (rows[0]["site"], numbers(rows)) == ("oak", EXPECTED)
+    assert [daily[n]["outlier"] for n in (50, 150, 201)] == ["true", "false", ""]
+    assert numbers(dates_of(network_file(YEAR), "--column", "gcc_mean")) == [None, None]
+
+
+def test_sites_come_from_the_table_or_else_its_name(tmp_path):
+    broadleaf = put(tmp_path / "oak_DB_1000_1day.csv", network_file(YEAR, ""))
+    needles = put(tmp_path / "oak_EN_2000_1day.csv", network_file(LATER, ""))
+    plain = put(tmp_path / "meadow.csv", gcc_csv(YEAR))
+    assert sites(broadleaf, plain) == ["meadow", "oak"]
+    assert sites(broadleaf, needles) == ["oak/DB_1000", "oak/EN_2000"]
+    assert sites(plain, "--camera", "north") == ["north"]
+
+
+def test_files_of_one_camera_are_joined_unless_they_overlap(tmp_path):
+    spring = put(tmp_path / "a.csv", network_file({n: YEAR[n] for n in range(116)}))
+    rest = put(tmp_path / "b.csv", network_file({n: YEAR[n] for n in range(115, 365)}))
+    other = put(tmp_path / "c.csv", network_file(LATER))
+    assert numbers(run("dates", rest, spring).rows) == EXPECTED
+    assert run("dates", spring, other).fails(1, "a.csv", "c.csv", "116 days")
+
+
+def test_camera_picks_one_and_config_gives_its_species(tmp_path):
+    rows = [(name, day(n), v) for name, own in (("a", LATER), ("b", YEAR)) for n, v in own.items()]
+    table = put(tmp_path / "gcc.csv", to_csv([("camera", "date", "gcc_90"), *rows]))
+    config = put(tmp_path / "network.yaml", "cameras:\n  b:\n    species: Quercus robur\n")
+    found = run("dates", table, "--config", config, "--camera", "b").rows
+    assert (numbers(found), found[0]["species"]) == (EXPECTED, "Quercus robur")
+    assert run("dates", table, "--camera", "c").fails(2, "no camera 'c'", "a, b")
+
+
+def test_a_manifest_gives_both_kinds_and_survives_a_spreadsheet():
+    text = as_csv(predictions(range(365), range(165, 186), gcc=YEAR.get))
+    rows = dates_of(text)
+    assert (numbers(rows[:2]), numbers(rows[2:])) == (EXPECTED, [165, 175, 185])
+    assert dates_of("\ufeffMy tree\n" + text.replace(",", ";").replace("0.", "0,")) == rows
+
+
+def test_frames_give_the_dates_of_their_daily_table_and_feed_a_forecast(tmp_path):
+    lit = run("sunfilter", SAMPLES / "dump", *POZNAN).out
+    regions = "--roi", f"crown={SAMPLES / 'ROI/crown.png'}", "--roi", "sky=0,0,40,10"
+    frames = run("greenness", "-", *regions, "--workers", 1, stdin=lit).out
+    daily = run("greenness", put(tmp_path / "frames.csv", frames), "--days", 1).out
+    result = run("dates", "-", stdin=frames)
+    assert result.rows == dates_of(daily)
+    assert {row["site"] for row in result.rows} == {"lime/crown", "lime/sky"}
+    assert [row["date"][:7] for row in result.rows[:2]] == ["2022-04", "2022-11"]
+    weather = "--weather", SAMPLES / "weather.csv", "--lat", 52.43, "--year", 2023
+    forecasts = run(
+        "forecast", *weather, "--observations", put(tmp_path / "d.csv", result.out)
+    ).rows
+    assert {row["phase"] for row in forecasts if row["date"]} == {"greenup", "senescence"}
+
+
+@pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF")])
+def test_a_plot_replaces_an_earlier_one(tmp_path, suffix, start):
+    for _ in range(2):
+        dates_of(gcc_csv(YEAR), "--plot", tmp_path / f"season.{suffix}")
+    assert (tmp_path / f"season.{suffix}").read_bytes().startswith(start)
+
+
+def test_a_plot_names_the_site_and_the_dates(tmp_path):
+    text = as_csv(predictions(range(365), range(165, 186)))
+    dates_of(text, "--plot", tmp_path / "season.svg", "--camera", "<b>$x$&")
+    words = set(ElementTree.parse(tmp_path / "season.svg").getroot().itertext())
+    assert {"<b>$x$&", "15 Jun", "25 Jun", "5 Jul", "P(flowering)"} <= words
+
+
+def test_inputs_and_pictures_are_never_overwritten(tmp_path):
+    table = put(tmp_path / "gcc.csv", gcc_csv(YEAR))
+    mask = put(tmp_path / "mask.png", SAMPLES / "ROI/crown.png")
+    assert run("dates", table, "--series", table).fails(2, "--series", "inputs")
+    assert run("dates", table, "--out", tmp_path / "a", "--series", tmp_path / "a").fails(
+        2, "--out"
+    )
+    assert run("dates", table, "--plot", mask).fails(2, "picture")
+    assert mask.read_bytes() == (SAMPLES / "ROI/crown.png").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "status", "words"),
+    [
+        ("date,tmean\n2021-01-01,3\n", (), 1, ("no gcc", "greenness")),
+        ("date,gcc\n2021-01-01,34.5\n", (), 1, ("line 2", "percentages")),
+        ("date,gcc\n2021-01-01,green\n", (), 1, ("line 2", "not a number")),
+        ("date,gcc\n1721-01-01,0.3\n2021-01-01,0.3\n", (), 1, ("1721", "wrong date")),
+        ("date,gcc,keep\n2021-01-01,0.3,false\n", (), 1, ("No row", "kept")),
+        ("date,p_a,p_b\n2021-01-01,0.3,0.7\n2021-01-02,0.3,\n", (), 1, ("line 3", "missing")),
+        ("date,gcc\n2021-01-01,0.3\n", ("--column", "gc"), 1, ("Did you mean gcc",)),
+        ("date,gcc\n2021-01-01,0.3\n", ("--threshold", "0.25"), 2, ("percentage",)),
+    ],
+)
+def test_bad_input_is_named(text, flags, status, words):
+    assert run("dates", "-", *flags, stdin=text).fails(status, *words)
+
+
+def test_dates_loads_nothing_heavy(tmp_path):
+    loaded = modules_loaded_by("dates", put(tmp_path / "gcc.csv", gcc_csv(YEAR)))
+    assert loaded.isdisjoint({"matplotlib", "scipy.interpolate", "scipy.signal", "cv2", "numba"})

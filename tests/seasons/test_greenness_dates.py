@@ -1,0 +1,182 @@
+import math
+from datetime import date
+
+import numpy as np
+import pytest
+
+from phenocli.forecast.observations import read_observations
+from phenocli.seasons.greenness import greenness_curve
+from phenocli.seasons.series import Greenness
+from tests.seasons import simulation
+from tests.seasons.tables import LEAD, SCALE, dates_of, gcc_csv, greenness, numbers
+from tests.support import DATA, needs_real_data, put, read_csv, run
+
+UP, DOWN = pytest.approx(120 - LEAD, abs=1.5), pytest.approx(290 + LEAD, abs=1.5)
+LATE, UNDER_WAY = "the record starts too late", "still under way when the record ends"
+
+
+@pytest.mark.parametrize("percent", [10, 25, 50])
+@pytest.mark.parametrize("step", [1, 3, 7])
+def test_dates_are_where_the_curve_passes_the_threshold(percent, step):
+    rows = dates_of(gcc_csv(greenness(range(0, 365, step), noise=0.001)), "--threshold", percent)
+    lead = SCALE * math.log(100 / percent - 1)
+    assert [row["phase"] for row in rows] == ["greenup", "senescence"]
+    assert numbers(rows) == pytest.approx([120 - lead, 290 + lead], abs=2)
+    assert [int(row["doy"]) - 1 for row in rows] == numbers(rows)
+    assert all(row["earliest"] < row["date"] < row["latest"] for row in rows)
+
+
+def test_snow_and_fog_move_no_date():
+    values = greenness(range(365))
+    for n in (*range(20, 70), *range(95, 105), 118, 200, 201, 280, *range(330, 345)):
+        values[n] -= 0.04
+    assert numbers(dates_of(gcc_csv(values))) == [UP, DOWN]
+
+
+def test_an_evergreen_has_a_season():
+    t = np.arange(730)
+    values = (
+        0.36
+        + 0.01 * np.sin((t - 110) * 2 * np.pi / 365)
+        + np.random.default_rng(0).normal(0, 0.0015, 730)
+    )
+    rows = dates_of(gcc_csv(dict(zip(t, values, strict=True))))
+    assert numbers(rows) == pytest.approx(
+        [80, 323, 445, 688], abs=8
+    )  # a sine is at 25 % at -30 degrees
+
+
+@pytest.mark.parametrize(
+    ("days", "expected", "reasons"),
+    [
+        (range(152, 365), [None, DOWN], [LATE, ""]),
+        (range(116, 365), [None, DOWN], [LATE, ""]),
+        (range(230), [UP, None], ["", UNDER_WAY]),
+        (range(293), [UP, None], ["", UNDER_WAY]),
+        (range(122), [None, None], [UNDER_WAY, UNDER_WAY]),
+        (range(288, 365), [None, None], [LATE, LATE]),
+        (range(150, 260), [None, None], ["no season stands out"] * 2),
+        (range(0, 100, 30), [None, None], ["too few days with data"] * 2),
+    ],
+)
+def test_no_date_is_invented_at_an_end_of_the_record(days, expected, reasons):
+    result = run("dates", "-", stdin=gcc_csv(greenness(days)))
+    assert numbers(result.rows) == expected
+    assert [row["reason"] for row in result.rows] == reasons
+    assert all(reason in result.err for reason in reasons)
+
+
+@pytest.mark.parametrize("first", [0, 112, 150])
+def test_the_fading_of_summer_is_no_senescence(first):
+    values = {
+        n: v - 0.035 * (n > 180) * min((n - 180) / 15, 1)
+        for n, v in greenness(range(first, 270)).items()
+    }
+    assert numbers(dates_of(gcc_csv(values)))[1] is None
+
+
+@pytest.mark.parametrize(("noise", "drift"), [(0, 0), (0.002, 0), (0.01, 0), (0.002, 0.00003)])
+def test_a_flat_or_drifting_series_has_no_date(noise, drift):
+    values = {n: v + drift * n for n, v in greenness(range(730), (), noise=noise).items()}
+    rows = dates_of(gcc_csv(values))
+    assert rows
+    assert all(row["reason"] and not row["date"] for row in rows)
+
+
+def test_a_date_in_a_gap_gets_the_gap():
+    rows = dates_of(gcc_csv(greenness([*range(96), *range(140, 365)])))
+    assert (numbers(rows, "earliest")[0], numbers(rows, "latest")[0]) == (95, 140)
+    assert [row["reason"] for row in rows] == ["in a gap of the record", ""]
+
+
+def test_nothing_is_dated_across_a_lost_winter():
+    values = greenness([*range(240), *range(530, 730)], ((120, 290), (485, 655)))
+    rows = dates_of(gcc_csv(values))
+    assert numbers(rows) == [UP, None, None, pytest.approx(655 + LEAD, abs=1.5)]
+    assert [row["year"] for row in rows] == ["2021", "2021", "2022", "2022"]
+
+
+def test_a_southern_season_is_reported_in_calendar_years():
+    rows = dates_of(gcc_csv(greenness(range(730), ((-85, 110), (280, 475), (645, 840)))))
+    assert [(row["year"], row["phase"], bool(row["date"])) for row in rows] == [
+        ("2020", "greenup", False),
+        *((year, phase, True) for year in ("2021", "2022") for phase in ("greenup", "senescence")),
+        ("2023", "senescence", False),
+    ]
+
+
+def test_dates_round_new_year_keep_one_year_each(tmp_path):
+    seasons = (380, 500), (728, 860), (1112, 1230)
+    result = run("dates", "-", stdin=gcc_csv(greenness(range(250, 1300), seasons)))
+    rows = [row for row in result.rows if row["phase"] == "greenup"]
+    assert [row["year"] for row in rows] == ["2022", "2023", "2024"]
+    assert [int(row["doy"]) for row in rows] == pytest.approx([9, -8, 11], abs=1.5)
+    seen = read_observations([put(tmp_path / "dates.csv", result.out)])
+    assert [str(date.fromordinal(o.day)) for o in seen] == [row["date"] for row in result.rows]
+
+
+def test_a_second_crop_keeps_its_number_and_is_forecast_apart(tmp_path):
+    crops = [(up + 365 * year, up + 365 * year + 75) for year in range(3) for up in (75, 220)]
+    result = run("dates", "-", stdin=gcc_csv(greenness(range(180, 1095), crops)))
+    rows = [row for row in result.rows if row["phase"] == "greenup" and row["date"]]
+    assert [row["cycle"] for row in rows] == list("21212")
+    assert numbers(rows) == pytest.approx([up - LEAD for up, _ in crops[1:]], abs=2)
+    seen = read_observations([put(tmp_path / "dates.csv", result.out)])
+    months = {(o.phase, date.fromordinal(o.day).month) for o in seen if "up" in o.phase}
+    assert months == {("greenup", 3), ("greenup_2", 8)}
+
+
+def test_intervals_hold_about_nine_in_ten_simulated_dates():
+    held, count = [], 0
+    for shape in (*simulation.TUNING_SHAPES, *simulation.OTHER_SHAPES):
+        for seed in range(5000, 5012):
+            made = simulation.simulate(shape, seed)
+            dates = greenness_curve(Greenness(shape, made.days, made.values)).dates
+            count += len(made.truth)
+            held += [
+                found.earliest <= round(day) <= found.latest
+                for phase, day in made.truth
+                for found in dates
+                if found.day and found.phase == phase and abs(found.day - day) < 50
+            ]
+    assert len(held) > 0.97 * count
+    assert 0.85 < np.mean(held) < 0.97
+
+
+def test_any_series_gives_dates_within_it_or_reasons():
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        size = rng.choice([1, 2, 6, 7, 15, 150])
+        days = (
+            simulation.START
+            + rng.choice([[1], [1, 3, 8], [30], [1, 1, 1, 300]][seed % 4], size).cumsum()
+        )
+        values = (
+            0.35
+            + [rng.normal(0, 0.01, size).cumsum(), 0.1 * (np.sin(days / 30) > 0), days * np.nan][
+                seed % 3
+            ]
+        )
+        dates = greenness_curve(Greenness("any", days, values)).dates
+        assert dates
+        for found in dates:
+            assert days[0] < found.day < days[-1] if found.day else found.reason
+
+
+@needs_real_data
+@pytest.mark.parametrize("harvard", ["1day", "3day"])
+def test_published_dates_are_met(harvard):
+    rows = run(
+        "dates",
+        DATA / f"frames/vegindex/harvard/ROI/harvard_DB_0001_{harvard}.csv",
+        DATA / "frames/vegindex/dukehw/ROI/dukehw_DB_1000_ndvi_3day.csv",
+    ).rows
+    found = {(row["site"], row["year"], row["phase"]): row["doy"] for row in rows}
+    errors = [
+        abs(int(doy) - int(row["doy"]))
+        for row in read_csv(DATA / "phenology/phenocam/observations.csv")
+        if (doy := found.get((row["site"], row["year"], row["phase"])))
+    ]
+    assert len(errors) == 7
+    assert np.mean(errors) <= 2
+    assert found["dukehw", "2013", "greenup"] == found["dukehw", "2020", "senescence"] == ""
