@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_TRAINING_PACKAGES = ("torch", "torchvision", "timm", "onnx", "huggingface_hub")
+
 
 class InputError(Exception):
     """The job cannot be done. The message names the thing, the cause and what to do."""
@@ -21,3 +23,20 @@ def suggest(word: str, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in known}
     nearest = get_close_matches(word.lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def explain(error: Exception) -> str:
+    """Put any error into a line or two for the user."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'Cannot write the output'}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Try fewer --workers."
+    if isinstance(error, ImportError) and (error.name or "").split(".")[0] in _TRAINING_PACKAGES:
+        return (
+            f"This needs {error.name}, from the train extra. "
+            "In phenocli's folder, run: pip install '.[train]'"
+        )
+    summary = str(error).partition("\n")[0]
+    return f"{type(error).__name__}: {summary}\nThis is a bug in phenocli; --debug shows where."

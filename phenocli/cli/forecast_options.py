@@ -82,6 +82,6 @@ class SourceOptions:
             self.site or self.camera,
             self.species or (),
             self.phase or (),
-            self.units,
+            self.settings.setting("units", self.units),
             as_of,
         )

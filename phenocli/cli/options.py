@@ -100,7 +100,10 @@ class FrameOptions:
         from phenocli.frames.inputs import Inputs
         from phenocli.frames.names import TimeFormat
 
-        clock = Clock(TimeFormat(self.time_format) if self.time_format else None, self.time_from)
+        codes = self.setting("time_format", self.time_format)
+        clock = Clock(
+            TimeFormat(codes) if codes else None, self.setting("time_from", self.time_from)
+        )
         exclude = [Path(path) for path in not_frames if path]
         return Inputs(paths, self.camera, clock, exclude, workers)
 

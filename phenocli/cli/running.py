@@ -12,9 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, explain
 
-_TRAINING_PACKAGES = ("torch", "torchvision", "timm", "onnx", "huggingface_hub")
 log = logging.getLogger("phenocli")
 
 
@@ -65,31 +64,18 @@ class _Messages(logging.Handler):
 def _run(job: Callable[[], None], verbosity: Verbosity) -> None:
     log.handlers = [_Messages()]
     log.propagate = False
-    log.setLevel(logging.WARNING if verbosity.quiet else logging.INFO)
+    level = logging.WARNING if verbosity.quiet else logging.INFO
+    log.setLevel(logging.DEBUG if verbosity.debug else level)
     try:
         with warnings.catch_warnings(action=None if verbosity.debug else "ignore"):
             job()
+    except typer.Exit:
+        raise
     except BrokenPipeError:
         # `| head` has what it wants. Without this, Python complains as it flushes on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
         if verbosity.debug:
             raise
-        print(f"Error: {_explain(error)}", file=sys.stderr)
+        print(f"Error: {explain(error)}", file=sys.stderr)
         raise typer.Exit(error.exit_status if isinstance(error, InputError) else 1) from error
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, InputError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename or 'Cannot write the output'}: {error.strerror}."
-    if isinstance(error, MemoryError):
-        return "Out of memory. Try fewer --workers."
-    if isinstance(error, ImportError) and (error.name or "").split(".")[0] in _TRAINING_PACKAGES:
-        return (
-            f"This needs {error.name}, from the train extra. "
-            "In phenocli's folder, run: pip install '.[train]'"
-        )
-    summary = str(error).partition("\n")[0]
-    return f"{type(error).__name__}: {summary}\nThis is a bug in phenocli; --debug shows where."

@@ -62,6 +62,10 @@ class Sources:
             observations = [
                 seen if seen.site else replace(seen, site=name) for seen in observations
             ]
+        named = {seen.species for seen in observations} - {""}
+        if len(named) == 1:  # a camera's dates and earlier notes, of which one names the plant
+            (species,) = named
+            observations = [o if o.species else replace(o, species=species) for o in observations]
         return observations
 
     @cached_property

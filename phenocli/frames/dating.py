@@ -55,10 +55,6 @@ def date_frames(
     instant its source is read again all the same, since a table has lost the UTC offset. Names that
     EXIF contradicts are an error, unless times are optional: then their frames stay undated.
     """
-    if clock.time_format and all(source != TIME_FORMAT for _, source in stamps):
-        raise UsageError(
-            f"--time-format {clock.time_format.text!r} matches no frame, such as {frames[0].path}."
-        )
     due = [
         (frame, stamp, source)
         for frame, (stamp, source) in zip(frames, stamps, strict=True)
@@ -82,7 +78,6 @@ def date_frames(
             frame.time, frame.time_source = stamp.time, source
     for folder in named_folders:
         _check_names(folder, taken[folder[0].path], need)
-    _warn_of_unset_clocks(frames)
 
 
 def _plan_openings(
@@ -97,7 +92,10 @@ def _plan_openings(
         if not stamp or clock.time_from == EXIF or (clock.is_default and frame.time_source == EXIF):
             to_open.append(frame)
         elif clock.is_default and not frame.time_source:
-            named.setdefault(frame.path.rpartition(os.sep)[0], []).append(frame)
+            folder = named.setdefault(frame.path.rpartition(os.sep)[0], [])
+            folder.append(frame)
+            if stamp.time.hour == 12:  # the first is the one to open, and night frames never are
+                folder[0], folder[-1] = frame, folder[0]
     return to_open, list(named.values())
 
 
@@ -146,7 +144,7 @@ def _is_plausible(time: datetime) -> bool:
     return time.year > 2000 and time.toordinal() <= today + 1
 
 
-def _warn_of_unset_clocks(frames: Sequence[Frame]) -> None:
+def warn_of_unset_clocks(frames: Sequence[Frame]) -> None:
     dated = [(frame.time, frame.path) for frame in frames if frame.time and not frame.listed_at]
     by_day = {time.toordinal(): (time, path) for time, path in dated}
     odd_days = sorted(day for day, (time, _) in by_day.items() if not _is_plausible(time))

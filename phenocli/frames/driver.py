@@ -68,7 +68,7 @@ def read_frames(
 ) -> Iterator[tuple[Frame, Result]]:
     """Yield each frame that can be measured with its result, in order."""
     failures: list[tuple[Frame, FrameError]] = []
-    for frame, (outcome,) in zip(frames, _outcomes(frames, [reader], workers), strict=True):
+    for frame, (outcome,) in zip(frames, read_outcomes(frames, [reader], workers), strict=True):
         if isinstance(outcome, FrameError):
             failures.append((frame, outcome))
         else:
@@ -102,7 +102,7 @@ def run_stages(manifest: Manifest, stages: Sequence[Stage[Any]], workers: int | 
     for stage in stages:
         manifest.reset_columns(stage.columns, stage.is_outdated)
     failures: list[tuple[Frame, FrameError]] = []
-    for frame, outcomes in zip(due, _outcomes(due, stages, workers), strict=True):
+    for frame, outcomes in zip(due, read_outcomes(due, stages, workers), strict=True):
         for stage, outcome in zip(stages, outcomes, strict=False):
             if isinstance(outcome, FrameError):
                 failures.append((frame, outcome))
@@ -114,9 +114,10 @@ def run_stages(manifest: Manifest, stages: Sequence[Stage[Any]], workers: int | 
     _report(failures, nothing_worked=len(failures) == len(due) and not others_measured)
 
 
-def _outcomes(
+def read_outcomes(
     frames: Sequence[Frame], readers: Sequence[Reader[Any, Any]], workers: int | None
 ) -> Iterator[list[Any]]:
+    """Yield for each frame the readers' results, up to the first FrameError or rejection."""
     # Batches do not depend on the number of workers, so neither do results.
     size = max(reader.batch_size for reader in readers)
     batches = (frames[start : start + size] for start in range(0, len(frames), size))
@@ -128,7 +129,6 @@ def _outcomes(
 
 
 def _read_batch(readers: Sequence[Reader[Any, Any]], frames: Sequence[Frame]) -> list[list[Any]]:
-    """Return for each frame the readers' results, up to the first that fails or rejects it."""
     measured = [_measure(readers, frame) for frame in frames]
     for step, reader in enumerate(readers):
         waiting = [row for row in measured if step < len(row)]
@@ -149,7 +149,7 @@ def _measure(readers: Sequence[Reader[Any, Any]], frame: Frame) -> list[Any]:
         for reader in readers:
             measurements.append(reader.measure(picture, frame))
     except FrameError as error:
-        measurements.append(FrameError(error.reason, error.detail))  # its traceback holds pixels
+        measurements.append(FrameError(*error.args))  # its traceback holds pixels
     return measurements
 
 

@@ -26,7 +26,7 @@ def open_file(path: str) -> Iterator[BinaryIO]:
     """Open a picture's file. Whatever goes wrong with it inside the block is a FrameError."""
     try:
         if not os.path.isfile(path):  # opening a pipe would wait for ever
-            raise FrameError(UNREADABLE, "missing, or a dangling link")
+            raise FrameError(UNREADABLE, "missing, or a dangling link", may_pass=True)
         with open(path, "rb") as stream:
             yield stream
     except UnidentifiedImageError as error:
@@ -34,7 +34,8 @@ def open_file(path: str) -> Iterator[BinaryIO]:
             raise FrameError(UNREADABLE, "HEIC cannot be decoded; convert it to JPEG") from error
         raise FrameError(UNREADABLE, "empty, or not a picture") from error
     except DAMAGE as error:
-        raise FrameError(UNREADABLE, getattr(error, "strerror", None) or str(error)) from error
+        of_system = getattr(error, "strerror", None)
+        raise FrameError(UNREADABLE, of_system or str(error), bool(of_system)) from error
 
 
 def read_header(stream: BinaryIO) -> Image.Image:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from operator import attrgetter
 
 from phenocli.errors import InputError
 
@@ -40,10 +41,15 @@ def kind_of_non_frame(name: str) -> str | None:
 
 
 def find_frames(root: str, skipped: Counter[str], exclude: Collection[str] = ()) -> Iterator[str]:
-    """Yield the frames under `root` without opening them, and count the other files in `skipped`.
+    """Yield the frames under `root` without opening them, and count other files in `skipped`."""
+    for _, entries in frames_by_folder(root, skipped, exclude):
+        yield from map(attrgetter("path"), entries)
 
-    Links to folders are followed, each folder once. `exclude` holds paths to pass over.
-    """
+
+def frames_by_folder(
+    root: str, skipped: Counter[str], exclude: Collection[str]
+) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
+    """Links to folders are followed, each folder once. `exclude` holds paths to pass over."""
     visited: set[tuple[int, int]] = set()
     folders = [root]
     linked: list[str] = []
@@ -55,9 +61,10 @@ def find_frames(root: str, skipped: Counter[str], exclude: Collection[str] = ())
             if (status.st_dev, status.st_ino) in visited:
                 continue
             visited.add((status.st_dev, status.st_ino))
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            entries = sorted(os.scandir(folder), key=attrgetter("name"))
         except OSError as error:
             raise InputError(f"Cannot list the folder {folder}: {error.strerror}.") from error
+        frames = []
         for entry in entries:
             if entry.path in exclude or entry.name == LIST_OF_COPIES:
                 continue
@@ -66,8 +73,9 @@ def find_frames(root: str, skipped: Counter[str], exclude: Collection[str] = ())
                 if kind := kind_of_non_frame(entry.name):
                     skipped[kind] += 1
                 else:
-                    yield entry.path
+                    frames.append(entry)
             elif is_junk_folder(entry.name):
                 skipped[OTHER_FILE] += count_files(entry.path)
             else:
                 (linked if is_link else folders).append(entry.path)
+        yield folder, frames

@@ -10,8 +10,9 @@ UNREADABLE, INFRARED = "unreadable", "infrared"
 class FrameError(Exception):
     """One frame cannot be measured. It gets `reason`, and the batch goes on."""
 
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(reason, detail)
+    def __init__(self, reason: str, detail: str, may_pass: bool = False) -> None:
+        super().__init__(reason, detail, may_pass)
+        self.may_pass = may_pass  # the fault is the disk's or a permission's, and not the file's
         self.reason = reason
         self.detail = detail
 

@@ -6,10 +6,17 @@ from dataclasses import dataclass, field
 from datetime import UTC
 from pathlib import Path
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, UsageError
 from phenocli.frames import columns as known
 from phenocli.frames.cameras import camera_name
-from phenocli.frames.dating import MTIME, TIME_FORMAT, Clock, TimeNeed, date_frames
+from phenocli.frames.dating import (
+    MTIME,
+    TIME_FORMAT,
+    Clock,
+    TimeNeed,
+    date_frames,
+    warn_of_unset_clocks,
+)
 from phenocli.frames.finding import (
     FILM,
     OTHER_FILE,
@@ -88,7 +95,12 @@ def identify_frames(
     frames = manifest.frames
     stamps = [inputs.clock.stamp(frame.path) for frame in frames]
     listed_times = [frame.time for frame in frames]
+    if (codes := inputs.clock.time_format) and all(source != TIME_FORMAT for _, source in stamps):
+        raise UsageError(
+            f"--time-format {codes.text!r} matches no frame, such as {frames[0].path}."
+        )
     date_frames(frames, stamps, inputs.clock, inputs.workers, need=need)
+    warn_of_unset_clocks(frames)
     manifest.add_columns(known.IDENTITY)
     for frame, (stamp, _), listed_time in zip(frames, stamps, listed_times, strict=True):
         if frame.time and (frame.time != listed_time or not frame.cells.get("time_local")):

@@ -39,14 +39,7 @@ class Manifest:
         self.columns[place:place] = columns
 
     def sort(self) -> None:
-        """Order by camera, time and path. Undated frames come last."""
-        self.frames.sort(
-            key=lambda frame: (
-                frame.camera,
-                frame.cells.get("time_utc") or frame.cells.get("time_local") or "~",
-                frame.path,
-            )
-        )
+        self.frames.sort(key=frame_order)
 
     def write(self, target: Path | None, *, kept_only: bool = False) -> None:
         frames = [frame for frame in self.frames if frame.keep or not kept_only]
@@ -54,11 +47,17 @@ class Manifest:
         if any(len(frame.reasons) > 1 for frame in frames):
             columns.append(known.LATER_REASONS)
         blanks = [""] * len(columns)
-        rows = (list(map(_cells(frame).get, columns, blanks)) for frame in frames)
+        rows = (list(map(cells_of(frame).get, columns, blanks)) for frame in frames)
         write_table(columns, rows, target)
 
 
-def _cells(frame: Frame) -> dict[str, str]:
+def frame_order(frame: Frame) -> tuple[str, str, str]:
+    """Order by camera, time and path. Undated frames come last."""
+    time = frame.cells.get("time_utc") or frame.cells.get("time_local") or "~"
+    return frame.camera, time, frame.path
+
+
+def cells_of(frame: Frame) -> dict[str, str]:
     return frame.cells | {
         "path": frame.path,
         "camera": frame.camera,

@@ -69,7 +69,7 @@ class Region:
     def area_for(self, taken: datetime | None, size: Size) -> Area:
         if not self.areas:
             return Area("the whole frame", (0, 0, *size))
-        area = self._area_at(taken)
+        area = self.area_at(taken)
         x, y, width, height = area.box
         if area.frame_size not in (None, size):
             raise FrameError(
@@ -81,7 +81,7 @@ class Region:
             raise FrameError(WRONG_SIZE, f"{area.name} reaches outside the {_spell(size)} px frame")
         return area
 
-    def _area_at(self, taken: datetime | None) -> Area:
+    def area_at(self, taken: datetime | None) -> Area:
         if taken is None and len(self.areas) == 1:
             return self.areas[0]
         for area in reversed(self.areas):

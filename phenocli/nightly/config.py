@@ -1,8 +1,10 @@
 """The YAML file that describes a network of cameras."""
 
 import os
+import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -11,6 +13,9 @@ from phenocli.errors import InputError, UsageError, suggest
 from phenocli.frames.regions import is_box
 
 _MAX_BYTES = 2**22
+_UNFIT_FOR_FOLDER = re.compile(
+    r'[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]\Z|\.(?=(?:csv|html)\Z)', re.IGNORECASE
+)
 _PATH_KEYS = (
     "frames",
     "roi",
@@ -36,12 +41,15 @@ class CameraSettings(BaseModel):
     weather: Path | None = None
     observations: Path | None = None
     forecast_model: Path | None = None
+    units: Literal["metric", "imperial", "tenths"] | None = None
+    time_format: str | None = None
+    time_from: Literal["name", "exif", "mtime"] | None = None
 
 
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    output: Path | None = None
+    output: Path = Path("results")
     defaults: CameraSettings = CameraSettings()
     cameras: dict[str, CameraSettings]
 
@@ -59,19 +67,47 @@ class _TextLoader(yaml.BaseLoader):
         return mapping
 
 
-def camera_settings(path: Path, camera: str) -> CameraSettings:
-    """Return one camera's settings over the defaults, with paths read against the file."""
+@dataclass(frozen=True)
+class Network:
+    """Each camera's settings over the defaults, with paths read against the file."""
+
+    output: Path
+    cameras: dict[str, CameraSettings]
+
+
+def read_network(path: Path) -> Network:
     config = _read_config(path)
-    if camera not in config.cameras:
+
+    def place(value: Path | str) -> str:
+        return os.path.abspath(path.parent / os.path.expanduser(value))
+
+    cameras = {}
+    for name, own in config.cameras.items():
+        settings = config.defaults.model_dump() | own.model_dump(exclude_unset=True)
+        for key in _PATH_KEYS:
+            if settings[key] and not (key == "roi" and is_box(settings[key])):
+                settings[key] = place(settings[key])
+        cameras[name] = CameraSettings(**settings)
+    folders: dict[str, str] = {}
+    for name in cameras:
+        if (twin := folders.setdefault(folder_name(name).casefold(), name)) != name:
+            raise InputError(f"{path}: cameras {twin!r} and {name!r} differ only in case.")
+    return Network(Path(place(config.output)), cameras)
+
+
+def camera_settings(path: Path, camera: str) -> CameraSettings:
+    cameras = read_network(path).cameras
+    if camera not in cameras:
         raise UsageError(
-            f"{path} has no camera {camera!r}.{suggest(camera, config.cameras)} "
-            f"It has {', '.join(list(config.cameras)[:8])}."
+            f"{path} has no camera {camera!r}.{suggest(camera, cameras)} "
+            f"It has {', '.join(list(cameras)[:8])}."
         )
-    settings = config.defaults.model_dump() | config.cameras[camera].model_dump(exclude_unset=True)
-    for key in _PATH_KEYS:
-        if settings[key] and not is_box(str(settings[key])):
-            settings[key] = str(path.parent / os.path.expanduser(settings[key]))
-    return CameraSettings(**settings)
+    return cameras[camera]
+
+
+def folder_name(camera: str) -> str:
+    """Spell a camera's name so that it is one folder of its own, on any system."""
+    return _UNFIT_FOR_FOLDER.sub(lambda found: f"%{ord(found[0]):02X}", camera) or "%"
 
 
 def _read_config(path: Path) -> Config:

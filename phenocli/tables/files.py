@@ -51,6 +51,12 @@ def write_file(target: Path, data: bytes) -> None:
         draft.write_bytes(data)
 
 
+def remove_drafts(folder: Path) -> None:
+    """Remove what killed writers left. Only for a folder that no other process writes to."""
+    for draft in folder.glob(f".*.{'[0-9a-f]' * 8}.part"):
+        draft.unlink()
+
+
 def _is_stream(target: Path) -> bool:
     """Tell a pipe or a device such as /dev/null, which a rename would destroy."""
     return target.exists() and not target.is_file() and not target.is_dir()
