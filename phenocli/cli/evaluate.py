@@ -16,22 +16,27 @@ Scores = Sequence[tuple[str, float]]
 
 def evaluate(
     predicted: Annotated[
-        Path, typer.Argument(metavar="PREDICTED", help="From predict, dates or forecast, or -.")
+        Path,
+        typer.Argument(metavar="PREDICTED", help="From predict, survey, dates or forecast, or -."),
     ],
     truth: Annotated[
         Path,
-        typer.Argument(metavar="TRUTH", help="Labels, field notes, class folders or dates seen."),
+        typer.Argument(metavar="TRUTH", help="Labels, field notes, species lists or dates seen."),
     ],
     otherwise: Annotated[
         str | None,
         typer.Option(metavar="LABEL", help="The class of frames outside the field notes' periods."),
+    ] = None,
+    transect_pattern: Annotated[
+        str | None,
+        typer.Option(metavar="REGEX", help="Finds the transect in a quadrat's id."),
     ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the CSV here, not to standard output."),
     ] = None,
 ) -> None:
-    """Score predicted classes or dates against the truth.
+    """Score predicted classes, species lists or dates against the truth.
 
     Example: phenocli evaluate my-dates.csv field-dates.csv
     """
@@ -55,10 +60,17 @@ def evaluate(
 
         return score_dates(table, truth)
 
+    def quadrats(table: "Table") -> Scores:
+        from phenocli.quadrats.evaluation import evaluate_quadrats
+
+        return evaluate_quadrats(table, truth, transect_pattern)
+
     # The first kind whose columns PREDICTED has is the one that is scored.
     kinds: dict[tuple[str, ...], Callable[[Table], Scores]] = {
+        ("quadrat_id", "species|species_ids"): quadrats,
         ("path", "predicted"): classes,
         ("phase", "date|doy"): dates,
+        ("quadrat_id",): quadrats,
     }
     table = read_table(predicted, Expected.any_of(*kinds))
     columns = next(kind for kind in kinds if not Expected.any_of(kind).lacking(table.columns))

@@ -25,7 +25,7 @@ class SpeciesOptions:
         typer.Option(
             metavar="CSV",
             help="Train a species model: species,genus,family, or PlantCLEF's metadata. --arch is "
-            "then dinov2_vit_s_14 by default, and dinov2_vit_b_14 on a GPU.",
+            "then dinov2_vit_s_14 by default, and dinov2_vit_b_14 at 518 px on a GPU.",
             rich_help_panel=_PANEL,
         ),
     ] = None
@@ -47,13 +47,13 @@ class SpeciesOptions:
             rich_help_panel=_PANEL,
         ),
     ] = None
-    tile_size: Annotated[
+    mosaics: Annotated[
         int | None,
         typer.Option(
-            min=28,
-            max=1036,
-            metavar="PX",
-            help="The network's input. Default: 224, and 518 for dinov2_vit_b_14.",
+            min=0,
+            max=1000,
+            metavar="N",
+            help="Mosaics on which the threshold is set. Default: more for a faster network.",
             rich_help_panel=_PANEL,
         ),
     ] = None
@@ -78,6 +78,7 @@ class SpeciesOptions:
         inputs: "Inputs",
         out: Path,
         arch: Sequence[str],
+        size_px: int | None,
         device: str,
         seed: int,
         unused: Mapping[str, object],
@@ -89,8 +90,8 @@ class SpeciesOptions:
         assert self.taxonomy
         if flag := next((flag for flag, value in unused.items() if value), None):
             raise UsageError(f"{flag} is for phase classifiers. Leave it out with --taxonomy.")
-        if len(arch) + bool(self.backbone) > 1 or (self.backbone and self.tile_size):
-            raise UsageError("A species model takes one --arch and --tile-size, or --backbone.")
+        if len(arch) + bool(self.backbone) > 1 or (self.backbone and size_px):
+            raise UsageError("A species model takes one --arch and --size, or --backbone.")
         if self.backbone and self.backbone.resolve() == out.resolve():
             raise UsageError(f"--out {out} would replace --backbone. Name a new folder.")
         check_model_folder(out)
@@ -101,8 +102,9 @@ class SpeciesOptions:
 
         settings = SpeciesSettings(
             self.backbone or next(iter(arch), None),
-            self.tile_size,
+            size_px,
             self.views,
+            self.mosaics,
             device,
             seed,
             inputs.workers,

@@ -1,7 +1,6 @@
 """Drawn bare ground, from which a model learns what is not a plant."""
 
 import colorsys
-from typing import cast
 
 import cv2
 import numpy as np
@@ -19,8 +18,8 @@ def draw_ground(random: Generator, size_px: int) -> Pixels:
     if random.random() < 0.45:
         _scatter_stones(random, ground, colour)
     if random.random() < 0.1:
-        ends = (random.random((2, 2)) * side).astype(int).tolist()
-        cv2.line(ground, *ends, _earth_colour(random).tolist(), max(side // 12, 1))
+        start, end = (random.random((2, 2)) * side).astype(int).tolist()
+        cv2.line(ground, start, end, _earth_colour(random).tolist(), max(side // 12, 1))
     for cells in (3, 9, 27, 81, side):
         if random.random() < 0.6:
             channels = 3 if random.random() < 0.25 else 1
@@ -33,7 +32,7 @@ def draw_ground(random: Generator, size_px: int) -> Pixels:
 def _earth_colour(random: Generator) -> NDArray[np.float32]:
     hue, saturation = random.uniform(0.02, 0.14), max(random.uniform(-0.15, 0.65), 0)
     rgb = colorsys.hsv_to_rgb(hue, saturation, np.clip(random.normal(0.48, 0.22), 0, 1))
-    return cast(NDArray[np.float32], 255 * np.array(rgb, np.float32))
+    return 255 * np.array(rgb, np.float32)
 
 
 def _scatter_stones(

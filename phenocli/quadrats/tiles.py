@@ -2,8 +2,9 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal, NamedTuple, cast
 
 import cv2
@@ -16,7 +17,8 @@ from phenocli.frames.pictures import Picture, Pixels, Size, largest_shrink, resi
 Resampling = Literal["area", "bilinear", "lanczos"]
 
 TOO_SMALL = "too_small"
-MIN_TILE_PX = 24
+MIN_TILE_PX, MAX_TILES = 24, 2000
+_BATCH_PIXELS = {"cpu": 4 * 224**2, "cuda": 8 * 518**2}
 
 
 class Box(NamedTuple):
@@ -44,6 +46,10 @@ class Tiling:
     @property
     def count(self) -> int:
         return sum(side**2 for side in self.grids)
+
+    def photo_side_px(self, size_px: int) -> int:
+        """Return the side of a photo whose finest tiles have `size_px`."""
+        return round(size_px * max(self.scales) / (1 - self.crop))
 
     def boxes(self, size: Size) -> list[Box]:
         """Return the tiles row by row, one scale after another."""
@@ -77,6 +83,13 @@ class Tiling:
             window = pixels[top : top + height, left : left + width]
             tile = _resample(window, (size_px, size_px), self.resampling)
             yield tile if self.jpeg_quality is None else _recompress(tile, self.jpeg_quality)
+
+
+def in_batches(tiles: Iterable[Pixels], size_px: int, device: str) -> Iterator[Pixels]:
+    """Group tiles so that memory is bounded, and on a CPU a layer's output stays in its cache."""
+    tiles, count = iter(tiles), max(_BATCH_PIXELS[device] // size_px**2, 1)
+    while batch := list(islice(tiles, count)):
+        yield np.stack(batch)
 
 
 def _resample(window: Pixels, size: Size, method: Resampling) -> Pixels:

@@ -19,7 +19,7 @@ def draw_view(picture: Pixels, grounds: Sequence[Pixels], random: Generator) -> 
 
     The crop may reach beyond the picture, as a tile does beyond a plant, and then shows ground.
     """
-    ground = grounds[random.integers(len(grounds))]
+    ground = grounds[int(random.integers(len(grounds)))]
     width = np.exp(random.uniform(*np.log(_WIDTHS)))
     corners = _SQUARE * np.where(random.random(2) < (0.5, 0.25), -1, 1)
     stretch = np.exp(random.uniform(-0.15, 0.15) * np.array([1, -1]))

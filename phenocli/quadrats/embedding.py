@@ -1,0 +1,100 @@
+"""Running the frozen backbone over everything that a species model learns from."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phenocli.frames.driver import Reader, read_frames
+from phenocli.frames.frame import Frame
+from phenocli.frames.parallel import parallel_map, with_progress
+from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
+from phenocli.models.embeddings import EmbeddingCache, Embeddings
+from phenocli.quadrats.calibration import draw_mosaic
+from phenocli.quadrats.ground import draw_ground
+from phenocli.quadrats.store import EmbeddingStore
+from phenocli.quadrats.tiles import Tiling, in_batches
+from phenocli.quadrats.views import draw_view
+
+log = logging.getLogger(__name__)
+
+Indices = NDArray[np.intp]
+
+_BACKDROPS = 96
+_DETAIL = 1.5  # of the picture that views are cut from, in tile widths
+_BACKDROP, _GROUND, _MOSAIC = range(3)  # streams of random numbers
+
+
+@dataclass
+class TrainingEmbedder(Reader[Embeddings, Embeddings]):
+    """What is drawn depends only on the seed and the picture, so it is found in the cache again."""
+
+    cache: EmbeddingCache
+    store: EmbeddingStore
+    size_px: int
+    views: int
+    device: str
+    seed: int
+    workers: int | None
+
+    activity = "Embedding"
+    batch_size = 2
+
+    def store_pictures(self, frames: Sequence[Frame]) -> Indices:
+        """Store each readable picture and then its views. Return those pictures' numbers."""
+        numbers = {frame.path: number for number, frame in enumerate(frames)}
+        stored = []
+        for frame, embeddings in read_frames(frames, self, self.workers):
+            self.store.append(embeddings)
+            stored.append(numbers[frame.path])
+        if len(stored) < len(frames):
+            log.warning("%d unreadable picture(s) are left out.", len(frames) - len(stored))
+        return np.array(stored, np.intp)
+
+    def store_ground(self, count: int) -> None:
+        def embed(number: int) -> Embeddings:
+            return self._embed([draw_ground(self._random(_GROUND, number), self.size_px)])
+
+        drawn = parallel_map(embed, range(count), self.workers)
+        for embeddings in with_progress(drawn, count, "Embedding bare ground"):
+            self.store.append(embeddings)
+
+    def mosaics(
+        self, paths: dict[int, list[str]], count: int, tiling: Tiling
+    ) -> list[tuple[Embeddings, set[int]]]:
+        """Return the embedded tiles and the species of each mosaic."""
+        side_px = tiling.photo_side_px(self.size_px)
+
+        def embed(number: int) -> tuple[Embeddings, set[int]]:
+            mosaic = draw_mosaic(paths, number, side_px, self._random(_MOSAIC, number))
+            return self._embed(list(tiling.cut(mosaic.pixels, self.size_px))), mosaic.species
+
+        drawn = parallel_map(embed, range(count), self.workers)
+        return list(with_progress(drawn, count, "Embedding mosaics"))
+
+    def measure(self, picture: Picture, frame: Frame) -> Embeddings:
+        side_px = round(_DETAIL * self.size_px)
+        pixels = picture.pixels(largest_shrink(min(picture.size) / side_px))
+        tiles = [resize(pixels, (self.size_px, self.size_px))]
+        if self.views:
+            random = self._random(*picture.digest())
+            square = resize(pixels, (side_px, side_px))
+            tiles += [draw_view(square, self._backdrops, random) for _ in range(self.views)]
+        return self._embed(tiles)
+
+    def conclude(self, measurements: list[Embeddings]) -> list[Embeddings]:
+        return measurements
+
+    @cached_property
+    def _backdrops(self) -> list[Pixels]:
+        return [draw_ground(self._random(_BACKDROP, n), self.size_px) for n in range(_BACKDROPS)]
+
+    def _embed(self, tiles: Sequence[Pixels]) -> Embeddings:
+        batches = in_batches(tiles, self.size_px, self.device)
+        return np.concatenate([self.cache.embed(list(batch)) for batch in batches])
+
+    def _random(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *stream])

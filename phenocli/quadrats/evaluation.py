@@ -1,0 +1,140 @@
+"""Scoring species lists against a botanist's: F1 per quadrat, per transect and overall."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from statistics import fmean
+
+from phenocli.errors import InputError
+from phenocli.quadrats.plots import QUADRAT_ID, transect
+from phenocli.quadrats.taxonomy import SPECIES_COLUMNS, without_author
+from phenocli.tables.cells import BOOLEANS, is_number, name_key, tidy_name
+from phenocli.tables.reader import Table, read_table
+
+log = logging.getLogger(__name__)
+
+Lists = dict[str, set[str]]
+
+_QUADRAT = f"{QUADRAT_ID}|quadrat|path|plot_id|plot"
+_IDS = "species_ids|species_id"
+_NOT_SPECIES = f"{_QUADRAT}|transect|date|notes|keep|reason".split("|")
+_PRESENT = frozenset(("x", "+", "r"))  # the last two are Braun-Blanquet's marks for a trace
+
+
+def evaluate_quadrats(
+    predicted: Table, truth_source: Path, pattern: str | None = None
+) -> list[tuple[str, float]]:
+    """Score the quadrats of the truth. Either table may be in any of survey's formats."""
+    truth = read_table(truth_source, [_QUADRAT])
+    by_id = _by_id(predicted, truth)
+    ours, theirs = _lists(predicted, by_id), _lists(truth, by_id)
+    _check_overlap(ours, theirs, predicted.name, truth.name)
+    given = {
+        quadrat: name
+        for table in (predicted, truth)
+        for quadrat, name in zip(_quadrats(table), table.names("transect"), strict=True)
+        if name and not pattern
+    }
+    f1, by_transect = {}, defaultdict(list)
+    hits = claimed = 0
+    for quadrat, true in sorted(theirs.items()):
+        listed = ours.get(quadrat, set())
+        f1[quadrat] = 2 * len(listed & true) / (len(listed) + len(true)) if listed | true else 1.0
+        by_transect[given.get(quadrat) or transect(quadrat, pattern) or "all"].append(f1[quadrat])
+        hits, claimed = hits + len(listed & true), claimed + len(listed)
+    transects = {name: fmean(scores) for name, scores in sorted(by_transect.items())}
+    return [
+        ("f1", fmean(transects.values())),
+        ("f1_mean_of_quadrats", fmean(f1.values())),
+        ("precision", hits / (claimed or float("nan"))),
+        ("recall", hits / (sum(map(len, theirs.values())) or float("nan"))),
+        ("quadrats", len(theirs)),
+        ("transects", len(transects)),
+        ("truth_only", len(theirs.keys() - ours)),
+        ("predicted_only", len(ours.keys() - theirs)),
+        *((f"f1_transect:{name}", score) for name, score in transects.items()),
+        *((f"f1_quadrat:{name}", score) for name, score in f1.items()),
+    ]
+
+
+def _has(table: Table, aliases: str) -> bool:
+    return table.index(table.first_of(aliases)) is not None
+
+
+def _by_id(*tables: Table) -> bool:
+    """Compare by species id where both tables have them, and else by name."""
+    if all(any(table.cells(table.first_of(_IDS))) for table in tables):
+        return True
+    for table in tables:
+        if _has(table, _IDS) and not _has(table, SPECIES_COLUMNS):
+            raise InputError(
+                f"{table.name} has species ids, and the other table only names. "
+                "Add a column species to this one, or species_id to the other."
+            )
+    return False
+
+
+def _quadrats(table: Table) -> list[str]:
+    names = table.names(_QUADRAT)
+    if "" in names:
+        raise table.error(names.index(""), "the quadrat's id is empty. Fill it in on every row.")
+    if table.first_of(_QUADRAT) == "path":
+        return [PureWindowsPath(name).stem for name in names]  # which knows both slashes
+    return [re.sub(r"\.(jpe?g|png|tiff?)$", "", name, flags=re.IGNORECASE) for name in names]
+
+
+def _lists(table: Table, by_id: bool) -> Lists:
+    lists: Lists = {}
+    for quadrat, species in zip(_quadrats(table), _species(table, by_id), strict=True):
+        lists.setdefault(quadrat, set()).update(species)
+    return lists
+
+
+def _species(table: Table, by_id: bool) -> Iterator[list[str]]:
+    """Yield the species of each row."""
+    if by_id:
+        rows = zip(table.names(_IDS), table.names(SPECIES_COLUMNS), strict=True)
+        for row, (cell, name) in enumerate(rows):
+            if name and not cell:
+                raise table.error(row, f"{name} has no species_id. Fill it in.")
+            yield list(map(tidy_name, re.findall(r"[^\s,;\[\]]+", cell)))
+    elif _has(table, SPECIES_COLUMNS):
+        for cell in table.names(SPECIES_COLUMNS):
+            # A comma also stands between authors, but then no epithet follows.
+            names = re.split(r"[;|]|,\s*(?=[A-Z][a-z]+ (?!ex |et |in )[a-z]{3})", cell)
+            yield [without_author(name) for name in names if name.strip()]
+    else:
+        columns = [(i, c) for i, c in enumerate(table.columns) if name_key(c) not in _NOT_SPECIES]
+        for row in range(len(table.rows)):
+            yield [without_author(name) for i, name in columns if _is_present(table, row, i)]
+
+
+def _is_present(table: Table, row: int, column: int) -> bool:
+    cell = table.rows[row][column].strip().lower().replace(",", ".")
+    if is_number(cell):
+        return float(cell) > 0
+    if cell in ("", "-", "na") or cell in _PRESENT or cell in BOOLEANS:
+        return BOOLEANS.get(cell, cell in _PRESENT)
+    raise table.error(
+        row,
+        f"{table.columns[column]} is {table.rows[row][column][:40]!r}. Without a column named "
+        "species, each column is a species and holds numbers.",
+    )
+
+
+def _check_overlap(ours: Lists, theirs: Lists, our_name: str, their_name: str) -> None:
+    if not ours.keys() & theirs:
+        raise InputError(
+            f"No quadrat is in both tables: {our_name} has {next(iter(ours), 'none')!r}, "
+            f"and {their_name} has {next(iter(theirs), 'none')!r}."
+        )
+    if missing := sorted(theirs.keys() - ours):
+        log.warning(
+            "%d quadrat(s) of %s have no prediction and count as empty lists, such as %s.",
+            *(len(missing), their_name, missing[0]),
+        )
+    listed, true = (sorted(set().union(*lists.values())) for lists in (ours, theirs))
+    if listed and true and set(listed).isdisjoint(true):
+        log.warning("No species is in both tables: one has %s, the other %s.", listed[0], true[0])

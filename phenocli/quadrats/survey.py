@@ -1,0 +1,165 @@
+"""A survey: from photos of plots to their species."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from phenocli.errors import InputError, UsageError
+from phenocli.frames.driver import read_outcomes
+from phenocli.frames.finding import OTHER_FILE
+from phenocli.frames.frame import UNREADABLE, Frame, FrameError
+from phenocli.frames.inputs import Inputs, list_frames
+from phenocli.frames.manifest import Manifest
+from phenocli.quadrats import plots
+from phenocli.quadrats.evidence import Evidence, TileRule
+from phenocli.quadrats.loading import Model
+from phenocli.quadrats.prior import read_prior
+from phenocli.quadrats.scoring import TileReader
+from phenocli.quadrats.selection import ListRule, select
+from phenocli.quadrats.taxonomy import Flora
+from phenocli.quadrats.tile_filter import TileFilter
+from phenocli.quadrats.tiles import MAX_TILES, TOO_SMALL, Tiling
+
+log = logging.getLogger(__name__)
+
+OVERLAY_SUFFIX = ".overlay.jpg"
+_OWN_REASONS = (UNREADABLE, TOO_SMALL)
+_FAILURES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class SurveySettings:
+    """Empty scales, and a pooling or a threshold of None, are the model's own."""
+
+    tilings: Sequence[Tiling] = (Tiling(scales=()),)  # more than one are bagged
+    pooling: float | None = None
+    tile_rule: TileRule = field(default_factory=TileRule)
+    threshold: float | None = None
+    list_rule: ListRule = field(default_factory=ListRule)
+    species_list: Path | None = None
+    unlisted_weight: float = 0.0
+    tile_filter: TileFilter | None = None
+    plot_pattern: str | None = None
+    by_year: bool = False
+    use_cache: bool = True
+    workers: int | None = None
+
+
+class Find(NamedTuple):
+    species: int
+    score: float
+    cover: float  # the share of tiles that name it, at or above the threshold
+
+
+@dataclass
+class Quadrat:
+    id: str
+    frame: Frame
+    evidence: Evidence | None = None  # None if the photo is rejected
+    finds: Sequence[Find] = ()  # the best score first
+
+
+@dataclass(frozen=True)
+class Survey:
+    quadrats: list[Quadrat]
+    flora: Flora
+    tiling: Tiling
+    threshold: float
+    origins: Counter[str]  # photos by where their scores came from
+
+
+def list_photos(paths: Sequence[Path], exclude: Sequence[Path] = ()) -> Manifest:
+    """An overlay is never a photo, so overlays may lie among the photos."""
+    manifest = list_frames(Inputs(paths, exclude=exclude))
+    photos = [frame for frame in manifest.frames if not frame.path.endswith(OVERLAY_SUFFIX)]
+    if not photos:
+        raise InputError(f"{paths[0]} holds only overlays, and no photos.")
+    manifest.skipped[OTHER_FILE] += len(manifest.frames) - len(photos)
+    return replace(manifest, frames=photos)
+
+
+def run_survey(manifest: Manifest, models: Sequence[Model], settings: SurveySettings) -> Survey:
+    frames = sorted(manifest.frames, key=lambda frame: frame.path)
+    quadrats = list(map(Quadrat, plots.quadrat_ids(frames), frames))
+    _visits(quadrats, settings)  # a wrong pattern should not have to wait for the network
+    reader = _reader(models, settings)
+    origins = _score(quadrats, reader, settings.workers)
+    scored = [quadrat for quadrat in quadrats if quadrat.evidence]
+    evidence = [quadrat.evidence for quadrat in quadrats if quadrat.evidence]
+    threshold = settings.threshold
+    if threshold is None:
+        threshold = fmean(model.threshold for model in models)
+    visits, rule = _visits(scored, settings), settings.list_rule
+    if (rule.blend or rule.merge) and len(visits) == len(scored):
+        log.warning("No plot has two visits. Name photos PLOT-YYYYMMDD, or give --plot-pattern.")
+    listed, threshold = select(evidence, threshold, rule, visits)
+    for quadrat, photo, row in zip(scored, evidence, listed, strict=True):
+        named = Counter(photo.naming(threshold).tolist())
+        finds = (
+            Find(species, float(photo.peak[species]), named[species] / len(photo.tile_score))
+            for species in np.flatnonzero(row).tolist()
+        )
+        quadrat.finds = sorted(finds, key=lambda find: -find.score)
+    return Survey(quadrats, models[0].flora, reader.tilings[0], threshold, origins)
+
+
+def _reader(models: Sequence[Model], settings: SurveySettings) -> TileReader:
+    first, rule = models[0], settings.tile_rule
+    for model in models:
+        if [t.species for t in model.flora.taxa] != [t.species for t in first.flora.taxa]:
+            raise InputError(
+                f"{first.source.path} and {model.source.path} do not have the same species in the "
+                "same order, so their scores cannot be averaged."
+            )
+    tilings = [replace(tiling, scales=tiling.scales or first.scales) for tiling in settings.tilings]
+    if tilings[0].count > MAX_TILES:
+        raise UsageError(
+            f"--scales and --overlap give {tilings[0].count} tiles, and the limit is {MAX_TILES}."
+        )
+    pooling = settings.pooling
+    if pooling is None:
+        is_papers = rule.kernel or rule.z_score or settings.list_rule.mean_species is not None
+        pooling = 0.0 if is_papers else first.pooling
+    if settings.species_list:
+        prior = read_prior(settings.species_list, first.flora, settings.unlisted_weight)
+        rule = replace(rule, prior=prior)
+    if settings.tile_filter:
+        settings.tile_filter.forest()
+    sources = [model.source for model in models]
+    rule = replace(rule, pooling=pooling)
+    return TileReader(sources, tilings, rule, settings.tile_filter, settings.use_cache)
+
+
+def _score(quadrats: Sequence[Quadrat], reader: TileReader, workers: int | None) -> Counter[str]:
+    due = [quadrat for quadrat in quadrats if quadrat.frame.awaits(_OWN_REASONS)]
+    origins: Counter[str] = Counter()
+    failures = []
+    outcomes = read_outcomes([quadrat.frame for quadrat in due], [reader], workers)
+    for quadrat, (outcome,) in zip(due, outcomes, strict=True):
+        if isinstance(outcome, FrameError):
+            quadrat.frame.judge(outcome.reason, _OWN_REASONS)
+            failures.append(f"{quadrat.frame.path}: {outcome.detail}.")
+        else:
+            quadrat.frame.judge(None, _OWN_REASONS)
+            quadrat.evidence = outcome.evidence if quadrat.frame.keep else None
+            origins.update(outcome.origins)
+    if not any(quadrat.evidence for quadrat in quadrats):
+        cause = failures[0] if failures else "The table rejects them all."
+        raise InputError(f"No photo could be surveyed. {cause}")
+    for failure in failures[:_FAILURES_SHOWN]:
+        log.warning("Not surveyed: %s", failure)
+    if len(failures) > _FAILURES_SHOWN:
+        log.warning("%d more photos were not surveyed.", len(failures) - _FAILURES_SHOWN)
+    return origins
+
+
+def _visits(quadrats: Sequence[Quadrat], settings: SurveySettings) -> list[list[int]]:
+    names = [quadrat.id for quadrat in quadrats]
+    given = [plots.cell(quadrat.frame, "plot") for quadrat in quadrats]
+    return plots.visits(names, given, settings.plot_pattern, by_year=settings.by_year)

@@ -1,0 +1,104 @@
+"""A picture of each surveyed photo that shows which tile named which species."""
+
+import io
+import math
+import re
+from functools import cache, partial
+from pathlib import Path
+
+import matplotlib
+from PIL import Image, ImageDraw, ImageFont
+
+from phenocli.frames.parallel import parallel_map, with_progress
+from phenocli.frames.pictures import Picture, largest_shrink, resize
+from phenocli.quadrats.survey import OVERLAY_SUFFIX, Quadrat, Survey
+from phenocli.reports.figures import INK, label
+from phenocli.tables.files import write_file
+
+_PANEL_PX, _GAP_PX, _LINE_PX, _PANELS_ACROSS = 720, 12, 28, 3
+_COLOURS = (
+    "#f0e442",
+    "#56b4e9",
+    "#e69f00",
+    "#f7a1d0",
+    "#3ddbb0",
+    "#ff7f5c",
+    "#b9a3ff",
+    "#ffffff",
+    "#b5e061",
+    "#c9a27c",
+)
+
+
+def write_overlays(survey: Survey, folder: Path, workers: int | None) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    quadrats = [quadrat for quadrat in survey.quadrats if quadrat.evidence]
+    drawn = parallel_map(partial(_draw, survey), quadrats, workers)
+    for quadrat, jpeg in zip(quadrats, with_progress(drawn, len(quadrats), "Drawing"), strict=True):
+        # An id from a table may hold what a file's name may not.
+        name = re.sub(r"[/\\:%\0]", lambda found: f"%{ord(found[0]):02X}", quadrat.id)
+        write_file(folder / f"{name}{OVERLAY_SUFFIX}", jpeg)
+
+
+def _draw(survey: Survey, quadrat: Quadrat) -> bytes:
+    """Draw a panel for each scale, above the list. A species has one number and colour in all."""
+    assert quadrat.evidence
+    photo, tiling = _thumbnail(quadrat.frame.path), survey.tiling
+    across = min(len(tiling.scales), _PANELS_ACROSS)
+    step_x, step_y = photo.width + _GAP_PX, photo.height + _LINE_PX + _GAP_PX
+    list_top = _LINE_PX + _GAP_PX + math.ceil(len(tiling.scales) / across) * step_y
+    width = max(across * step_x, _PANEL_PX) + _GAP_PX
+    page = Image.new("RGB", (width, list_top + _LINE_PX * (len(quadrat.finds) + 2)), "white")
+    pen = ImageDraw.Draw(page)
+    pen.text((_GAP_PX, _GAP_PX), label(quadrat.id, 60), INK, _font(20))
+
+    numbers = {find.species: number for number, find in enumerate(quadrat.finds)}
+    named, scores = quadrat.evidence.naming(survey.threshold), quadrat.evidence.tile_score
+    tiles = zip(tiling.boxes(photo.size), named.tolist(), scores, strict=True)
+    for panel, (scale, side) in enumerate(zip(tiling.scales, tiling.grids, strict=True)):
+        x, y = _GAP_PX + panel % across * step_x, 2 * _LINE_PX + _GAP_PX + panel // across * step_y
+        pen.text((x, y - 22), f"scale {scale}", INK, _font(15))
+        page.paste(photo, (x, y))
+        for _, (box, species, score) in zip(range(side**2), tiles, strict=False):
+            left, top = x + box.left, y + box.top
+            edges = left, top, left + box.width - 1, top + box.height - 1
+            if species in numbers:
+                colour = _colour(numbers[species])
+                pen.rectangle(edges, outline=colour, width=3)
+                _tag(pen, (left + 3, top + 3), f"{numbers[species] + 1}: {score:.2f}", colour)
+            else:
+                pen.rectangle(edges, outline="#8a8f8b")
+
+    for number, find in enumerate(quadrat.finds):
+        y = list_top + number * _LINE_PX
+        _tag(pen, (_GAP_PX, y), f"{number + 1:^4}", _colour(number))
+        name = label(survey.flora.taxa[find.species].species, 60)
+        text = f"{name}: score {find.score:.2f}, {find.cover:.0%} of tiles"
+        pen.text((_GAP_PX + 44, y), text, INK, _font(16))
+    note = f"A grey tile names no listed species at the threshold {survey.threshold:.3g}."
+    pen.text((_GAP_PX, page.height - 1.5 * _LINE_PX), note, INK, _font(15))
+    stream = io.BytesIO()
+    page.save(stream, "JPEG", quality=88)
+    return stream.getvalue()
+
+
+def _thumbnail(path: str) -> Image.Image:
+    picture = Picture(path)
+    spare = max(picture.size) / _PANEL_PX
+    width, height = (max(round(side / spare), 1) for side in picture.size)
+    return Image.fromarray(resize(picture.pixels(largest_shrink(spare)), (width, height)))
+
+
+def _tag(pen: ImageDraw.ImageDraw, corner: tuple[int, int], text: str, colour: str) -> None:
+    left, top = corner
+    pen.rectangle((left, top, left + pen.textlength(text, _font(15)) + 6, top + 20), colour)
+    pen.text((left + 3, top + 1), text, "black", _font(15))
+
+
+def _colour(number: int) -> str:
+    return _COLOURS[number % len(_COLOURS)]
+
+
+@cache
+def _font(size_px: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size_px)
