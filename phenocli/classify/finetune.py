@@ -158,13 +158,11 @@ class Tuner:
         while True:
             try:
                 return work()
-            except torch.OutOfMemoryError as error:
+            except torch.OutOfMemoryError:
                 if self._stepper.batch_size >= 4:
                     self._stepper.batch_size //= 2
                 elif not self._store.release():
-                    raise InputError(
-                        "The GPU has no room for two frames. Give a smaller --size or --arch."
-                    ) from error
+                    raise
             self.network.zero_grad()
             torch.cuda.empty_cache()
             log.info("Out of memory. Going on in batches of %d.", self._stepper.batch_size)

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 _PENALTY = 0.1  # times the squared length of a typical embedding
 _INDEPENDENT_FRAMES = 500  # more are mostly near twins, which must not weaken the penalty
 _LOGITS_PER_UNIT = 10  # about what calibration asks for
+_FEW_FRAMES = 1000  # up to here, a second view of each is worth its time
 _NEVER = -1e4
 _CPU_BATCH_SIZE, _GPU_BATCH_SIZE = 4, 128
 
@@ -79,6 +80,9 @@ class Prober:
         start = time.perf_counter()
         self._embeddings = self._embed(store.pixels)
         self._frame_s = (time.perf_counter() - start) / len(store.pixels)
+        self._views = [self._embeddings]
+        if network.design.pooling == "patches" and len(store.pixels) <= _FEW_FRAMES:
+            self._views.append(self._embed(store.pixels[:, ::-1, ::-1]))  # turned upside down
 
     def fit_folds(self, split: Split) -> list[FoldFit]:
         with threadpool_limits(1):
@@ -87,17 +91,21 @@ class Prober:
 
     def fit_all(self, folds: Sequence[FoldFit]) -> tuple[Embeddings, None]:
         with threadpool_limits(1):
-            head = fit_head(self._embeddings, self._data.targets, len(self._data.classes))
-        head.install(self.network)
+            self._fit(np.arange(len(self._embeddings))).install(self.network)
         return self._embeddings, None
 
+    def _fit(self, frames: Indices) -> LinearHead:
+        rows = np.concatenate([view[frames] for view in self._views])
+        targets = np.tile(self._data.targets[frames], len(self._views))
+        return fit_head(rows, targets, len(self._data.classes))
+
     def _fit_fold(self, train: Indices, test: Indices) -> FoldFit:
-        start, seen, tested = time.perf_counter(), self._embeddings[train], self._embeddings[test]
-        head = fit_head(seen, self._data.targets[train], len(self._data.classes))
+        start, tested = time.perf_counter(), self._embeddings[test]
+        head = self._fit(train)
         # The folds share one pass of the backbone, so each is charged for its test frames' part.
         test_s = self._frame_s * len(test)
-        train_s = time.perf_counter() - start + test_s
-        apart = distances(tested, seen[spread_over(len(seen))])
+        train_s = time.perf_counter() - start + test_s * len(self._views)
+        apart = distances(tested, self._embeddings[train[spread_over(len(train))]])
         return FoldFit(head.logits(tested), apart, FoldCost(train_s, test_s))
 
     def _embed(self, crops: Pixels) -> Embeddings:

@@ -36,6 +36,7 @@ class Stepper:
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._logits: Callable[[Tensor], Tensor] = self.network.logits
         if self.compiled:
+            torch.compiler.reset()  # a study's networks would use up the allowance of recompiles
             # Without a C compiler or Triton, torch then runs the network as it is.
             torch._dynamo.config.suppress_errors = True
             self._logits = torch.compile(self.network.logits, dynamic=False)

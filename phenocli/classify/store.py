@@ -24,7 +24,7 @@ _SHARE_OF_GPU = 0.4  # the rest is for the network
 
 
 @dataclass
-class _CropReader(Reader[Pixels, Pixels]):
+class CropReader(Reader[Pixels, Pixels]):
     cropper: Cropper
     frame_sizes: set[Size] = field(default_factory=set)
 
@@ -46,7 +46,7 @@ class CropStore:
 
     @classmethod
     def read(cls, data: Labelled, cropper: Cropper, workers: int | None) -> Self:
-        reader, read = _CropReader(cropper), []
+        reader, read = CropReader(cropper), []
         side = cropper.size_px
         try:
             with tempfile.TemporaryFile() as scratch:  # a season's crops are gigabytes

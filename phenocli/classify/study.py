@@ -2,35 +2,32 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from phenocli.classify.bench import Bench
 from phenocli.classify.checkpoints import Checkpoints
-from phenocli.classify.choosing import choose, leaves_room, pays
-from phenocli.classify.crops import Cropper
-from phenocli.classify.settings import Mode, TrainingSettings
-from phenocli.classify.store import CropStore
-from phenocli.classify.training import Candidate, Trial
+from phenocli.classify.choosing import choose
+from phenocli.classify.defaults import QUICK_ARCH, try_stronger
+from phenocli.classify.settings import TrainingSettings
+from phenocli.classify.training import Candidate
 from phenocli.errors import InputError
 from phenocli.frames.labelled import Labelled
 from phenocli.frames.pictures import Pixels
 from phenocli.models.backbones import STUDY_NETWORKS
-from phenocli.models.devices import torch_device
 from phenocli.models.evaluation import Evaluation
 from phenocli.models.folders import FRAMES_FILE, read_record, read_weights, write_model
-from phenocli.models.metrics import balancing_weights
 from phenocli.models.records import CLASSIFIER, Record
 from phenocli.tables.cells import format_probability
 from phenocli.tables.writer import write_table
 
 log = logging.getLogger(__name__)
 
-_QUICK, _STRONG = "mobilenet_v3_large", "vit_small_patch14_dinov2"
-_PILOT_FRAMES = 600
 _FRAME_COLUMNS = "path", "camera", "time_local", "label"
 _ANSWER_COLUMNS = "fold", "predicted", "confidence", "runner_up"
 
@@ -64,51 +61,30 @@ class Study:
 def run_study(data: Labelled, settings: TrainingSettings, folder: Path) -> Study:
     """Train, and write the model. Run again after a kill, it goes on where it stopped."""
     with closing(Checkpoints(folder)) as checkpoints:
-        bench = _Bench(data, settings, checkpoints)
+        bench = Bench(data, settings, checkpoints)
         names = [n for arch in settings.archs for n in _expanded(arch)]
-        candidates = [Candidate.named(name, bench.mode, settings) for name in names or [_QUICK]]
+        candidates = [Candidate.named(name, bench.mode, settings) for name in names or [QUICK_ARCH]]
         candidates = list({candidate.backbone: candidate for candidate in candidates}.values())
         for candidate in candidates:
             candidate.backbone.weights_file()  # a failed download should not come hours later
-        if len(candidates) > 1:
-            study = _compare(bench, candidates, folder)
-        else:
-            may_escalate = not names and settings.mode != "finetune"
-            study = _train_one(bench, candidates[0], folder, may_escalate=may_escalate)
+        try:
+            if len(candidates) > 1:
+                study = _compare(bench, candidates, folder)
+            else:
+                may_escalate = not names and settings.mode != "finetune"
+                study = _train_one(bench, candidates[0], folder, may_escalate=may_escalate)
+        except torch.OutOfMemoryError as error:  # smaller batches have been tried
+            raise InputError(
+                "The GPU has no room for the network. Give a smaller --arch or --size."
+            ) from error
         checkpoints.clear()
     return study
 
 
-class _Bench:
-    """What the trials of a study share."""
-
-    def __init__(self, data: Labelled, settings: TrainingSettings, checkpoints: Checkpoints):
-        self.settings, self.device = settings, torch_device(settings.device)
-        self.mode: Mode = settings.mode or ("finetune" if self.device.type == "cuda" else "probe")
-        self._data, self._checkpoints = data, checkpoints
-        self._stores: dict[int, CropStore] = {}
-
-    def store(self, candidate: Candidate) -> CropStore:
-        size_px = candidate.backbone.size_px
-        if size_px not in self._stores:
-            cropper = Cropper(self.settings.region, size_px)
-            store = CropStore.read(self._data, cropper, self.settings.workers)
-            if self._stores and len(store.pixels) != len(self._data.frames):
-                raise InputError("Some frames changed during the study. Run it again.")
-            self._stores[size_px], self._data = store, store.data
-        return self._stores[size_px]
-
-    def trial(self, candidate: Candidate, store: CropStore | None = None) -> Trial:
-        name = candidate.backbone.name
-        log.info("Training %s in %s mode on %s.", name, candidate.mode, self.device.type)
-        store = store or self.store(candidate)
-        return Trial(candidate, store, self.settings, self.device, self._checkpoints)
-
-
-def _train_one(bench: _Bench, candidate: Candidate, folder: Path, *, may_escalate: bool) -> Study:
+def _train_one(bench: Bench, candidate: Candidate, folder: Path, *, may_escalate: bool) -> Study:
     trials = [bench.trial(candidate)]
-    if may_escalate and leaves_room(trials[0].evaluation):
-        trials += _try_stronger(bench, trials[0])
+    if may_escalate:
+        trials += try_stronger(bench, trials[0])
     place, choice = _choose([trial.evaluation for trial in trials], prefer_first=True)
     winner = trials.pop(place)
     model, evaluations = winner.finish()
@@ -119,30 +95,7 @@ def _train_one(bench: _Bench, candidate: Candidate, folder: Path, *, may_escalat
     return Study(winner.evaluation, evaluations, choice, crops, bench.device.type)
 
 
-def _try_stronger(bench: _Bench, quick: Trial) -> Iterator[Trial]:
-    log.info("Macro F1 is %.3f, so a slower network gets a try.", quick.evaluation.pooled["f1"])
-    strong = Candidate.named(_STRONG, "probe", bench.settings)
-    try:
-        strong.backbone.weights_file()
-    except InputError as error:
-        log.warning("Keeping the quick network. %s", error)
-        return
-    store = bench.store(strong)
-    if len(store.pixels) > 2 * _PILOT_FRAMES and bench.device.type == "cpu":
-        log.info("First on %d frames, since all of them take long.", _PILOT_FRAMES)
-        weights, random = balancing_weights(store.data.targets), np.random.default_rng(0)
-        drawn = random.choice(len(weights), _PILOT_FRAMES, replace=False, p=weights / weights.sum())
-        pilots = (
-            bench.trial(candidate, bench.store(candidate).subset(np.sort(drawn))).evaluation
-            for candidate in (quick.candidate, strong)
-        )
-        if not pays(*pilots):
-            log.info("It gains too little.")
-            return
-    yield bench.trial(strong)
-
-
-def _compare(bench: _Bench, candidates: Sequence[Candidate], folder: Path) -> Study:
+def _compare(bench: Bench, candidates: Sequence[Candidate], folder: Path) -> Study:
     homes = [folder / "networks" / re.sub(r"[^\w.-]", "_", c.arch) for c in candidates]
     scored, sizes = [], []
     for candidate, home in zip(candidates, homes, strict=True):

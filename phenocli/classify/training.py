@@ -33,7 +33,7 @@ class Candidate:
         backbone = find_backbone(arch, settings.size_px)
         design = Design(colour_constancy=settings.colour_constancy)
         if mode == "probe" and "dinov2" in backbone.name:
-            design = replace(design, views=2, pooling="patches")
+            design = replace(design, pooling="patches")
         return cls(arch, mode, backbone, design)
 
 

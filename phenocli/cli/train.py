@@ -90,10 +90,10 @@ def train(
     Example: phenocli train good.csv --periods notes.csv --otherwise not_flowering --out lime/
     """
     if species.is_chosen():
-        unused = {"--periods": periods, "--otherwise": otherwise, "--roi": roi, "--size": size}
+        unused = {"--periods": periods, "--otherwise": otherwise, "--roi": roi}
         flags = {"--mode finetune": mode == "finetune", "--colour-constancy": colour_constancy}
         inputs = frames.inputs(labelled, out, workers=workers)
-        species.train(inputs, out, arch or [], device, seed, unused | flags)
+        species.train(inputs, out, arch or [], size, device, seed, unused | flags)
         return
     from phenocli.classify.settings import Recipe, TrainingSettings
     from phenocli.frames.labelled import load_labelled
