@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_TRAINING_PACKAGES = ("torch", "torchvision", "timm", "onnx", "huggingface_hub")
+_EXTRAS = dict.fromkeys(("torch", "torchvision", "timm", "onnx", "huggingface_hub"), "train")
+_EXTRAS["distributed"] = "cluster"
 
 
 class InputError(Exception):
@@ -33,10 +34,10 @@ def explain(error: Exception) -> str:
         return f"{error.filename or 'Cannot write the output'}: {error.strerror}."
     if isinstance(error, MemoryError):
         return "Out of memory. Try fewer --workers."
-    if isinstance(error, ImportError) and (error.name or "").split(".")[0] in _TRAINING_PACKAGES:
+    if isinstance(error, ImportError) and (extra := _EXTRAS.get(str(error.name).split(".")[0])):
         return (
-            f"This needs {error.name}, from the train extra. "
-            "In phenocli's folder, run: pip install '.[train]'"
+            f"This needs {error.name}, from the {extra} extra. "
+            f"In phenocli's folder, run: pip install '.[{extra}]'"
         )
     summary = str(error).partition("\n")[0]
     return f"{type(error).__name__}: {summary}\nThis is a bug in phenocli; --debug shows where."

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -43,8 +44,23 @@ SplitChoice = Annotated[
 ]
 
 
+@dataclass(kw_only=True)
+class ClusterOptions:
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Read the frames on this Dask cluster."),
+    ] = None
+
+    def during_command(self) -> AbstractContextManager[None]:
+        if not self.scheduler:
+            return nullcontext()
+        from phenocli.frames.cluster import connected
+
+        return connected(self.scheduler)
+
+
 @dataclass
-class FrameOptions:
+class FrameOptions(ClusterOptions):
     """How frames are named and dated."""
 
     camera: Annotated[

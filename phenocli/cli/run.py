@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from phenocli.cli.options import Device, Workers
+from phenocli.cli.options import ClusterOptions, Device, Workers
 
 log = logging.getLogger(__name__)
 
@@ -13,6 +13,7 @@ _NEEDS_ATTENTION = 3
 
 def run(
     config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML file from init.")],
+    cluster: ClusterOptions,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List what would be read, and change nothing.")
     ] = False,

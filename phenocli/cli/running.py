@@ -6,12 +6,14 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
+from phenocli.cli.options import ClusterOptions
 from phenocli.errors import InputError, explain
 
 log = logging.getLogger("phenocli")
@@ -43,9 +45,16 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
     def command(**values: Any) -> None:
         grouped = {name: {flag: values.pop(flag) for flag in flags[name]} for name in flags}
         verbosity = Verbosity(**grouped.pop("verbosity"))
-        _run(
-            lambda: function(**values, **{n: groups[n](**v) for n, v in grouped.items()}), verbosity
-        )
+
+        def job() -> None:
+            options = {name: groups[name](**own) for name, own in grouped.items()}
+            with ExitStack() as stack:
+                for group in options.values():
+                    if isinstance(group, ClusterOptions):
+                        stack.enter_context(group.during_command())
+                function(**values, **options)
+
+        _run(job, verbosity)
 
     keyword_only = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters

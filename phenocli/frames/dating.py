@@ -7,9 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import chain
+from operator import itemgetter
 from typing import Literal
 
 from phenocli.errors import UsageError
+from phenocli.frames import cluster
 from phenocli.frames.exif import exif_time
 from phenocli.frames.frame import Frame, FrameError
 from phenocli.frames.names import PathStamp, TimeFormat, stamp_in_path
@@ -106,11 +108,14 @@ def _time_stands(frame: Frame, need: TimeNeed) -> bool:
 
 
 def _exif_times(paths: Sequence[str], workers: int | None) -> list[datetime | None]:
-    def read(batch: Sequence[str]) -> list[datetime | None]:
-        return list(map(_exif_time, batch))
+    batches = [paths[start : start + 64] for start in range(0, len(paths), 64)]
+    if cluster.is_connected():
+        return list(chain.from_iterable(cluster.cluster_map(_read_times, batches, itemgetter(0))))
+    return list(chain.from_iterable(parallel_map(_read_times, batches, workers)))
 
-    batches = (paths[start : start + 64] for start in range(0, len(paths), 64))
-    return list(chain.from_iterable(parallel_map(read, batches, workers)))
+
+def _read_times(paths: Sequence[str]) -> list[datetime | None]:
+    return list(map(_exif_time, paths))
 
 
 def _exif_time(path: str) -> datetime | None:

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from phenocli.errors import InputError
+from phenocli.frames import cluster
 from phenocli.frames import columns as known
 from phenocli.frames.frame import UNREADABLE, Frame, FrameError
 from phenocli.frames.manifest import Manifest
@@ -31,6 +32,7 @@ class Reader(ABC, Generic[Measurement, Result]):
     activity = "Reading"
     batch_size = 8
     may_fork = False  # true if it keeps no state and holds no network or device
+    may_travel = True  # it can be pickled for a cluster, and keeps no state
 
     @abstractmethod
     def measure(self, picture: Picture, frame: Frame) -> Measurement:
@@ -120,12 +122,15 @@ def read_outcomes(
     """Yield for each frame the readers' results, up to the first FrameError or rejection."""
     # Batches do not depend on the number of workers, so neither do results.
     size = max(reader.batch_size for reader in readers)
-    batches = (frames[start : start + size] for start in range(0, len(frames), size))
-    workers = min(workers or usable_cores(), len(frames) // size + 1)
-    may_fork = all(reader.may_fork for reader in readers)
+    batches = [frames[start : start + size] for start in range(0, len(frames), size)]
     read = partial(_read_batch, readers)
-    outcomes = chain.from_iterable(parallel_map(read, batches, workers, may_fork=may_fork))
-    return iter(with_progress(outcomes, len(frames), readers[0].activity))
+    if cluster.is_connected() and all(reader.may_travel for reader in readers):
+        outcomes = cluster.cluster_map(read, batches, lambda batch: batch[0].path)
+    else:
+        workers = min(workers or usable_cores(), len(frames) // size + 1)
+        may_fork = all(reader.may_fork for reader in readers)
+        outcomes = parallel_map(read, batches, workers, may_fork=may_fork)
+    return iter(with_progress(chain.from_iterable(outcomes), len(frames), readers[0].activity))
 
 
 def _read_batch(readers: Sequence[Reader[Any, Any]], frames: Sequence[Frame]) -> list[list[Any]]:

@@ -136,7 +136,7 @@ def test_a_corrected_clock_brings_frames_back(config):
     put(config, config.read_text().replace("Europe/Warsaw", "UTC-9"))
     assert night(config) == names(dark)
 
-    put(config.parent / "lime/1_2_23 14h.jpg", TREE)
+    put(config.parent / "lime/01_02_23 14h.jpg", TREE)
     night(config)
     assert frames_of(config)[-1]["reason"] == "no_timestamp"
     put(config, config.read_text() + '    time_format: "%d_%m_%y %Hh"\n')
