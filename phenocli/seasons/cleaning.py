@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from phenocli.seasons.series import YEAR_DAYS, Days, Flags, Floats, stretches
+from phenocli.seasons.snow import find_lying_snow
 
 LEAST_NOISE = 0.0003  # of GCC; no camera is steadier
 _MEDIAN_TO_DEVIATION = 1.4826
@@ -45,7 +46,8 @@ def find_outliers(days: Days, values: Floats) -> Flags:
     """Flag spikes, and dips that are brief or abrupt. A steady slope is safe."""
     noise = local_noise(days, values)
     is_outlier = _spells(days, values, noise)
-    is_outlier &= is_outlier.mean() < 0.5  # then it is no exception
+    is_outlier |= find_lying_snow(days, _running(np.median, values, 3, "edge"), noise)
+    is_outlier &= is_outlier.mean() < 0.6  # then it is no exception
     rest = np.flatnonzero(~is_outlier)
     width = 5 if np.median(np.diff(days)) <= 4 else 3
     excess = (values[rest] - _running(np.median, values[rest], width, "reflect")) / noise[rest]

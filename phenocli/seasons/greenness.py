@@ -62,6 +62,8 @@ def _seasons(
         limbs = [limb for limb in (rise, fall) if limb]
         if max(limb.amplitude for limb in limbs) < least or not all(x.is_seasonal for x in limbs):
             continue
+        if all(limb.is_step and limb.amplitude < _SURE_AMPLITUDE for limb in limbs):
+            continue
         green = np.concatenate([limb.path[limb.green] for limb in limbs])
         if rise and fall:
             rise, fall = _completed(rise, fall, share), _completed(fall, rise, share)

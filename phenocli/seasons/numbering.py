@@ -10,6 +10,7 @@ import numpy as np
 from phenocli.seasons.series import YEAR_DAYS, Days, Floats, Reason, SeasonDate
 
 _NEW_YEAR_DAYS = 60  # how far a date may stray across New Year and keep its usual year
+_VAGUE_DAYS = 45
 _SAME_YEAR_DAYS = 270
 _LEAST_DAYS_OF_YEAR = 180
 _LEAD_DAYS = {
@@ -49,31 +50,45 @@ def name_dates(
 ) -> list[SeasonDate]:
     """Give events their year and cycle. Years without a season get rows that say `if_none`."""
     cycles = _cycles(seasons)
-    dates = []
-    for cycle in sorted(set(cycles)):
-        own = [season for season, number in zip(seasons, cycles, strict=True) if number == cycle]
-        for index, phase in enumerate(phases):
-            events = [season.events[index] for season in own]
-            known = [event.day for event in events if event.interval]
-            usual = _usual_day(np.array(known, float)) if known else None
-            dates += [_date(event, phase, cycle, usual) for event in events]
+    usual = {
+        (cycle, index): _usual_date(
+            [s.events[index] for s, c in zip(seasons, cycles, strict=True) if c == cycle]
+        )
+        for cycle in set(cycles)
+        for index in range(len(phases))
+    }
+    dates = [
+        _date(event, phases[index], cycle, usual[cycle, index])
+        for season, cycle in zip(seasons, cycles, strict=True)
+        for index, event in enumerate(season.events)
+    ]
     taken = {found.year for found in dates}
     taken |= {_year(day) for season in seasons for day in (season.first, season.last)}
     for year in _years(days, whole=bool(seasons)):
         dates += [SeasonDate(phase, year, reason=if_none) for phase in phases if year not in taken]
     dated = {(found.phase, found.year, found.cycle) for found in dates if found.day}
     told = [d for d in dict.fromkeys(dates) if d.day or (d.phase, d.year, d.cycle) not in dated]
-    return sorted(told, key=lambda found: (found.year, found.cycle, phases.index(found.phase)))
+    return sorted(told, key=lambda found: found.year)
+
+
+def _usual_date(events: Sequence[Event]) -> float | None:
+    known = [event.day for event in events if event.interval and not _is_vague(event)]
+    return _usual_day(np.array(known, float)) if known else None
+
+
+def _is_vague(event: Event) -> bool:
+    first, last = event.interval or (0, 0)
+    return event.reason == Reason.IN_GAP and last - first > _VAGUE_DAYS
 
 
 def _date(event: Event, phase: str, cycle: int, usual: float | None) -> SeasonDate:
     if event.interval:
-        year = _year(event.day)
-        if usual is not None and abs((expected := _nearest(usual, event.day)) - event.day) <= (
-            _NEW_YEAR_DAYS
-        ):
-            year = _year(expected)
-        return SeasonDate(phase, year, cycle, event.day, *event.interval, event.reason or "")
+        day, (first, last) = event.day, event.interval
+        expected = day if usual is None else round(_nearest(usual, day))
+        if _is_vague(event):  # other years say more than a straight line across the gap does
+            day = min(max(expected, first + 1), last - 1)
+        year = _year(expected if abs(expected - day) <= _NEW_YEAR_DAYS else day)
+        return SeasonDate(phase, year, cycle, day, first, last, event.reason or "")
     around = event.day + (_LEAD_DAYS.get(event.reason, 0) if event.reason else 0)
     year = _year(event.day if usual is None else _nearest(usual, around))
     return SeasonDate(phase, year, cycle, reason=event.reason or "")
@@ -130,4 +145,8 @@ def _cycles(seasons: Sequence[Season]) -> list[int]:
 
 
 def _repeats_within_a_year(events: Sequence[Event]) -> bool:
-    return bool((np.diff([e.day for e in events if e.interval]) < _SAME_YEAR_DAYS).any())
+    return bool(
+        (
+            np.diff([e.day for e in events if e.interval and not _is_vague(e)]) < _SAME_YEAR_DAYS
+        ).any()
+    )

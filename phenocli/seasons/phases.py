@@ -22,7 +22,7 @@ from phenocli.seasons.series import (
 _SURE_MARGIN = 0.4  # a lead over the next class that earns a day its whole vote
 _LEAST_VOTES = 3.2  # to start or end a phase: more than three frames, or two full days, can give
 _FULL_DAY_VOTES = 1.5
-_DOUBT_VOTES = 1.0
+_DOUBT_VOTES = 0.6
 _LONGEST_LULL_DAYS = 14
 _LEAST_SHARE = 0.25  # of the longest spell within half a year
 _PEAK_TOLERANCE = 0.05
@@ -144,7 +144,7 @@ class _Tally:
 
 
 def _doubtful(excess: Floats) -> int:
-    """Count the days over which a boundary could move, and lose less than a vote."""
+    """Count the days over which a boundary could move, and lose few votes."""
     is_sure = excess >= _LEAST_VOTES
     near = np.flatnonzero(excess[: is_sure.argmax() if is_sure.any() else None] < _DOUBT_VOTES)
     return int(near[-1]) + 1 if len(near) else 0

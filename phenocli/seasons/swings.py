@@ -8,6 +8,7 @@ from phenocli.seasons.smoothing import Spline
 LEAST_AMPLITUDE = 0.008  # of GCC; evergreens have 0.02 or more
 _NOISE_DEVIATIONS = 7
 _LEAST_SHARE = 0.3  # of the range of the years around
+_POOR_SHARE, _ALONE_DAYS = 0.15, 150  # the same, for the only season of a poor year
 _LEAST_DEPTH = 0.5  # a trough goes this far from its lower peak towards the dormant level
 _LEAST_SEASON_DAYS = 20
 _YEAR = 365
@@ -51,7 +52,8 @@ def _is_minor(
     trough, peak = sorted(turns[index : index + 2], key=lambda day: curve[day])
     low, high = ranges[peak]
     size = curve[peak] - curve[trough]
-    if min(size, curve[peak] - low) < _LEAST_SHARE * (high - low):
+    is_best = curve[peak] >= curve[max(peak - _ALONE_DAYS, 0) : peak + _ALONE_DAYS].max()
+    if min(size, curve[peak] - low) < (_POOR_SHARE if is_best else _LEAST_SHARE) * (high - low):
         return True
     if size < _LEAST_DEPTH * (curve[peak] - low):
         return True  # the fading of summer, or a dry spell

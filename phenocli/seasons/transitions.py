@@ -16,6 +16,7 @@ _TOP_QUANTILE = 0.9
 _DORMANT_DAYS = 180  # the base is sought this far ahead of the rise
 _LEAST_PLATEAU_DAYS = 7
 _LEVEL_SHARE = 0.15  # a curve that starts this far below its base is on its way up
+_STEP_DAYS = 5
 _LONGEST_SEASON_DAYS = 365
 
 
@@ -68,6 +69,11 @@ class Rise:
     def is_seasonal(self) -> bool:
         """A step that lasts for over a year is a change of camera."""
         return bool(np.ptp(self.green) < _LONGEST_SEASON_DAYS)
+
+    @property
+    def is_step(self) -> bool:
+        """No plant turns green within a week, but snow melts and cameras are changed."""
+        return self.crossing(0.75) - self.crossing(0.25) < _STEP_DAYS
 
     @property
     def shows_base(self) -> bool:

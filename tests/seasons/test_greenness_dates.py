@@ -33,6 +33,24 @@ def test_snow_and_fog_move_no_date():
     assert numbers(dates_of(gcc_csv(values))) == [UP, DOWN]
 
 
+def test_a_whole_winter_of_snow_is_not_the_base():
+    values = greenness(range(730), ((120, 290), (485, 655)))
+    values = {n: value - 0.04 * (not 80 < n % 365 < 335) for n, value in values.items()}
+    assert [n % 365 for n in numbers(dates_of(gcc_csv(values)))] == [UP, DOWN, UP, DOWN]
+
+
+def test_a_poor_year_has_its_season():
+    good, poor = (greenness(range(365), amplitude=size, noise=0.001) for size in (0.1, 0.025))
+    values = good | {n + 365: value for n, value in poor.items()}
+    assert numbers(dates_of(gcc_csv(values)))[2] == pytest.approx(485 - LEAD, abs=3)
+
+
+def test_a_date_in_a_long_gap_is_that_of_other_years():
+    values = greenness([*range(270), *range(440, 730)], ((120, 290), (485, 655)))
+    rows = dates_of(gcc_csv(values))
+    assert (rows[1]["year"], numbers(rows)[1], numbers(rows, "latest")[1]) == ("2021", DOWN, 440)
+
+
 def test_an_evergreen_has_a_season():
     t = np.arange(730)
     values = (
@@ -100,7 +118,7 @@ def test_a_southern_season_is_reported_in_calendar_years():
     rows = dates_of(gcc_csv(greenness(range(730), ((-85, 110), (280, 475), (645, 840)))))
     assert [(row["year"], row["phase"], bool(row["date"])) for row in rows] == [
         ("2020", "greenup", False),
-        *((year, phase, True) for year in ("2021", "2022") for phase in ("greenup", "senescence")),
+        *((year, phase, True) for year in ("2021", "2022") for phase in ("senescence", "greenup")),
         ("2023", "senescence", False),
     ]
 
