@@ -56,11 +56,11 @@ class PredictStage(Stage[Pixels]):
         with reading_model(path, CLASSIFIER):
             self.classes = [str(name) for name in model.record["classes"]]
             self.cropper = Cropper.of_model(model.record, region)
-            self._otherwise = [str(name) for name in [model.record["otherwise"]] if name]
+            self.otherwise = str(model.record["otherwise"] or "")
         self.columns = (
             *known.PREDICTION,
             known.UNFAMILIAR,
-            *(known.OTHERWISE for _ in self._otherwise),
+            *([known.OTHERWISE] if self.otherwise else []),
             *(f"p_{name}" for name in self.classes),
         )
 
@@ -88,7 +88,7 @@ class PredictStage(Stage[Pixels]):
                     self.classes[row.argmax()],
                     format_probability(row.max()),
                     "true" if novelty > 1 else "false",
-                    *self._otherwise,
+                    *filter(None, [self.otherwise]),
                     *map(format_probability, row),
                 ]
             )
