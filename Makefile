@@ -7,7 +7,7 @@ SHARED ?= ../shared
 
 SHELL := bash
 .SHELLFLAGS := -e -o pipefail -c
-.PHONY: install demo test bench accuracy completions
+.PHONY: install demo test bench accuracy generated
 
 install: $(INSTALLED)
 
@@ -52,5 +52,6 @@ accuracy: install
 	for part in auto intervals spring autumn; do \
 	  $(BIN)/python benchmarks/forecast_accuracy.py $(SHARED) $$part; done
 
-completions: install
+generated: install
 	$(BIN)/python scripts/write_completions.py completions
+	$(BIN)/python scripts/write_reference.py > docs/reference.md

@@ -48,7 +48,11 @@ SplitChoice = Annotated[
 class ClusterOptions:
     scheduler: Annotated[
         str | None,
-        typer.Option(metavar="ADDRESS", help="Read the frames on this Dask cluster."),
+        typer.Option(
+            metavar="ADDRESS",
+            help="Read the frames on this Dask cluster.",
+            rich_help_panel="Many machines",
+        ),
     ] = None
 
     def during_command(self) -> AbstractContextManager[None]:

@@ -41,7 +41,7 @@ def open_text(source: Path) -> TextIO:
 
 def _read_bytes(source: Path) -> bytes:
     if source == STANDARD_INPUT:
-        data = sys.stdin.buffer.read(MAX_TABLE_BYTES + 1)
+        data = sys.stdin.buffer.read(MAX_TABLE_BYTES + 1) if sys.stdin else b""
     else:
         with source.open("rb") as stream:
             data = stream.read(MAX_TABLE_BYTES + 1)

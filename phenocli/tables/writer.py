@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
+from phenocli.errors import InputError
 from phenocli.tables.cells import escape
 from phenocli.tables.files import replacing
 
@@ -29,6 +30,8 @@ def write_table(
     top = "".join(f"# {' '.join(line.split())}".rstrip() + "\n" for line in comments)
     parts = chain([_encode(top)], render_rows(chain([columns], rows), quote_all=quote_all))
     if target is None:
+        if not sys.stdout:
+            raise InputError("Standard output is closed. Give --out FILE.")
         _write(list(parts), sys.stdout.buffer)  # a failure midway must not send half a table
         return
     with replacing(target) as draft, draft.open("wb") as stream:

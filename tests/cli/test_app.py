@@ -6,9 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-import typer
 
-from phenocli.cli.app import app
+from phenocli.cli.commands import COMMANDS, build_command
 from tests.support import (
     PHENOCLI,
     POZNAN,
@@ -21,8 +20,6 @@ from tests.support import (
     run_process,
 )
 
-COMMANDS = typer.main.get_command(app).commands
-
 
 def test_version():
     assert run("--version").out == f"phenocli {version('phenocli')}\n"
@@ -34,7 +31,7 @@ def test_help_and_manual_show_every_command(name):
     assert f"phenocli {name}" in run("--help").out
     assert f"Example: phenocli {name}" in run(name, "--help").out
     assert f"phenocli {name}" in manual
-    flags = [p.opts[0] for p in COMMANDS[name].params if p.param_type_name == "option"]
+    flags = [p.opts[0] for p in build_command(name).params if p.param_type_name == "option"]
     assert [flag for flag in flags if not re.search(f"{flag}(?![-a-z])", manual)] == []
 
 
