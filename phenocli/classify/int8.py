@@ -1,29 +1,27 @@
 """A classifier in 8 bits: the frames that it is checked on, and what may not change."""
 
-import logging
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.classify.crops import Cropper
+from phenocli.classify.store import CropReader
 from phenocli.errors import InputError
-from phenocli.frames.driver import Reader, read_frames
-from phenocli.frames.frame import Frame
+from phenocli.frames.driver import read_frames
 from phenocli.frames.inputs import Inputs, load_frames
 from phenocli.frames.labelled import is_unscreened_infrared
-from phenocli.frames.pictures import Picture, Pixels
+from phenocli.frames.pictures import Pixels
 from phenocli.models.folders import FRAMES_FILE
 from phenocli.models.quantising import CHANGED_ANSWERS, MOVED_PROBABILITIES, Check
 from phenocli.models.sessions import Outputs
 from phenocli.tables.arrays import read_numbers
 from phenocli.tables.reader import read_table
 
-log = logging.getLogger(__name__)
-
 _MOST_FRAMES = 1200
+_CLOSE_CALL_LOGITS = 1.0
 _CHANGED_FLAGS = Check(
     "of the unfamiliar flags change",
     0.02,
@@ -31,21 +29,10 @@ _CHANGED_FLAGS = Check(
 )
 # Training frames are hardly ever flagged, so their flags alone would prove little.
 _MOVED_NOVELTY = Check(
-    "is the shift in novelty",
+    "of the novelty score moves",
     0.05,
     lambda before, after: float(np.abs(before[1] - after[1]).mean()),
 )
-
-
-@dataclass
-class _CropReader(Reader[Pixels, Pixels]):
-    cropper: Cropper
-
-    def measure(self, picture: Picture, frame: Frame) -> Pixels:
-        return self.cropper.crop(picture, frame)
-
-    def conclude(self, measurements: list[Pixels]) -> list[Pixels]:
-        return [crop[None] for crop in measurements]
 
 
 def read_trial_crops(
@@ -64,7 +51,7 @@ def read_trial_crops(
         raise InputError(
             f"--int8 needs the training frames, which have moved: {missing[0]} is gone. {advice}"
         )
-    return [crop for _, crop in read_frames(frames, _CropReader(cropper), workers)]
+    return [crop[None] for _, crop in read_frames(frames, CropReader(cropper), workers)]
 
 
 def classifier_checks(folder: Path) -> list[Check]:
@@ -76,8 +63,10 @@ def classifier_checks(folder: Path) -> list[Check]:
     def overturned(before: Outputs, after: Outputs) -> float:
         """A model is too sure of its own frames. Set their error against the folds' margins."""
         rivals = before[0][0].argsort()[-2:]
-        error = np.diff(_logarithm(before[0][0, rivals]) - _logarithm(after[0][0, rivals]))
-        return float(np.mean(margins < np.abs(error)) / 2)  # half of such errors confirm
+        error = np.ptp(_logarithm(before[0][0, rivals]) - _logarithm(after[0][0, rivals]))
+        # Close calls are few, so their density is taken over a wider window.
+        window = max(error, _CLOSE_CALL_LOGITS)
+        return float(np.mean(margins < window) * error / window / 2)  # half the errors confirm
 
     what = "of the answers in a new season would change"
     return [*checks, replace(CHANGED_ANSWERS, what=what, measure=overturned)]

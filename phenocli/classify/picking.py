@@ -15,7 +15,7 @@ from phenocli.frames.pictures import Picture, Pixels, resize
 
 Floats = NDArray[np.float64]
 
-CANDIDATES_PER_PICK = 25
+_CANDIDATES_PER_PICK = 25
 _LOOK_PX = 4
 
 
@@ -51,11 +51,16 @@ def _day(frame: Frame) -> object:
 class Opinion:
     probabilities: Floats
     is_unfamiliar: bool
-    look: Floats  # the crop's colours on a coarse grid
+    look: Floats
+
+
+def look_of(crop: Pixels) -> Floats:
+    """Return the crop's colours on a coarse grid."""
+    return resize(crop, (_LOOK_PX, _LOOK_PX)).ravel().astype(float)
 
 
 @dataclass
-class OpinionReader(Reader[Pixels, Opinion]):
+class _OpinionReader(Reader[Pixels, Opinion]):
     stage: PredictStage
 
     activity = "Predicting"
@@ -68,16 +73,16 @@ class OpinionReader(Reader[Pixels, Opinion]):
         for crop, verdict in zip(measurements, self.stage.conclude(measurements), strict=True):
             cells = dict(zip(self.stage.columns, verdict.cells, strict=True))
             probabilities = np.array([cells[f"p_{name}"] for name in self.stage.classes], float)
-            look = resize(crop, (_LOOK_PX, _LOOK_PX)).ravel().astype(float)
-            opinions.append(Opinion(probabilities, cells.get(known.UNFAMILIAR) == "true", look))
+            is_unfamiliar = cells[known.UNFAMILIAR] == "true"
+            opinions.append(Opinion(probabilities, is_unfamiliar, look_of(crop)))
         return opinions
 
 
 def pick_with_model(
     frames: Sequence[Frame], count: int, stage: PredictStage, seed: int, workers: int | None
 ) -> list[Frame]:
-    candidates = pick_spread(frames, CANDIDATES_PER_PICK * count, seed)
-    judged = read_frames(candidates, OpinionReader(stage), workers)
+    candidates = pick_spread(frames, _CANDIDATES_PER_PICK * count, seed)
+    judged = read_frames(candidates, _OpinionReader(stage), workers)
     frames, opinions = zip(*judged, strict=True)
     return pick_uncertain(frames, opinions, count)
 

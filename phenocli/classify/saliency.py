@@ -35,7 +35,7 @@ class Evidence:
 
 
 class Explainer:
-    """A model folder's network, with its maps watched. It may be called from many threads."""
+    """A model folder's network, with its last map watched. It may be called from many threads."""
 
     def __init__(
         self,
@@ -60,19 +60,17 @@ class Explainer:
         body = network.body
         if hasattr(body, "num_prefix_tokens"):
             # Just before a layer norm the products would sum to zero, so watch just after it.
-            norm = body.norm if network.design.pooling == "patches" else body.blocks[-1].norm1
-            norm.register_forward_hook(lambda _, __, tokens: self._watch(tokens))
+            body.blocks[-1].norm1.register_forward_hook(lambda _, __, tokens: self._watch(tokens))
         else:
             features = body.forward_features
             body.forward_features = lambda *given, **named: self._watch(features(*given, **named))
 
     def _watch(self, activations: Tensor) -> Tensor:
-        self._local.maps.append(activations.requires_grad_())
+        self._local.watched = activations.requires_grad_()
         return activations
 
     def evidence(self, crops: Pixels) -> list[Evidence]:
         network, batch = self._network, self._network.on_device(crops)
-        maps = self._local.maps = []
         embeddings = network.embed(batch)
         logits = network.head(embeddings)
         shown = logits.argmax(1)
@@ -81,11 +79,9 @@ class Explainer:
         # What speaks for every class alike is no evidence.
         own = torch.nn.functional.one_hot(shown, logits.shape[1]).bool()
         margins = logits[own] - logits.masked_fill(own, -math.inf).logsumexp(1)
-        gradients = torch.autograd.grad(margins.sum(), maps, materialize_grads=True)
+        (gradients,) = torch.autograd.grad(margins.sum(), self._local.watched)
         with torch.no_grad():
-            grids = torch.stack(list(map(self._grid, maps, gradients)))
-            upright, *turned = (view.sum(0) for view in grids.chunk(network.design.views))
-            heat = upright + sum(view.flip(1, 2) for view in turned)
+            heat = self._grid(self._local.watched, gradients)
             heat = (heat - heat.mean((1, 2), keepdim=True)).relu()
             heat /= heat.amax((1, 2), keepdim=True) + 1e-30
             parts = logits.softmax(1), network.novelty(embeddings, batch) > 1, shown, heat

@@ -81,6 +81,7 @@ class _Rewriter:
         self._codes = dict(codes)
         self._bytes: dict[str, str] = {}
         self._born_coded: set[str] = set()
+        self._layer_results: set[str] = set()
         self._decoded: set[str] = set()
         self._rectified = {
             name: node.output[0]
@@ -104,11 +105,14 @@ class _Rewriter:
             self._dequantised(bias, steps * source_step, axis=0),
         ]
         self._add_coded(layer.node, inputs)
+        self._layer_results.add(result)
 
     def add_other(self, node: onnx.NodeProto) -> None:
         if node.output[0] in self._born_coded:  # a Relu that the node before it took over
             return
-        if node.op_type in PASSING and self._born_coded.issuperset(node.input):
+        # A sum follows its branch, so that one float block does not leave all later sums in float.
+        leading = self._layer_results if node.op_type == "Add" else self._born_coded
+        if node.op_type in PASSING and leading.intersection(node.input) and self._passes(node):
             self._add_coded(node, [self._coded(name) for name in node.input])
             return
         for name in node.input:
@@ -120,6 +124,11 @@ class _Rewriter:
             scales = self._store(self._codes[name].channel_scales)
             self._add("Mul", [self._coded(name), scales], name)
             self._decoded.add(name)
+
+    def _passes(self, node: onnx.NodeProto) -> bool:
+        """Tell whether the node's tensors all have codes, with the same scales."""
+        codes = [self._codes.get(name) for name in (*node.input, *node.output)]
+        return all(codes) and len({id(code.channel_scales) for code in codes if code}) == 1
 
     def _coded(self, name: str) -> str:
         if name not in self._bytes:

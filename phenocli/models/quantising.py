@@ -24,7 +24,6 @@ _RUNS = 32  # of neighbouring pictures, which may be near twins and so stay toge
 _CALIBRATION_ROWS, _SENSITIVITY_ROWS = 96, 8
 _SEGMENTS = 12
 _MOST_FLOAT = 0.5  # of the multiplications
-_CHEAP_GAIN = 3  # float at once if its share of the error is this many times that of the work
 _MARGIN = 0.6  # of each limit while picking, so that the gate is not left to luck
 
 
@@ -57,7 +56,7 @@ class Int8Model:
 
 def deal_pictures(count: int) -> tuple[list[int], list[int], list[int]]:
     """Return the pictures that calibrate, that pick the float layers, and that judge."""
-    roles = np.array([0, 2, 1, 2])[np.arange(count) * min(_RUNS, count) // count % 4]
+    roles = np.array([0, 2, 1, 2])[np.arange(count) // max(count // _RUNS, 1) % 4]
     calibrating, picking, judging = (np.flatnonzero(roles == role).tolist() for role in range(3))
     return calibrating, picking, judging
 
@@ -112,10 +111,11 @@ def _ever_fewer(
     rows: Sequence[Batch],
     workers: int | None,
 ) -> Iterator[list[RoundedLayer]]:
-    """Yield the layers to run in 8 bits, giving up those that harm most for what they save.
+    """Yield the layers to run in 8 bits: all, then without those that harm most for their work.
 
     Neighbours go together, since each change between floats and bytes costs time.
     """
+    yield list(layers)
     parts = np.array_split(np.arange(len(layers)), min(_SEGMENTS, len(layers)))
     segments = [[layers[index] for index in part] for part in parts]
     # Probabilities near 0 and 1 hide an error that their logits show.
@@ -135,18 +135,11 @@ def _ever_fewer(
     trials = parallel_map(harm, segments, workers)
     harms = np.array(list(with_progress(trials, len(segments), "Finding sensitive layers")))
     costs = np.array([_multiplications(segment) for segment in segments]) / _multiplications(layers)
-    gains = harms / (harms.sum() + 1e-20) / costs
     is_float = np.zeros(len(segments), bool)
-
-    def remaining() -> list[RoundedLayer]:
-        return [layer for index in np.flatnonzero(~is_float) for layer in segments[index]]
-
-    for index in np.argsort(-gains):
+    for index in np.argsort(-harms / costs):
         if costs[is_float].sum() + costs[index] <= _MOST_FLOAT:
-            if gains[index] < _CHEAP_GAIN:
-                yield remaining()
             is_float[index] = True
-    yield remaining()
+            yield [layer for kept in np.flatnonzero(~is_float) for layer in segments[kept]]
 
 
 def _multiplications(layers: Sequence[RoundedLayer]) -> int:

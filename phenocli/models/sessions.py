@@ -72,9 +72,7 @@ def _open(model: bytes, providers: list[Any]) -> Any:
     )
     options.add_session_config_entry("session.load_model_format", "ONNX")
     try:
-        return onnxruntime.InferenceSession(
-            model, options, providers, enable_fallback=False, read_config_from_model=0
-        )
+        return onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
     except Exception as error:  # ONNX Runtime's errors have no common base
         raise ValueError(str(error)) from error
 

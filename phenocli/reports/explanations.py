@@ -40,6 +40,7 @@ class ExplainStage(Stage[_Seen]):
     name = "explain"
     activity = "Explaining"
     batch_size = 2
+    may_travel = False
     columns = ("explained", "explained_probability", "explanation")
 
     def __init__(self, explainer: Explainer, frames: Sequence[Frame], folder: Path) -> None:
