@@ -86,8 +86,8 @@ def real_move(earlier, later):
         cv2.cvtColor(cv2.imread(str(path)), cv2.COLOR_BGR2LAB).astype(np.float32)
         for path in (earlier, later)
     )
-    old, new = (lab - cv2.GaussianBlur(lab, (0, 0), 20) for lab in (old, new))
-    top, reach = len(old) // 3, 50
+    old, new = (lab - cv2.GaussianBlur(lab, (0, 0), len(lab) / 48) for lab in (old, new))
+    top, reach = len(old) // 8, len(old) // 5
     patch = old[top + reach : -reach, reach:-reach]
     x, y = cv2.minMaxLoc(cv2.matchTemplate(new[top:], patch, cv2.TM_CCOEFF_NORMED))[3]
     return f"{x - reach} right, {y - reach} down"

@@ -32,7 +32,7 @@ def camera_name(path: str, root: str, prefix: str, classes: Collection[str] = ()
 
     `prefix` is what the file's name has before its time stamp. `classes` are never cameras.
     """
-    site = _site(prefix)
+    site = site_in_name(prefix)
     if site and site not in classes:
         return site
     folder = root
@@ -68,7 +68,7 @@ def _is_layout_folder(folder: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _site(prefix: str) -> str:
+def site_in_name(prefix: str) -> str:
     site = re.sub(r"_(?:19|20)\d\d_\d{3}$", "", prefix.strip("-_ ."))  # SITES' year and day
     site = _MAKERS_ENDING.sub("", site.removesuffix("_IR"))
     return "" if _NO_SITE.fullmatch(site) else site

@@ -41,7 +41,7 @@ def _check_camera(name: str, settings: CameraSettings) -> Iterator[Check]:
     def survey(root: Path) -> str:
         clock, masks = (plans[0].clock, list(plans[0].masks)) if plans else (None, [])
         surveys.append(found := joined(root, survey_folders(root, clock, masks)))
-        return _frames(found, settings)
+        return _frames(found, settings, is_formatted=bool(clock and clock.time_format))
 
     yield attempt(f"{name}: settings", load)
     if settings.frames:
@@ -58,11 +58,13 @@ def _check_camera(name: str, settings: CameraSettings) -> Iterator[Check]:
         yield Check(WARNING, f"{name}: weather", "none is given, so there will be no forecast.")
 
 
-def _frames(found: Found, settings: CameraSettings) -> str:
+def _frames(found: Found, settings: CameraSettings, *, is_formatted: bool) -> str:
     if not found.frames:
         raise CaveatError(f"{found.folder} has no frames. Is its disk mounted?")
     if found.names_conflict:
         raise InputError("Names and EXIF are over a day apart. Give time_from: name or exif.")
+    if is_formatted and not found.formatted:
+        raise InputError(f"time_format fits no frame, such as {found.examples[-1]}.")
     if found.is_mixed:
         sites = ", ".join(site for site, _ in found.sites.most_common(8))
         raise CaveatError(f"{found.folder} has frames of {sites}. Give each camera its own folder.")

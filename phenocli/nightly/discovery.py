@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from phenocli.errors import InputError, UsageError
-from phenocli.frames.cameras import _site as site_in_name
-from phenocli.frames.cameras import above_layout_folders
-from phenocli.frames.dating import Clock, date_frames
+from phenocli.frames.cameras import above_layout_folders, site_in_name
+from phenocli.frames.dating import TIME_FORMAT, Clock, date_frames
 from phenocli.frames.finding import frames_by_folder
 from phenocli.frames.frame import Frame, FrameError
 from phenocli.frames.pictures import Picture, Size
@@ -37,6 +36,7 @@ class Found:
     examples: list[str] = field(default_factory=list)
     sites: Counter[str] = field(default_factory=Counter)  # in the files' names
     named: int = 0  # frames with a time in their path
+    formatted: int = 0  # frames that the time_format fits
     names_conflict: bool = False  # with EXIF
     is_mixed: bool = False  # holds frames of several cameras
 
@@ -46,6 +46,7 @@ class Found:
         self.examples += other.examples
         self.sites += other.sites
         self.named += other.named
+        self.formatted += other.formatted
         self.names_conflict |= other.names_conflict
 
     @property
@@ -92,8 +93,10 @@ def joined(folder: Path, places: Sequence[Found]) -> Found:
 
 
 def _look_at(place: Path, paths: list[str], clock: Clock) -> Found:
-    stamps = [(stamp, path) for path in paths if (stamp := clock.stamp(path)[0])]
+    read = [(*clock.stamp(path), path) for path in paths]
+    stamps = [(stamp, path) for stamp, _, path in read if stamp]
     found = Found(place, len(paths), examples=paths[-1:], named=len(stamps))
+    found.formatted = sum(source == TIME_FORMAT for _, source, _ in read)
     found.sites.update(filter(None, (site_in_name(stamp.prefix) for stamp, _ in stamps)))
     found.dated = sorted((stamp.time.replace(tzinfo=None), path) for stamp, path in stamps)
     found.dated[1:-_TRIES] = []

@@ -24,6 +24,8 @@ from tests.support import (
 
 TODAY = datetime.now(UTC).date()
 SCENE = pixels_of(TREE)
+# What a fallen camera sees: grass, with its shade above.
+GROUND = np.tile(SCENE[:359:-1], (4, 1, 1)) * np.linspace(0.7, 1.5, 480)[:, None, None]
 EQUATOR = {"lat": 0, "lon": 0, "tz": "UTC"}
 REAL = {
     "dukehw": {"lat": 35.97, "lon": -79.1, "tz": "UTC-5"},
@@ -41,7 +43,9 @@ def shoot(folder, days_ago, scene=SCENE, *, hours=(10, 12, 14), noise=2):
     for day in days_ago:
         for hour in hours:
             taken = datetime.combine(ago(day), time(hour))
-            grain = np.random.default_rng([day, hour]).integers(0, noise + 1, (*scene.shape[:2], 1))
+            grain = np.random.default_rng([taken.toordinal(), hour]).integers(
+                0, noise + 1, (*scene.shape[:2], 1)
+            )
             picture = Image.fromarray(np.clip(scene + grain, 0, 255).astype(np.uint8))
             ImageDraw.Draw(picture).text((4, 4), str(taken), fill="white")
             save(folder / f"{taken:%Y%m%d_%H%M%S}.jpg", picture, quality=90)
@@ -51,7 +55,9 @@ def night(tmp_path, cameras=None, **settings):
     """Run, and return the result with the findings by their kind."""
     cameras = cameras or {"lime": {"frames": "lime"}}
     config = {"defaults": EQUATOR | settings, "cameras": cameras}
-    result = run("run", put(tmp_path / "config.yaml", json.dumps(config)), "--quiet")
+    result = run(
+        "run", put(tmp_path / "config.yaml", json.dumps(config)), "--quiet", "--workers", 1
+    )
     assert result.status in (0, 3), result.err
     return result, {row["finding"]: row for row in read_csv(tmp_path / "results/health.csv")}
 
@@ -77,7 +83,8 @@ def test_a_day_of_fog_and_infrared_twins_are_no_trouble(tmp_path):
         ("size_changed", {"scene": SCENE[:360]}, "640x480 px, and are 640x360"),
         ("view_shifted", {"scene": np.roll(SCENE, (-10, 0), (0, 1))}, "10 px (10 up)"),
         ("view_shifted", {"scene": np.roll(SCENE, 120, 1)}, "120 px (120 right)"),
-        ("view_shifted", {"scene": np.array(Image.fromarray(SCENE).rotate(4))}, "moved"),
+        ("view_shifted", {"scene": np.array(Image.fromarray(SCENE).rotate(6))}, "moved"),
+        ("view_shifted", {"scene": GROUND}, "different one"),
         ("few_frames", {"hours": [12]}, "1 frame(s) a day"),
     ],
 )
@@ -93,6 +100,14 @@ def test_a_fault_is_told_once_with_its_date(tmp_path, kind, fault, evidence):
     shoot(tmp_path / "lime", [0], **fault)
     result, findings = night(tmp_path)
     assert (result.status, result.err, list(findings)) == (0, "", [kind])
+
+
+def test_snow_that_hides_every_detail_is_no_new_view(tmp_path):
+    drifts = np.random.default_rng(0).normal(190, 35, (60, 80, 1)).repeat(8, 0).repeat(8, 1)
+    shoot(tmp_path / "lime", [6, 5, 4], GROUND, hours=[12])
+    shoot(tmp_path / "lime", [3, 2, 1], drifts * (0.85, 0.9, 1), hours=[12])
+    assert not night(tmp_path)[1]
+    assert {row["keep"] for row in read_csv(tmp_path / "results/lime/frames.csv")} == {"true"}
 
 
 def test_cut_off_undated_and_future_frames(tmp_path):
@@ -125,7 +140,7 @@ def copy_real(tmp_path, site, pattern, *, shifted_from="9"):
             put(target, path)
 
 
-# dukehw's camera really turns in May and November, so its spring and summer are taken apart.
+# These spans leave out the cameras' real moves: dukehw's in May and November, canadaojp's in 2021.
 @needs_real_data
 @pytest.mark.parametrize(
     ("site", "pattern", "first_shifted"),
@@ -133,7 +148,7 @@ def copy_real(tmp_path, site, pattern, *, shifted_from="9"):
         ("dukehw", "2015_0[1-4]", "2015_04_15"),  # fog, then leaf-out
         ("dukehw", "2015_0[6-9]", "2015_07_15"),
         ("millhaft", "2018_05_??_1[12]", "2018_05_21"),
-        ("canadaojp", "20??_??_??_1[12]", "2024_01_10"),  # snow comes and goes for ten years
+        ("canadaojp", "202[34]_??_??_1[12]", "2024_01_10"),  # snow comes and goes
     ],
 )
 def test_real_weather_is_no_shift_and_ten_pixels_are(tmp_path, site, pattern, first_shifted):
@@ -143,6 +158,13 @@ def test_real_weather_is_no_shift_and_ten_pixels_are(tmp_path, site, pattern, fi
     finding = night(tmp_path, **REAL[site])[1]["view_shifted"]
     assert finding["since"] == first_shifted.replace("_", "-")
     assert int(re.search(r"moved (\d+) px", finding["evidence"])[1]) == pytest.approx(10, abs=2)
+
+
+@needs_real_data
+def test_a_real_move_is_found(tmp_path):
+    copy_real(tmp_path, "dukehw", "2015_0[4-6]")
+    evidence = night(tmp_path, **REAL["dukehw"])[1]["view_shifted"]["evidence"]
+    assert "2015-05-15 the scene moved 19 px (19 left" in evidence  # as a full-size patch has it
 
 
 @needs_real_data

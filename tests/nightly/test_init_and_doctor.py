@@ -71,13 +71,19 @@ def test_init_never_pools_or_overwrites(tmp_path):
     assert run("init", put(tmp_path / "empty/notes.txt").parent).fails(1, "No frames")
 
 
-def test_doctor_passes_a_filled_in_config_and_writes_nothing(tmp_path):
+def test_doctor_passes_a_filled_in_config_and_writes_nothing(tmp_path, lime_onnx):
     config = filled_in(tmp_path, SAMPLES)
-    more = {"roi": SAMPLES / "ROI/crown.png", "weather": SAMPLES / "weather.csv"}
+    more = {
+        "roi": SAMPLES / "ROI/crown.png",
+        "weather": SAMPLES / "weather.csv",
+        "model": lime_onnx,
+    }
     put(config, config.read_text() + "".join(f"    {k}: {path}\n" for k, path in more.items()))
     result = run("doctor", config)
     assert result.status == 0, result.out
-    assert all(word in result.out for word in ("GPU", "640x480", "lime: weather: from 20"))
+    assert all(
+        word in result.out for word in ("GPU", "2 classes", "640x480", "lime: weather: from 20")
+    )
     assert "PROBLEM" not in run("doctor", config, "--quiet").out
     assert list(tmp_path.iterdir()) == [config]
 

@@ -140,13 +140,16 @@ def _is_suspicious(wrong: Sequence[_Witness], witnesses: Sequence[_Witness], sit
     return high < BLACK_LEVEL or high < 1.1 * low
 
 
+def _misfit(witnesses: Sequence[_Witness], site: Site, offset_h: float) -> tuple[int, int]:
+    """Count the contradictions, and the frames on the wrong side of the usual dawn and dusk."""
+    suns = [(seen, _elevation_deg(seen, site, offset_h)) for seen in witnesses]
+    near_misses = sum(seen.is_lit != (sun > _USUAL_EDGE_DEG) for seen, sun in suns)
+    return sum(_contradicts(*pair) for pair in suns), near_misses
+
+
 def _best_offset(witnesses: Sequence[_Witness], site: Site) -> float:
     """Return the hours that the clock is ahead: the middle of those that fit best."""
-    misfits = {}
-    for offset_h in _OFFSETS_H:
-        suns = [(seen, _elevation_deg(seen, site, offset_h)) for seen in witnesses]
-        near_misses = sum(seen.is_lit != (sun > _USUAL_EDGE_DEG) for seen, sun in suns)
-        misfits[offset_h] = sum(_contradicts(*pair) for pair in suns), near_misses
+    misfits = {offset_h: _misfit(witnesses, site, offset_h) for offset_h in _OFFSETS_H}
     least = min(misfits.values())
     best = [offset_h for offset_h, misfit in misfits.items() if misfit == least]
 
@@ -158,19 +161,15 @@ def _best_offset(witnesses: Sequence[_Witness], site: Site) -> float:
 
 def _start(history: History, judge: LightJudge, site: Site, offset_h: float) -> date | None:
     """Return the first day of the offset, or None if the latest days have the right time again."""
-
-    def gain(index: int) -> int:
-        witnesses = _witnesses(history[index : index + 1], judge, site)
-        as_stamped, moved = (len(_contradictions(witnesses, site, h)) for h in (0, offset_h))
-        return as_stamped - moved
-
     start = len(history)
     for step in (1, _STRIDE_DAYS, 1):  # the latest days, then years in strides, then the edge
         stop = -1 if step > 1 else max(-1, start - _WINDOWS[-1] - 1)
         for index in range(start - 1, stop, -step):
-            if (found := gain(index)) < 0:
+            witnesses = _witnesses(history[index : index + 1], judge, site)
+            as_stamped, moved = (_misfit(witnesses, site, hours) for hours in (0, offset_h))
+            if as_stamped < moved:
                 break
-            start = index if found else start
+            start = index if moved[0] < as_stamped[0] else start
         if start == len(history):
             return None
     return history[start][0]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from phenocli.nightly.health.findings import Finding
 Compare = Callable[[date, date], Sequence[float] | None]
 
 SIZE_CHANGED = "size_changed"
-_REMEMBERED_DAYS = 365  # days with frames
+# A change is forgotten after this many days with frames, or this long where those are few.
+_REMEMBERED_DAYS, _REMEMBERED_SPAN = 365, timedelta(2 * 365)
 _MIN_SHIFT_PX, _MIN_SHIFT_SHARE = 7.0, 0.003  # whichever is more; the share is of the width
 _REFERENCES = 3  # earlier days to try, since fog hides any one of them
 _MAX_GAP_DAYS = 366  # over longer, trees outgrow their places
@@ -102,6 +103,10 @@ class _Tracker:
         self.placed, self.strangers = self.strangers, []
 
 
+def _remembered(days: History) -> History:
+    return [one for one in days[-_REMEMBERED_DAYS:] if days[-1][0] - one[0] <= _REMEMBERED_SPAN]
+
+
 def _limit(width: int) -> float:
     return max(_MIN_SHIFT_PX / width, _MIN_SHIFT_SHARE)
 
@@ -109,7 +114,7 @@ def _limit(width: int) -> float:
 def shifted_view(history: History, compare: Compare, masks_from: date) -> Finding | None:
     """Report the latest shift that has been neither undone nor given a mask."""
     tracker, size = _Tracker(compare), (0, 0)
-    for when, day in [entry for entry in history if entry[1].kept][-_REMEMBERED_DAYS:]:
+    for when, day in _remembered([entry for entry in history if entry[1].kept]):
         if math.dist(size, (day.width, day.height)) > _MIN_SHIFT_PX / 2:
             tracker.placed, tracker.strangers, size = [], [], (day.width, day.height)
         if day.width:
@@ -139,8 +144,8 @@ def _describe(shift: _Shift) -> str:
 
 def changed_size(history: History, masks_from: date) -> Finding | None:
     """Report the latest change of frame size, unless it ended a brief one or has its mask."""
-    sizes = [(when, f"{day.width}x{day.height}") for when, day in history if day.width]
-    sizes = sizes[-_REMEMBERED_DAYS:]
+    opened = _remembered([entry for entry in history if entry[1].width])
+    sizes = [(when, f"{day.width}x{day.height}") for when, day in opened]
     changes = []
     for (before, old), (since, new) in pairwise(sizes):
         if old == new or before < masks_from:
