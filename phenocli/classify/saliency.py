@@ -2,7 +2,8 @@
 
 On a network that averages its last map this is Grad-CAM (Selvaraju et al. 2017). Keeping each
 place's own gradient (Draelos and Carin 2020) also serves VGG, whose head tells places apart, and
-vision transformers, whose class token gathers from the patches in the last block.
+vision transformers, whose patches count through the class token's last attention, and in some
+models also directly.
 """
 
 import math
@@ -14,11 +15,13 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from timm.models import Eva, VisionTransformer
 from torch import Tensor
+from torch.nn import functional
 
 from phenocli.classify.crops import Cropper
 from phenocli.classify.network import Classifier
-from phenocli.errors import UsageError
+from phenocli.errors import InputError, UsageError
 from phenocli.frames.pictures import Pixels
 from phenocli.frames.regions import Region
 from phenocli.models.devices import torch_device
@@ -35,7 +38,7 @@ class Evidence:
 
 
 class Explainer:
-    """A model folder's network, with its last map watched. It may be called from many threads."""
+    """A model folder's network, with its last maps watched. It may be called from many threads."""
 
     def __init__(
         self,
@@ -57,31 +60,33 @@ class Explainer:
         torch.set_num_threads(1)  # each of the driver's workers runs its own batch
         network = self._network = classifier.network.to(self.device).requires_grad_(False)
         self._local = threading.local()
-        body = network.body
-        if hasattr(body, "num_prefix_tokens"):
+        body: Any = network.body
+        if isinstance(body, VisionTransformer | Eva):
             # Just before a layer norm the products would sum to zero, so watch just after it.
-            body.blocks[-1].norm1.register_forward_hook(lambda _, __, tokens: self._watch(tokens))
+            for norm in body.blocks[-1].norm1, body.norm:
+                norm.register_forward_hook(lambda _, __, tokens: self._watch(tokens))
         else:
             features = body.forward_features
             body.forward_features = lambda *given, **named: self._watch(features(*given, **named))
 
     def _watch(self, activations: Tensor) -> Tensor:
-        self._local.watched = activations.requires_grad_()
+        self._local.maps.append(activations.requires_grad_())
         return activations
 
     def evidence(self, crops: Pixels) -> list[Evidence]:
         network, batch = self._network, self._network.on_device(crops)
+        maps = self._local.maps = []
         embeddings = network.embed(batch)
         logits = network.head(embeddings)
         shown = logits.argmax(1)
         if self._wanted is not None:
             shown.fill_(self._wanted)
         # What speaks for every class alike is no evidence.
-        own = torch.nn.functional.one_hot(shown, logits.shape[1]).bool()
+        own = functional.one_hot(shown, logits.shape[1]).bool()
         margins = logits[own] - logits.masked_fill(own, -math.inf).logsumexp(1)
-        (gradients,) = torch.autograd.grad(margins.sum(), self._local.watched)
+        gradients = torch.autograd.grad(margins.sum(), maps, materialize_grads=True)
         with torch.no_grad():
-            heat = self._grid(self._local.watched, gradients)
+            heat = torch.stack(list(map(self._grid, maps, gradients))).sum(0)
             heat = (heat - heat.mean((1, 2), keepdim=True)).relu()
             heat /= heat.amax((1, 2), keepdim=True) + 1e-30
             parts = logits.softmax(1), network.novelty(embeddings, batch) > 1, shown, heat
@@ -94,7 +99,14 @@ class Explainer:
         if activations.ndim == 4:
             channels_last = str(getattr(body, "output_fmt", "")).endswith("NHWC")
             return (activations * gradients).sum(3 if channels_last else 1)
-        patches = slice(getattr(body, "num_prefix_tokens", 0), None)
+        if not isinstance(body, VisionTransformer | Eva):
+            raise InputError(
+                f"explain finds no map in {self._network.backbone.name}. Train another --arch."
+            )
+        patches = slice(body.num_prefix_tokens, None)
         tokens = activations[:, patches]
         products = ((tokens - tokens.mean(1, keepdim=True)) * gradients[:, patches]).sum(2)
-        return products.view(len(products), math.isqrt(products.shape[1]), -1)
+        grid = products.view(len(products), math.isqrt(products.shape[1]), -1)
+        # Single tokens are noisy, and their neighbours' support tells signal from noise.
+        padded = functional.pad(grid, (1, 1, 1, 1), "replicate")
+        return functional.avg_pool2d(functional.avg_pool2d(padded, 2, 1), 2, 1)
