@@ -36,7 +36,7 @@ def series_in(
 ) -> list[Greenness | Probabilities]:
     """Join what the tables hold on each camera. `camera` picks one of several, or names the one."""
     found = _named([part for table in tables for part in readings_in(table, column)], camera)
-    if not found:
+    if all(np.isnan(part.values).all() for part in found):
         names = ", ".join(table.name for table in tables)
         raise InputError(f"No row of {names} is kept, dated and measured, so there are no dates.")
     groups: dict[tuple[str, bool, str], list[Readings]] = defaultdict(list)

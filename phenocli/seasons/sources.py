@@ -47,7 +47,7 @@ class Readings:
 
 def readings_in(table: Table, column: str | None) -> list[Readings]:
     """Return the greenness in `column` (by default gcc_90) and the probabilities, if any."""
-    classes = class_columns(table)
+    classes = _class_columns(table)
     found = list(_probabilities(table, classes)) if classes else []
     if is_per_frame(table):
         table = replace(summarise_table(table, 1), preamble=table.preamble)
@@ -64,13 +64,15 @@ def readings_in(table: Table, column: str | None) -> list[Readings]:
     return found
 
 
-def class_columns(table: Table) -> list[str]:
+def _class_columns(table: Table) -> list[str]:
     """Return the `p_<class>` headers. `P_total` is phosphorus, unless all headers are recased."""
-    is_recased = any(name[0] == "P" and name_key(name) == "predicted" for name in table.columns)
-    return [name for name in table.columns if re.match("[pP][_ ]." if is_recased else "p_.", name)]
+    start = "p_"
+    if (index := table.index("predicted")) is not None:
+        start = "[pP][_ ]" if table.columns[index][0] == "P" else "p[_ ]"
+    return [name for name in table.columns if re.match(f"{start}.", name)]
 
 
-def is_kept(table: Table) -> Flags:
+def _is_kept(table: Table) -> Flags:
     return np.array([keep is not False for keep in table.booleans("keep")], bool)
 
 
@@ -80,7 +82,7 @@ def _greenness(table: Table, name: str) -> Iterator[Readings]:
     _check_range(table, name, values, lowest=0 if "cc" in name else -1)
     flags = read_numbers(table, ["snow_flag", f"outlierflag_{name}"])
     flagged = (flags[0] == 1) | (flags[1] == 1)
-    for camera, region, rows, days in _by_camera(table, is_kept(table), table.names("roi")):
+    for camera, region, rows, days in _by_camera(table, _is_kept(table), table.names("roi")):
         own = values[rows, None]
         yield Readings(table.name, camera, region, (name,), days, own, flagged[rows])
 
@@ -90,7 +92,7 @@ def _probabilities(table: Table, headers: Sequence[str]) -> Iterator[Readings]:
     for header, values in zip(headers, columns, strict=True):
         _check_range(table, header, values, lowest=0)
     values = np.column_stack(columns)
-    usable = is_kept(table) & ~np.isnan(values).all(axis=1)
+    usable = _is_kept(table) & ~np.isnan(values).all(axis=1)
     usable &= ~np.array([bool(cell) for cell in table.booleans(known.UNFAMILIAR)], bool)
     usable &= ~np.array(
         [
@@ -100,6 +102,8 @@ def _probabilities(table: Table, headers: Sequence[str]) -> Iterator[Readings]:
         bool,
     )
     otherwise = table.names(known.OTHERWISE)
+    spelling = {name_key(name): name for name in dict.fromkeys(table.names("predicted"))}
+    classes = [spelling.get(name_key(header[2:]), header[2:]) for header in headers]
     for camera, _, rows, days in _by_camera(table, usable, [""] * len(usable)):
         # Cameras in one table may have had different models, each with its own classes.
         has = np.flatnonzero(~np.isnan(values[rows]).all(axis=0))
@@ -107,7 +111,7 @@ def _probabilities(table: Table, headers: Sequence[str]) -> Iterator[Readings]:
         if np.isnan(own).any():
             row = int(rows[np.isnan(own).any(axis=1).argmax()])
             raise table.error(row, "some probabilities are missing. Run predict on all frames.")
-        names = tuple(f"p_{headers[index][2:]}" for index in has.tolist())
+        names = tuple(f"p_{classes[index]}" for index in has.tolist())
         unflagged = np.zeros(len(rows), bool)
         yield Readings(table.name, camera, "", names, days, own, unflagged, otherwise[rows[0]])
 

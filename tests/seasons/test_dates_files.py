@@ -71,6 +71,12 @@ def test_a_manifest_gives_both_kinds_and_survives_a_spreadsheet():
     assert dates_of("\ufeffMy tree\n" + text.replace(",", ";").replace("0.", "0,")) == rows
 
 
+def test_recased_headers_keep_the_names_of_classes():
+    header, body = as_csv(predictions(range(150, 200), range(165, 186))).split("\n", 1)
+    for respelt in (header.upper(), header.replace("_", " ")):
+        assert dates_of(f"{respelt}\n{body}") == dates_of(f"{header}\n{body}")
+
+
 def test_frames_give_the_dates_of_their_daily_table_and_feed_a_forecast(tmp_path):
     lit = run("sunfilter", SAMPLES / "dump", *POZNAN).out
     regions = "--roi", f"crown={SAMPLES / 'ROI/crown.png'}", "--roi", "sky=0,0,40,10"
