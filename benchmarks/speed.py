@@ -25,14 +25,14 @@ class Cost:
     peak_mb: float
 
 
-def cost(*command, repeats=2):
+def cost(*command, repeats=2, allowed=(0,)):
     """Run a command as a whole process, and return its quickest run."""
     runs = []
     for _ in range(repeats):
         start = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        if os.waitstatus_to_exitcode(status) not in allowed:
             sys.exit(f"failed: {command}")
         cpu_s = usage.ru_utime + usage.ru_stime
         peak_mb = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)

@@ -1,5 +1,6 @@
 """The `phenocli` command. Only the command that is asked for is loaded and built."""
 
+import gc
 import os
 import sys
 import textwrap
@@ -26,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     # Each worker has a core of its own, and idle BLAS threads would spin on them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000, 20, 20)  # the collector would walk a large table again and again
     words = list(sys.argv[1:] if arguments is None else arguments)
     name = next((word for word in words if word[:1] != "-"), None)
     if name is None:

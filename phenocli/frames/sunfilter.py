@@ -2,8 +2,9 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, tzinfo
+from datetime import MAXYEAR, MINYEAR, date, datetime, timedelta, tzinfo
 from functools import lru_cache
+from zoneinfo import ZoneInfo
 
 from phenocli.errors import InputError, UsageError
 from phenocli.frames import columns as known
@@ -16,6 +17,7 @@ from phenocli.tables.times import format_time
 
 log = logging.getLogger(__name__)
 
+_EPOCH = datetime(1970, 1, 1)
 NO_TIMESTAMP = "no_timestamp"
 _REASONS = frozenset(("night", "twilight", "low_sun", NO_TIMESTAMP))
 _REASON_BY_LIGHT = {"night": "night", "twilight": "twilight", "day": "low_sun"}
@@ -45,6 +47,7 @@ def sunfilter(
     undated_before = [frame.cells.get("light") == "" for frame in manifest.frames]
     manifest.add_columns((*known.SUN, *known.VERDICT))
     changing_hours = []
+    has_summer_time = isinstance(site.zone, ZoneInfo)
     for frame, was_undated in zip(manifest.frames, undated_before, strict=True):
         own_reasons = _REASONS | {UNREADABLE} if was_undated else _REASONS
         if frame.time is None:
@@ -53,7 +56,8 @@ def sunfilter(
             frame.judge(None if reason in set(frame.reasons) - own_reasons else reason, own_reasons)
             continue
         local, too_low = judge_light(frame, frame.time, site, min_elevation_deg)
-        if frame.time.tzinfo is None and local.replace(fold=1).utcoffset() != local.utcoffset():
+        is_on_zone = has_summer_time and frame.time.tzinfo is None
+        if is_on_zone and local.replace(fold=1).utcoffset() != local.utcoffset():
             changing_hours.append(frame)
         frame.judge(too_low, own_reasons)
     if all(frame.time is None and frame.reason == UNREADABLE for frame in manifest.frames):
@@ -84,7 +88,7 @@ def _place_sun(frame: Frame, time: datetime, site: Site) -> tuple[datetime, floa
     elevation_deg = sun.sun_elevation_deg(epoch_s, site.latitude_deg, site.longitude_deg)
     if time.tzinfo:
         frame.cells["time_local"] = format_time(local)
-    frame.cells["time_utc"] = format_time(datetime.fromtimestamp(epoch_s, UTC))
+    frame.cells["time_utc"] = format_time(_EPOCH + timedelta(0, epoch_s))
     frame.cells["sun_elevation"] = f"{elevation_deg:.3f}"
     return local, elevation_deg
 
@@ -106,7 +110,7 @@ def _local_time(time: datetime, path: str, zone: tzinfo | None) -> tuple[datetim
     if time.tzinfo:
         local = time.astimezone(zone or time.tzinfo)
     elif zone:
-        local = time.replace(tzinfo=zone)
+        local = datetime.combine(time, time.time(), zone)  # quicker than replace
     else:
         raise UsageError(
             f"The time of {path} has no UTC offset. Give the camera's clock with --tz, "

@@ -1,0 +1,127 @@
+"""Time `run`: a first run beside the separate commands, and a night on a large store.
+
+Usage: python benchmarks/nightly_speed.py SHARED_FOLDER [MODEL.onnx]
+"""
+
+import json
+import os
+import shutil
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from datetime import datetime, timedelta
+from pathlib import Path
+from unittest import mock
+
+from speed import PHENOCLI, cost
+
+from phenocli.cli.app import main as phenocli
+from phenocli.nightly import settling
+
+STORED, NIGHT = 500_000, 144
+START, STEP = datetime(2015, 1, 1), timedelta(minutes=10)
+LISTING = """
+import os, sys
+print(sum(os.stat(os.path.join(top, name)).st_size
+          for top, _, names in os.walk(sys.argv[1]) for name in names))
+"""
+
+
+def add_frames(folder, numbers, sources, *, flat=False):
+    """Link a frame for every ten minutes. The picture changes with the season."""
+    for number in numbers:
+        taken = START + number * STEP
+        path = folder / ("" if flat else f"{taken:%Y/%m}") / f"site_{taken:%Y_%m_%d_%H%M%S}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.link(sources[min(2 * taken.month - 2 + taken.day // 16, 23)], path)
+
+
+def write_config(folder, mask, model):
+    camera = {"frames": "site", "lat": 35.97, "lon": -79.1, "tz": "UTC-5", "roi": str(mask)}
+    camera |= {"model": str(model)} if model else {}
+    (folder / "p.yaml").write_text(json.dumps({"cameras": {"site": camera}}))
+    return folder / "p.yaml"
+
+
+def night(config):
+    return cost(*PHENOCLI, "run", config, "--quiet", "--workers", 1, repeats=1, allowed=(0, 3))
+
+
+def first_run(folder, sources, mask, model, title, numbers):
+    add_frames(folder / "site", numbers, sources)
+    config, table = write_config(folder, mask, model), folder / "frames.csv"
+    own = "--config", config, "--camera", "site", "--quiet"
+    stages = ["score-exposure", "greenness", *["predict"] * bool(model)]
+    commands = [
+        ("sunfilter", folder / "site", "--out", table, "--workers", 1),
+        *((stage, table, "--out", table, "--workers", 1) for stage in stages),
+        ("greenness", table, "--days", 1),
+        ("dates", table),
+    ]
+    separate_s = sum(cost(*PHENOCLI, *command, *own, repeats=1).cpu_s for command in commands)
+    ours = night(config)
+    print(
+        f"| {title} | {ours.cpu_s:.1f} | {separate_s:.1f}, separate commands | {ours.peak_mb:.0f} |"
+    )
+
+
+def fill_store(config):
+    """Run over the archive, reading each of its few pictures only once."""
+    outcomes, read = {}, settling.read_outcomes
+
+    def read_once(frames, readers, workers):
+        for frame in frames:
+            if (file := os.stat(frame.path).st_ino) not in outcomes:
+                (outcomes[file],) = read([frame], readers, 1)
+            yield outcomes[file]
+
+    with mock.patch.object(settling, "read_outcomes", read_once):
+        phenocli(["run", str(config), "--quiet"])
+
+
+def large_store(folder, sources, mask, model, *, flat):
+    add_frames(folder / "site", range(STORED), sources, flat=flat)
+    config = write_config(folder, mask, model)
+    if not (child := os.fork()):  # or its memory would count as that of the commands below
+        fill_store(config)
+        os._exit(0)
+    os.waitpid(child, 0)
+    with closing(sqlite3.connect(folder / "results/site/store.sqlite")) as store:
+        assert store.execute("SELECT count(*) FROM frame").fetchone() == (STORED,)
+    nights = []
+    for start in (STORED, STORED + NIGHT):
+        add_frames(folder / "site", range(start, start + NIGHT), sources, flat=flat)
+        nights.append(night(config))
+    listing = cost(sys.executable, "-c", LISTING, folder / "site")
+    layout = "one folder" if flat else "monthly folders"
+    for title, ours in ((NIGHT, min(nights, key=lambda one: one.cpu_s)), ("no", night(config))):
+        print(
+            f"| {title} new on {STORED:,}, {layout} | {ours.cpu_s:.1f} "
+            f"| {listing.cpu_s:.1f}, listing | {ours.peak_mb:.0f} |",
+            flush=True,
+        )
+
+
+def main(shared, model, scratch):
+    real = shared / "data/frames/dukehw"
+    mask = next((real / "ROI").glob("*.tif")).resolve()
+    print("| run | CPU s | beside | peak MB |\n|---|---|---|---|")
+    for name in ("week", "year", "monthly", "flat"):
+        folder = scratch / name
+        folder.mkdir()
+        sources = [shutil.copy(path, folder) for path in sorted((real / "images").glob("*.jpg"))]
+        if name == "week":
+            first_run(folder, sources, mask, model, "first, a week", range(7 * NIGHT))
+        elif name == "year":
+            noons = range(NIGHT // 2, 365 * NIGHT, NIGHT)
+            first_run(folder, sources, mask, model, "first, a year of noon frames", noons)
+        else:
+            large_store(folder, sources, mask, model, flat=name == "flat")
+        shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        onnx = Path(sys.argv[2]).resolve() if sys.argv[2:] else None
+        main(Path(sys.argv[1]), onnx, Path(temporary))
