@@ -7,7 +7,7 @@ import typer
 
 from phenocli.cli.dates import check_outputs
 from phenocli.cli.options import Device, FramePaths, Workers, output_file
-from phenocli.cli.survey_options import SelectionOptions, TileOptions, not_nan
+from phenocli.cli.survey_options import SelectionOptions, TileOptions
 from phenocli.errors import UsageError
 
 if TYPE_CHECKING:
@@ -48,7 +48,6 @@ def survey(
         typer.Option(
             min=0,
             metavar="N",
-            callback=not_nan,
             help="The paper's rule: force this mean over the photos, so lists depend on the batch.",
         ),
     ] = None,

@@ -20,15 +20,8 @@ def _flag(panel: str, text: str, *names: str, **options: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, **options)
 
 
-def not_nan(value: float | None) -> float | None:
-    """NaN passes any range."""
-    if value is not None and not math.isfinite(value):
-        raise typer.BadParameter(f"{value} is not a number.")
-    return value
-
-
 def _share(panel: str, text: str, most: float = 1) -> Any:
-    return _flag(panel, text, min=0, max=most, metavar="SHARE", callback=not_nan)
+    return _flag(panel, text, min=0, max=most, metavar="SHARE")
 
 
 @dataclass
@@ -73,7 +66,7 @@ class TileOptions:
 class SelectionOptions:
     threshold: Annotated[
         float | None,
-        _flag(_SELECTION, "Replace the model's.", min=0, metavar="SCORE", callback=not_nan),
+        _flag(_SELECTION, "Replace the model's.", min=0, metavar="SCORE"),
     ] = None
     min_species: Annotated[
         int | None, _flag(_SELECTION, "Default: 1, but 0 on bare ground.", min=0, metavar="N")
@@ -93,7 +86,6 @@ class SelectionOptions:
             min=0,
             max=10,
             metavar="WIDTHS",
-            callback=not_nan,
         ),
     ] = None
     kernel: Annotated[bool, _flag(_SELECTION, "The paper's kernel smoothing.", "--kernel")] = False

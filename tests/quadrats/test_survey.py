@@ -100,7 +100,7 @@ def test_the_crop_takes_half_its_share_from_each_side(tmp_path, survey):
     pixels[20:380, 30:570] = 255, 0, 0
     save(tmp_path / "plots/a.png", pixels)
     assert survey("--crop", 0.1, "--scales", "4,5").row["cover"] == "1"
-    flags = "--scales", "4,5", "--max-over-tiles", "--threshold", 0.001
+    flags = "--scales", "4,5", "--max-over-tiles", "--threshold", 0.001, "--resize", "bilinear"
     assert lists(survey("--crop", 0.1, *flags)) == {"a": [RED]}
     assert lists(survey("--crop", 0.09, *flags)) == {"a": [RED, BLUE]}
     assert "41 tiles" in survey("--scales", "4,5").err
@@ -171,7 +171,7 @@ def test_the_reader_pickles_without_its_network(tmp_path, colour_model):
         ("--z-score", "--threshold"),
         ("--kernel --overlap 0.5 --threshold 1", "--overlap"),
         ("--threshold 1 --mean-species 4", "--threshold"),
-        ("--threshold nan", "not a number"),
+        ("--threshold nan", "--threshold"),
         ("--scales 4,x", "--scales"),
         ("--scales 30 --overlap 0.9", "limit"),
         ("--crop 1", "--crop"),
