@@ -1,13 +1,12 @@
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from phenocli.cli.options import FrameOptions, check_output_file, output_file
+from phenocli.cli.options import FrameOptions
+from phenocli.cli.outputs import check_outputs as check_outputs
+from phenocli.cli.outputs import output_file
 from phenocli.errors import UsageError
-
-_NOT_TABLES = (".onnx", ".json", ".safetensors", ".yaml", ".yml", ".xlsx", ".ods")
 
 
 def dates(
@@ -61,14 +60,15 @@ def dates(
         raise UsageError("--series - and the dates would both go to standard output. Give --out.")
     check_outputs({"--out": out, "--series": output_file(series)}, tables)
 
-    from phenocli.reports.seasons import check_season_plot, plot_curves
+    from phenocli.reports.plot_files import check_plot_path
+    from phenocli.reports.seasons import plot_curves
     from phenocli.seasons import rows
     from phenocli.seasons.dating import curves_of, log_findings
     from phenocli.seasons.reading import read_series
     from phenocli.tables.writer import write_table
 
     if plot:
-        check_season_plot(plot)
+        check_plot_path(plot)
     found = read_series(tables, camera=camera, column=column)
     curves = curves_of(found, threshold_percent=threshold, smooth_days=smooth_days)
     if plot:
@@ -77,17 +77,3 @@ def dates(
         write_table(rows.SERIES_COLUMNS, rows.series_rows(curves), output_file(series))
     write_table(rows.DATE_COLUMNS, rows.date_rows(curves, species or ""), out)
     log_findings(curves)
-
-
-def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) -> None:
-    """Refuse tables that would replace an input, each other, or a file that is no table."""
-    taken = {path.resolve(): "one of the inputs" for path in inputs}
-    for flag, target in outputs.items():
-        if target is None:
-            continue
-        check_output_file(target)
-        if target.resolve() in taken:
-            raise UsageError(f"{flag} {target} is {taken[target.resolve()]}. Name another file.")
-        if target.suffix.lower() in _NOT_TABLES and target.exists():
-            raise UsageError(f"{flag} {target} is not a table, and would be lost. Name a CSV.")
-        taken[target.resolve()] = f"{flag} as well"

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from phenocli.cli.forecast_options import SourceOptions
-from phenocli.cli.options import Device, Seed, Workers, check_output_file, output_file
+from phenocli.cli.options import Device, Seed, Workers
+from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.errors import UsageError
 
 
@@ -47,18 +48,16 @@ def forecast(
     from phenocli.forecast import forecasting
     from phenocli.forecast.method import FitSettings
     from phenocli.forecast.outlook_row import COLUMNS
-    from phenocli.reports.outlook import check_plot_path, plot_forecasts
+    from phenocli.reports.outlook import plot_forecasts
+    from phenocli.reports.plot_files import check_plot_path
     from phenocli.tables.writer import write_table
 
     sources = data.sources(_day(as_of))
     if not (method or parameters):
         model = data.settings.setting("forecast_model", model)
     out = output_file(out)
-    if out:
-        check_output_file(out)
-        inputs = [*sources.weather, *sources.observation_files, data.sites, parameters, model]
-        if out.resolve() in {path.resolve() for path in inputs if path}:
-            raise UsageError(f"--out {out} is one of the inputs. Name another file.")
+    inputs = [*sources.weather, *sources.observation_files, data.sites, parameters, model]
+    check_outputs({"--out": out}, inputs)
     if plot:
         check_plot_path(plot)
     choice = forecasting.ModelChoice(model, method, parameters)

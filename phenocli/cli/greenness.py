@@ -12,6 +12,7 @@ from phenocli.cli.options import (
     Workers,
     summary,
 )
+from phenocli.cli.outputs import check_outputs
 from phenocli.errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -66,10 +67,8 @@ def greenness(
     from phenocli.greenness.samples import series_of
 
     is_manifest = not days and output.format == "csv"
-    if not is_manifest and output.out and output.out.resolve() in {p.resolve() for p in paths}:
-        raise UsageError(
-            f"--out {output.out} would replace the per-frame table. Name another file."
-        )
+    if not is_manifest:
+        check_outputs({"--out": output.out}, paths)
     configured = frames.setting("roi", None)
     texts = name_regions(roi) if roi else {"": configured} if configured else {}
     reader = tables.FrameTables()

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from phenocli.cli.outputs import check_output_file as check_output_file
+from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.errors import UsageError
 
 if TYPE_CHECKING:
@@ -20,7 +22,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _NAMING, _OUTPUT = "Cameras and times", "Output"
-_NOT_TABLES = (".onnx", ".json", ".safetensors", ".yaml", ".yml", ".xlsx", ".ods")
 
 FramePaths = Annotated[
     list[Path],
@@ -185,10 +186,7 @@ class ManifestOptions:
 
     def __post_init__(self) -> None:
         self.out = output_file(self.out)
-        if self.out:
-            check_output_file(self.out)
-            if self.out.suffix.lower() in _NOT_TABLES and self.out.exists():
-                raise UsageError(f"--out {self.out} is not a table, and would be lost. Name a CSV.")
+        check_outputs({"--out": self.out}, ())
         if self.link_to and self.link_to == self.copy_to:
             raise UsageError("--link-to and --copy-to name the same folder. Give one.")
 
@@ -207,20 +205,6 @@ class ManifestOptions:
         for folder, copy in ((self.link_to, False), (self.copy_to, True)):
             if folder:
                 lay_out(manifest.frames, folder, inputs.clock, copy=copy)
-
-
-def output_file(out: Path | None) -> Path | None:
-    """Return None for standard output: replacing the file behind it would undo a shell's `>>`."""
-    return None if out in (Path("-"), Path("/dev/stdout")) else out
-
-
-def check_output_file(target: Path) -> None:
-    from phenocli.frames.finding import has_image_suffix
-    from phenocli.tables.files import check_writable
-
-    if has_image_suffix(target.name):
-        raise UsageError(f"--out {target} names a picture, and pictures are never overwritten.")
-    check_writable(target)
 
 
 def summary(manifest: "Manifest") -> str:

@@ -42,15 +42,20 @@ def kind_of_non_frame(name: str) -> str | None:
 
 def find_frames(root: str, skipped: Counter[str], exclude: Collection[str] = ()) -> Iterator[str]:
     """Yield the frames under `root` without opening them, and count other files in `skipped`."""
-    for _, entries in frames_by_folder(root, skipped, exclude):
-        yield from map(attrgetter("path"), entries)
+    for folder, names in frames_by_folder(root, skipped, exclude):
+        start = os.path.join(folder, "")
+        yield from (start + name for name in sorted(names))
 
 
 def frames_by_folder(
     root: str, skipped: Counter[str], exclude: Collection[str]
-) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
-    """Links to folders are followed, each folder once. `exclude` holds paths to pass over."""
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield each folder with the names of its frames, which are in no order.
+
+    Links to folders are followed, each folder once. `exclude` holds paths to pass over.
+    """
     visited: set[tuple[int, int]] = set()
+    excluded = [os.path.split(path) for path in exclude]
     folders = [root]
     linked: list[str] = []
     while folders or linked:
@@ -61,21 +66,28 @@ def frames_by_folder(
             if (status.st_dev, status.st_ino) in visited:
                 continue
             visited.add((status.st_dev, status.st_ino))
-            entries = sorted(os.scandir(folder), key=attrgetter("name"))
+            files, subfolders = _list(folder)
         except OSError as error:
             raise InputError(f"Cannot list the folder {folder}: {error.strerror}.") from error
-        frames = []
-        for entry in entries:
-            if entry.path in exclude or entry.name == LIST_OF_COPIES:
+        for entry in subfolders:
+            if entry.path in exclude:
                 continue
-            is_link = entry.is_symlink()
-            if not (os.path.isdir(entry.path) if is_link else entry.is_dir()):
-                if kind := kind_of_non_frame(entry.name):
-                    skipped[kind] += 1
-                else:
-                    frames.append(entry)
-            elif is_junk_folder(entry.name):
+            if is_junk_folder(entry.name):
                 skipped[OTHER_FILE] += count_files(entry.path)
             else:
-                (linked if is_link else folders).append(entry.path)
-        yield folder, frames
+                (linked if entry.is_symlink() else folders).append(entry.path)
+        unwanted = {LIST_OF_COPIES, *(name for top, name in excluded if top == folder)}
+        files = [name for name in files if name not in unwanted]
+        kinds = list(map(kind_of_non_frame, files))
+        skipped.update(filter(None, kinds))
+        yield folder, [name for name, kind in zip(files, kinds, strict=True) if not kind]
+
+
+def _list(folder: str) -> tuple[list[str], list[os.DirEntry[str]]]:
+    files, subfolders = [], []
+    for entry in os.scandir(folder):
+        if entry.is_file(follow_symlinks=False) or not os.path.isdir(entry.path):
+            files.append(entry.name)
+        else:
+            subfolders.append(entry)
+    return files, sorted(subfolders, key=attrgetter("name"))

@@ -75,11 +75,13 @@ def survey_folders(
     if not root.is_dir():
         raise InputError(f"There is no folder {root}.")
     places: dict[Path, Found] = {}
-    for folder, entries in frames_by_folder(str(root), Counter(), masks):
-        if entries:
+    for folder, names in frames_by_folder(str(root), Counter(), masks):
+        if names:
             place = Path(above_layout_folders(folder))
             place = place if place.is_relative_to(root) else root
-            own = _look_at(place, [entry.path for entry in entries], clock or Clock())
+            own = _look_at(
+                place, [os.path.join(folder, name) for name in sorted(names)], clock or Clock()
+            )
             places.setdefault(place, Found(place)).add(own)
     return [places[place] for place in sorted(places)]
 

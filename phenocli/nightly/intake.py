@@ -58,18 +58,17 @@ def _day_of(frame: StoredFrame, plan: CameraPlan) -> str:
 
 def _listings(root: str, exclude: Collection[str]) -> Iterator[tuple[bytes, list[_Listed]]]:
     if os.path.isdir(root):
-        for folder, entries in frames_by_folder(root, Counter(), exclude):
-            if entries:
+        for folder, names in frames_by_folder(root, Counter(), exclude):
+            if names:
                 relative = folder[len(root) :].lstrip(os.sep)
-                yield os.fsencode(relative), _files(entries)
+                yield os.fsencode(relative), _files(folder, names)
 
 
-def _files(entries: Sequence[os.DirEntry[str]]) -> list[_Listed]:
-    names = os.fsencode("/".join([entry.name for entry in entries])).split(b"/")
-    files = []
-    for name, entry in zip(names, entries, strict=True):
+def _files(folder: str, names: Sequence[str]) -> list[_Listed]:
+    start, files = os.fsencode(os.path.join(folder, "")), []
+    for name in os.fsencode("/".join(names)).split(b"/"):
         try:
-            status = os.stat(entry.path)
+            status = os.stat(start + name)
             files.append((name, status.st_size, status.st_mtime_ns))
         except OSError:  # a dangling link
             files.append((name, 0, 0))

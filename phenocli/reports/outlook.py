@@ -6,21 +6,14 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
-from phenocli.errors import UsageError
 from phenocli.forecast.data import Target
 from phenocli.forecast.outlook_row import Forecast
-from phenocli.tables.files import check_writable, write_file
+from phenocli.reports.plot_files import check_plot_path
+from phenocli.tables.files import write_file
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = (".png", ".svg", ".pdf")
 _MOST_PANELS = 12
-
-
-def check_plot_path(path: Path) -> None:
-    if path.suffix.lower() not in _SUFFIXES:
-        raise UsageError(f"Cannot draw a plot as {path}. End its name in .png, .svg or .pdf.")
-    check_writable(path)
 
 
 def plot_forecasts(

@@ -100,7 +100,7 @@ def test_frames_and_their_table_give_one_summary(season, tmp_path):
 def test_refusals(tmp_path):
     per_frame = put(tmp_path / "gcc.csv", table(("2020-05-01 12:00", 0.4)))
     other = put(tmp_path / "other.csv", table(("2020-05-01 12:00", 0.3)))
-    assert run("greenness", per_frame, "--days", "1", "--out", per_frame).fails(2, "replace")
+    assert run("greenness", per_frame, "--days", "1", "--out", per_frame).fails(2, "inputs")
     assert run("greenness", per_frame, other, "--days", "1").fails(1, "another gcc")
     assert run("greenness", per_frame, SAMPLES / "tonight", "--days", "1").fails(2, "--roi")
     assert run("greenness", SAMPLES / "tonight", "--format", "phenocam").fails(2, "--lat")
