@@ -52,6 +52,7 @@ def macro_f1(rows):
 
 
 def altered(scratch, rows, change):
+    scratch.mkdir(exist_ok=True)
     for path, label in rows:
         picture = change(cv2.imread(str(path))).clip(0, 255).astype(np.uint8)
         cv2.imwrite(str(scratch / path.name), picture)
@@ -106,22 +107,34 @@ def turned(picture, degrees=0, shift=0.0):
 
 
 def unfamiliar(data, scratch):
-    seen, test = snow(data)
-    train(scratch, seen)
+    """The limits were chosen with canadaojp in view, and without the town webcams."""
     faults = {
         "as they are": lambda picture: picture,
         "nudged by 2 %": lambda picture: turned(picture, 1, 0.02),
         "panned by a third": lambda picture: turned(picture, shift=1 / 3),
         "tilted by 30°": lambda picture: turned(picture, 30),
         "upside down": lambda picture: turned(picture, 180),
-        "lens covered": lambda picture: cv2.GaussianBlur(picture, (0, 0), 30) * (0.4, 0.6, 0.8),
+        "lens covered": lambda picture: cv2.GaussianBlur(picture, (0, 0), 60) * (0.4, 0.6, 0.8),
     }
-    groups = {name: altered(scratch, test, fault) for name, fault in faults.items()}
-    groups["other sites"] = [(p, "") for p in (data / "frames/neon_sites").rglob("*.jpg")]
-    print("| frames of years left out | unfamiliar |")
-    for name, rows in groups.items():
-        flags = [row["unfamiliar"] for row in predict(scratch, rows) if row["predicted"]]
-        print(f"| {name} | {flags.count('true')} of {len(flags)} |", flush=True)
+    sets, towns = {"canadaojp": snow(data)}, labelled(data / "frames/amos_daynight")
+    for camera in ("cam09", "cam11", "cam14", "cam16"):
+        rows = [row for row in towns if row[0].parent.name == camera]
+        test = [
+            row for label in ("day", "night") for row in [r for r in rows if r[1] == label][-3:]
+        ]
+        sets[camera] = [row for row in rows if row not in test], test
+    elsewhere = [(path, "") for path in sorted((data / "frames/neon_sites").rglob("*.jpg"))[::3]]
+    print(f"| unfamiliar | {' | '.join(faults)} | other sites |")
+    for name, (seen, test) in sets.items():
+        train(scratch, seen)
+        groups = [list(altered(scratch / kind, test, fault)) for kind, fault in faults.items()]
+        answers = predict(scratch, [row for rows in (*groups, elsewhere) for row in rows])
+        flagged = {Path(row["path"]) for row in answers if row["unfamiliar"] == "true"}
+        counts = (
+            f"{sum(path in flagged for path, _ in rows)} of {len(rows)}"
+            for rows in (*groups, elsewhere)
+        )
+        print(f"| {name} | {' | '.join(counts)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -33,11 +33,11 @@ def try_stronger(bench: Bench, quick: Trial) -> Iterator[Trial]:
         log.info("First on %d frames, since all of them take long.", _PILOT_FRAMES)
         weights, random = balancing_weights(store.data.targets), np.random.default_rng(0)
         drawn = random.choice(len(weights), _PILOT_FRAMES, replace=False, p=weights / weights.sum())
-        pilots = (
+        quick_pilot, strong_pilot = (
             bench.trial(candidate, bench.store(candidate).subset(np.sort(drawn))).evaluation
             for candidate in (quick.candidate, strong)
         )
-        if not pays(*pilots):
+        if not pays(quick_pilot, strong_pilot):
             log.info("It gains too little.")
             return
     yield bench.trial(strong)

@@ -25,7 +25,6 @@ _SHADES_OF_GREY = 6  # the norm that Finlayson and Trezzi (2004) found best
 class Design:
     """What a network does around its backbone."""
 
-    views: int = 1  # 2 averages the embeddings of the crop and of the crop upside down
     pooling: Literal["standard", "patches"] = "standard"  # `patches` is for vision transformers
     colour_constancy: bool = False
 
@@ -44,7 +43,9 @@ class Network(nn.Module):
         self.std = nn.Buffer(255 * torch.tensor(backbone.std_rgb).view(3, 1, 1))
         self.outside = nn.Buffer(torch.tensor(OUTSIDE_RGB).view(3, 1, 1).float(), persistent=False)
         with torch.no_grad():
-            width = self._embed_view(torch.zeros(1, 3, backbone.size_px, backbone.size_px)).shape[1]
+            width = self._embed_prepared(
+                torch.zeros(1, 3, backbone.size_px, backbone.size_px)
+            ).shape[1]
         self.head = nn.Linear(width, classes)
         nn.init.zeros_(self.head.weight)  # a random head would first undo what the body knows
         nn.init.zeros_(self.head.bias)
@@ -59,11 +60,7 @@ class Network(nn.Module):
         return (images - self.mean) / self.std
 
     def embed(self, crops: Tensor) -> Tensor:
-        images = self.prepare(crops)
-        embeddings = self._embed_view(images)
-        if self.design.views == 1:
-            return embeddings
-        return (embeddings + self._embed_view(images.flip(2, 3))) / 2
+        return self._embed_prepared(self.prepare(crops))
 
     def logits(self, crops: Tensor) -> Tensor:
         logits: Tensor = self.head(self.embed(crops))
@@ -73,15 +70,15 @@ class Network(nn.Module):
         embeddings = self.embed(crops)
         return self.head(embeddings).softmax(dim=1), self.novelty(embeddings, crops)
 
-    def _embed_view(self, images: Tensor) -> Tensor:
+    def _embed_prepared(self, images: Tensor) -> Tensor:
         if self.design.pooling == "standard":
             embeddings: Tensor = self.body(images)
             return embeddings
-        # A small plant is lost in the class token and the mean, but shows in the patches' spread.
+        # A small plant is lost in the class token, but shows in the spread of the patches.
         blocks = self.body.forward_intermediates(
             images, _POOLED_BLOCKS, return_prefix_tokens=True, norm=True, output_fmt="NLC"
         )[1]
-        pooled = [(prefix[:, 0], patches.mean(1), patches.std(1)) for patches, prefix in blocks]
+        pooled = [(prefix[:, 0], p.amax(1), p.amin(1), p.std(1)) for p, prefix in blocks]
         return torch.cat([part for block in pooled for part in block], dim=1)
 
     def _under_white_light(self, images: Tensor) -> Tensor:

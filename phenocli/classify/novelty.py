@@ -1,7 +1,7 @@
 """Telling a frame that is unlike all those seen in training.
 
 Three signs are scored, each against a limit from held-out frames, and the worst one counts:
-other content (the embedding), another view (where the edges lie), and no detail (a covered lens).
+other content (the embedding), another view (where light and edges lie), and no detail (a covered lens).
 """
 
 import numpy as np
@@ -19,9 +19,11 @@ Rows = NDArray[np.float32]
 _EXAMPLES = 512
 _NEIGHBOURS = 3  # so that one stray training frame does not make its like familiar
 _GRID_PX, _CELL_PX = 56, 7
-_PATTERN_WIDTH = 2 * (_GRID_PX // _CELL_PX) ** 2
+_PATTERN_WIDTH = 3 * (_GRID_PX // _CELL_PX) ** 2
+_WEIGHT_OF_LIGHT = 0.3  # which makes it count about as much as the edges
 _FAINT_LAYOUT = 0.02
 _SAME_VIEW = 0.8  # other light and small shifts stay below it; a turn of the camera does not
+_USUAL_SPREAD = 1.6  # times the median distance
 _NO_LIMIT = 4.0  # unit vectors are at most 2 apart
 
 
@@ -53,17 +55,20 @@ class Novelty(nn.Module):
         self.contents.copy_(_examples(embeddings))
         self.views.copy_(_examples(layouts[:, :-1]))
         self.least_detail.fill_(0.5 * float(np.quantile(layouts[:, -1], 0.01)))
-        if len(set(fold_of)) < 2:
-            fold_of = np.arange(len(fold_of)) % 5
+        in_turn = np.arange(len(fold_of)) % 5
+        fold_of = fold_of if len(set(fold_of)) > 1 else in_turn
         contents = _between_folds(embeddings, fold_of) if held_out is None else held_out
         # A few days of like weather lie close together, and must not make the next one strange.
         lenient = min(4 * float(np.median(contents)), 1.0)
-        views = _between_folds(layouts[:, :-1], fold_of)
-        self.limits.copy_(torch.tensor([_limit(contents, lenient), _limit(views, _SAME_VIEW)]))
+        # One odd day, far from all others, must not pass every view: most frames have to differ.
+        apart, mixed = (_between_folds(layouts[:, :-1], folds) for folds in (fold_of, in_turn))
+        usual = min(_limit(apart), _USUAL_SPREAD * float(np.median(apart)))
+        limits = max(_limit(contents), lenient), max(_limit(mixed), usual, _SAME_VIEW)
+        self.limits.copy_(torch.tensor(limits))
 
 
 def layouts(crops: Pixels) -> Rows:
-    """Describe where each crop's edges lie. The last column is its amount of detail."""
+    """Describe where each crop's light and edges lie. The last column is its amount of detail."""
     parts = (torch.tensor(crops[start : start + 32]) for start in range(0, len(crops), 32))
     return torch.cat([_layouts(part) for part in parts]).numpy()
 
@@ -89,10 +94,15 @@ def _layouts(crops: Tensor) -> Tensor:
     grey = small.mean(1, keepdim=True)
     corner = grey[..., 1:, 1:]
     steps = torch.cat([corner - grey[..., 1:, :-1], corner - grey[..., :-1, 1:]], 1).abs()
-    steps = steps / (_mean_within(corner, inside) + 30)
+    level = _mean_within(corner, inside) + 30  # the constant keeps a dark frame's noise small
+    steps = steps / level
     share = functional.avg_pool2d(inside, _CELL_PX)
-    edges = (functional.avg_pool2d(steps * inside, _CELL_PX) / (share + 1e-6)).sqrt()
-    pattern = ((edges - _mean_within(edges, share)) * share).flatten(1) / _PATTERN_WIDTH**0.5
+    edges, light = (
+        functional.avg_pool2d(planes * inside, _CELL_PX) / (share + 1e-6)
+        for planes in (steps, _WEIGHT_OF_LIGHT * corner / level)
+    )
+    centred = [planes - _mean_within(planes, share) for planes in (edges.sqrt(), light)]
+    pattern = (torch.cat(centred, 1) * share).flatten(1) / _PATTERN_WIDTH**0.5
     detail = _mean_within(steps, inside).flatten(1)
     # With the constant, frames that have hardly any pattern are all alike.
     return torch.cat([pattern, torch.full_like(detail, _FAINT_LAYOUT), detail], 1)
@@ -119,5 +129,5 @@ def _between_folds(rows: Rows, fold_of: Indices) -> Rows:
     return np.concatenate([distances(rows[fold_of == f], rows[fold_of != f]) for f in set(fold_of)])
 
 
-def _limit(held_out: Rows, least: float) -> float:
-    return max(1.1 * float(np.quantile(held_out, 0.97)), least)
+def _limit(held_out: Rows) -> float:
+    return 1.1 * float(np.quantile(held_out, 0.97))

@@ -86,7 +86,8 @@ class Prober:
 
     def fit_folds(self, split: Split) -> list[FoldFit]:
         with threadpool_limits(1):
-            fits = parallel_map(lambda parts: self._fit_fold(*parts), split, self._workers)
+            workers = min(self._workers or 2, 2)  # each fit holds a copy of the embeddings
+            fits = parallel_map(lambda parts: self._fit_fold(*parts), split, workers)
             return list(with_progress(fits, len(split), "Fitting"))
 
     def fit_all(self, folds: Sequence[FoldFit]) -> tuple[Embeddings, None]:

@@ -33,7 +33,7 @@ class Stepper:
         has_bfloat16 = not on_gpu or torch.cuda.is_bf16_supported(including_emulation=False)
         self._mixed, self._half = on_gpu, torch.bfloat16 if has_bfloat16 else torch.float16
         self._scaler = torch.amp.GradScaler(self.device.type, enabled=not has_bfloat16)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
         self._logits: Callable[[Tensor], Tensor] = self.network.logits
         if self.compiled:
             torch.compiler.reset()  # a study's networks would use up the allowance of recompiles

@@ -118,7 +118,7 @@ def _compare(bench: Bench, candidates: Sequence[Candidate], folder: Path) -> Stu
 
 
 def _expanded(arch: str) -> Sequence[str]:
-    return STUDY_NETWORKS if arch.lower() == "all" else [arch]
+    return list(STUDY_NETWORKS) if arch.lower() == "all" else [arch]
 
 
 def _choose(evaluations: list[Evaluation], *, prefer_first: bool) -> tuple[int, Record | None]:

@@ -97,7 +97,8 @@ class Evaluation:
     def mistakes(self) -> Indices:
         """Return the frames that were answered wrongly, the boldest mistake first."""
         tested = self.tested
-        wrong = tested[self.probabilities[tested].argmax(axis=1) != self.data.targets[tested]]
+        is_wrong = self.probabilities[tested].argmax(axis=1) != self.data.targets[tested]
+        wrong: Indices = tested[is_wrong]
         return wrong[np.argsort(-self.probabilities[wrong].max(axis=1), kind="stable")]
 
     def to_record(self) -> dict[str, Any]:
