@@ -26,15 +26,21 @@ demo: install
 	$(BIN)/phenocli sunfilter sample_images/tonight $(SITE) \
 	  | $(BIN)/phenocli score-exposure - \
 	  | $(BIN)/phenocli predict - --model demo/lime.onnx --out demo/tonight.csv
+	$(BIN)/phenocli greenness demo/good.csv --roi sample_images/ROI/crown.png --days 3 \
+	  | $(BIN)/phenocli dates - --plot demo/season.png --out demo/dates.csv
 	$(BIN)/phenocli forecast --weather sample_images/weather.csv --lat 52.43 \
-	  --observations sample_images/dates.csv --plot demo/forecast.png --out demo/forecast.csv
+	  --observations demo/dates.csv sample_images/dates.csv \
+	  --plot demo/forecast.png --out demo/forecast.csv
+	@# Status 3 is a finding: the sample camera stopped sending long ago.
+	$(BIN)/phenocli run sample_images/phenocli.yaml || [ $$? = 3 ]
 	@echo
 	@echo "The results are in demo/:"
-	@echo "  good.csv          the season's frames, with sun and exposure"
-	@echo "  lime/report.html  the classifier's held-out scores"
-	@echo "  lime.onnx         the classifier as one file"
-	@echo "  tonight.csv       the phase of each new frame"
-	@echo "  forecast.csv      flowering dates from the weather, drawn in forecast.png"
+	@echo "  good.csv            the season's frames, with sun and exposure"
+	@echo "  lime/report.html    the classifier's held-out scores"
+	@echo "  tonight.csv         the phase of each new frame"
+	@echo "  dates.csv           green-up and senescence, drawn in season.png"
+	@echo "  forecast.csv        dates from the weather, drawn in forecast.png"
+	@echo "  results/index.html  the morning report of the nightly run"
 
 test: install
 	$(BIN)/ruff check .
