@@ -93,7 +93,13 @@ def identify_frames(
     manifest: Manifest, inputs: Inputs, *, need: TimeNeed, classes: Collection[str]
 ) -> None:
     frames = manifest.frames
-    stamps = [inputs.clock.stamp(frame.path) for frame in frames]
+    rereads = need == "instant" or not inputs.clock.is_default
+    stamps = [
+        inputs.clock.stamp(frame.path)
+        if rereads or not (frame.time and frame.camera)
+        else (None, "")
+        for frame in frames
+    ]
     listed_times = [frame.time for frame in frames]
     if (codes := inputs.clock.time_format) and all(source != TIME_FORMAT for _, source in stamps):
         raise UsageError(

@@ -2,21 +2,29 @@
 
 import logging
 import math
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from pathlib import Path
 
 from phenocli.errors import InputError
+from phenocli.frames import columns as known
 from phenocli.frames.inputs import Inputs, identify_frames
 from phenocli.frames.manifest import Manifest, manifest_of
 from phenocli.greenness import periods
 from phenocli.greenness.naming import column_of, regions_in
 from phenocli.greenness.roistats import ROISTATS_SIGNS, as_manifest_table, header_of, is_roistats
 from phenocli.greenness.samples import Sample, series_of
+from phenocli.tables.cells import name_key
 from phenocli.tables.headers import Expected
 from phenocli.tables.reader import Table, read_table
 
 log = logging.getLogger(__name__)
+
+_UNUSED = re.compile(
+    rf"[rgb]_(\d+_qtl|std)|(p_.*|{'|'.join((*known.SUN_EVENTS, *known.EXPOSURE))})$"
+)
 
 Series = Mapping[tuple[str, str], list[Sample]]  # by camera and region
 
@@ -58,13 +66,10 @@ def is_per_frame(table: Table) -> bool:
 
 def summarise_table(table: Table, days: int) -> Table:
     """Turn a per-frame table into the one that `greenness --days` writes of it."""
-    copy = Table(
-        table.name,
-        list(table.columns),
-        [list(row) for row in table.rows],
-        table.line_numbers,
-        table.separator,
-        table.preamble,
+    wanted = [n for n, name in enumerate(table.columns) if not _UNUSED.match(name_key(name))]
+    pick = itemgetter(*wanted)  # a copy, since reading tidies the cells
+    copy = replace(
+        table, columns=list(pick(table.columns)), rows=[list(pick(r)) for r in table.rows]
     )
     manifest = FrameTables().convert(copy, Path(table.name))
     identify_frames(manifest, Inputs([]), need="local", classes=())

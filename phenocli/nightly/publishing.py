@@ -100,7 +100,7 @@ def _series(
                 tuple(plan.predictor.classes),
                 np.array([summary.probabilities for summary in predicted.values()]),
                 np.array([summary.predicted for summary in predicted.values()]),
-                "".join(plan.predictor._otherwise),
+                plan.predictor.otherwise,
             )
         )
     return series
