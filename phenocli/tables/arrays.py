@@ -6,18 +6,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
-from operator import itemgetter
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from phenocli.errors import InputError
-from phenocli.tables.cells import is_number, unescape
+from phenocli.tables.blocks import Block
+from phenocli.tables.cells import MINUS_SIGN, is_number, unescape
 from phenocli.tables.reader import Table
 
 NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "inf", "-inf"))
 _MAX_REMEMBERED = 100_000
 _PLAIN = re.compile(r"[-0-9.e]*")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[\xa0\u202f](?=\d{3}(?!\d))")  # as in Polish settings
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -32,42 +33,49 @@ class NumberReader(dict[str, float]):
         self._mark = ""
         self._example = ""  # a number that has the mark
 
-    def read(self, table: Table, index: int) -> NDArray[np.float64]:
-        """Return a column of a table or of a batch, with NaN for empty cells and `NA`."""
+    def read(self, block: Block, index: int) -> NDArray[np.float64]:
+        """Return a column, with NaN for empty cells and `NA`."""
+        cells, first_rows, cell_of_row = block.column(index)
+
+        def error(position: int, problem: str) -> InputError:
+            line, header = block.line_numbers[first_rows[position]], block.table.columns[index]
+            cell = cells[position].strip()[:80]
+            return InputError(f"{block.table.name}, line {line}: {header} {cell!r} {problem}")
+
+        try:
+            numbers = self._read_cells(cells)
+        except ValueError as problem:
+            unread = next(position for position, cell in enumerate(cells) if cell not in self)
+            raise error(unread, str(problem)) from None
+        if block.table.separator != ";" and not self._settle_comma():
+            raise error(
+                next(position for position, cell in enumerate(cells) if "," in cell),
+                "is ambiguous. Use decimal points, and no mark for thousands.",
+            )
+        return numbers[cell_of_row]
+
+    def _read_cells(self, cells: list[str]) -> NDArray[np.float64]:
         if len(self) > _MAX_REMEMBERED:
-            if self._mark == "." and (unrepeated := _plain_numbers(table, index)) is not None:
+            if self._mark == "." and (unrepeated := _plain_numbers(cells)) is not None:
                 return unrepeated
             if len(self) > 2 * _MAX_REMEMBERED:
                 self.clear()
-        cells = map(itemgetter(index), table.rows)
-        try:
-            numbers = np.fromiter(map(self.__getitem__, cells), np.float64, len(table.rows))
-        except ValueError as error:
-            row = next(row for row, cells in enumerate(table.rows) if cells[index] not in self)
-            raise _bad_cell(table, row, index, str(error)) from None
-        if (
-            self._mark == ","
-            and table.separator != ";"
-            and _MAYBE_THOUSANDS.fullmatch(self._example)
-        ):
-            self._settle_comma(table, index)
-        return numbers
+        return np.fromiter(map(self.__getitem__, cells), np.float64, len(cells))
 
-    def _settle_comma(self, table: Table, index: int) -> None:
-        """Refuse `1,234`, unless another number shows that commas are decimal marks."""
-        with_comma = [cell.strip() for cell in self if "," in cell]
-        self._example = next((c for c in with_comma if not _MAYBE_THOUSANDS.fullmatch(c)), "")
-        if not self._example:
-            row = next(row for row, cells in enumerate(table.rows) if "," in cells[index])
-            problem = "is ambiguous. Use decimal points, and no mark for thousands."
-            raise _bad_cell(table, row, index, problem)
+    def _settle_comma(self) -> bool:
+        """Doubt `1,234`, unless another number shows that commas are decimal marks."""
+        if self._mark == "," and _MAYBE_THOUSANDS.fullmatch(self._example):
+            with_comma = [cell.strip() for cell in self if "," in cell]
+            self._example = next((c for c in with_comma if not _MAYBE_THOUSANDS.fullmatch(c)), "")
+            return bool(self._example)
+        return True
 
     def __missing__(self, cell: str) -> float:
         value = self[cell] = self._parse(cell)
         return value
 
     def _parse(self, cell: str) -> float:
-        text = cell.strip().lstrip("'").replace("\N{MINUS SIGN}", "-")
+        text = _THOUSANDS_SPACE.sub("", cell.strip().lstrip("'")).replace(MINUS_SIGN, "-")
         if text.lower() in NO_VALUE:
             return math.nan
         if not is_number(pointed := text.replace(",", ".")) or math.isinf(float(pointed)):
@@ -83,21 +91,17 @@ class NumberReader(dict[str, float]):
         return float(pointed)
 
 
-def _plain_numbers(table: Table, index: int) -> NDArray[np.float64] | None:
+def _plain_numbers(cells: list[str]) -> NDArray[np.float64] | None:
     """Parse a column whose many decimals never repeat, if it holds only numbers and gaps."""
-    cells = list(map(itemgetter(index), table.rows))
     if _PLAIN.fullmatch("".join(cells)):
         with suppress(ValueError):
-            return np.array([float(cell) if cell else math.nan for cell in cells])
+            numbers = np.array([float(cell) if cell else math.nan for cell in cells])
+            return None if np.isinf(numbers).any() else numbers
     return None
 
 
-def _bad_cell(table: Table, row: int, index: int, problem: str) -> InputError:
-    return table.error(row, f"{table.columns[index]} {table.rows[row][index].strip()!r} {problem}")
-
-
 class CodedColumn:
-    """A column with many repeats, gathered from batches as a code for each row."""
+    """A column with many repeats, gathered from blocks as a code for each row."""
 
     def __init__(self, index: int) -> None:
         self._index = index
@@ -105,14 +109,14 @@ class CodedColumn:
         self._codes: list[NDArray[np.int32]] = []
         self._first_lines: list[int] = []
 
-    def add(self, batch: Table) -> None:
-        cells = map(itemgetter(self._index), batch.rows)
-        codes = np.fromiter(map(self._code_of.__getitem__, cells), np.int32, len(batch.rows))
-        self._codes.append(codes)
+    def add(self, block: Block) -> None:
+        cells, first_rows, cell_of_row = block.column(self._index)
+        codes = np.fromiter(map(self._code_of.__getitem__, cells), np.int32, len(cells))
+        self._codes.append(codes[cell_of_row])
         if len(self._code_of) > len(self._first_lines):
-            distinct, first_rows = np.unique(codes, return_index=True)
-            new_rows = first_rows[distinct >= len(self._first_lines)]
-            self._first_lines += [batch.line_numbers[row] for row in new_rows]
+            distinct, firsts = np.unique(codes, return_index=True)
+            new_rows = first_rows[firsts[distinct >= len(self._first_lines)]]
+            self._first_lines += block.line_numbers[new_rows].tolist()
 
     def distinct(self, like: Table, column: str) -> Table:
         """Return a one-column table of the distinct cells, each on the line of its first use."""
@@ -126,9 +130,9 @@ class CodedColumn:
 
 def read_numbers(table: Table, columns: Sequence[str]) -> list[NDArray[np.float64]]:
     """Parse each of `columns`. An absent column is all NaN."""
-    reader = NumberReader()
+    reader, block = NumberReader(), Block(table)
     return [
-        np.full(len(table.rows), np.nan) if index is None else reader.read(table, index)
+        np.full(len(table.rows), np.nan) if index is None else reader.read(block, index)
         for index in map(table.index, columns)
     ]
 

@@ -4,7 +4,8 @@ import math
 import re
 import unicodedata
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+MINUS_SIGN = "\N{MINUS SIGN}"  # as spreadsheets write it in Nordic settings
+_NUMBER = re.compile(r"[-+]?(\d+(?:\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _RISKY_STARTS = frozenset((*_FORMULA_STARTS, "'"))
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MAX_TITLE_LINES = 100
 MAX_HEADER_LINES = 10
+MAX_COLUMNS = 20_000  # a spreadsheet has 16,384
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 
@@ -54,6 +55,8 @@ def find_layout(lines: Sequence[str], expected: Expected, name: str) -> Layout:
                 cells = next(split_rows(lines[start:][:MAX_HEADER_LINES], separator, lines[start]))
             except csv.Error:
                 continue
+            if len(cells) > MAX_COLUMNS:
+                raise InputError(f"{name}, line {start + 1}: over {MAX_COLUMNS:,} columns.")
             if not expected.lacking(cells):
                 return Layout(start, separator if len(cells) > 1 else _NO_SEPARATOR)
             for pattern, columns in expected.headerless.items():

@@ -16,6 +16,7 @@ from phenocli.forecast.weather.sources import Source
 from phenocli.forecast.weather.stamps import TIME_ROLES, read_stamps
 from phenocli.forecast.weather.units import QUANTITIES
 from phenocli.tables.arrays import CodedColumn, NumberReader
+from phenocli.tables.blocks import Block
 from phenocli.tables.reader import Table
 
 log = logging.getLogger(__name__)
@@ -36,14 +37,14 @@ class RawTable:
         return f"{self.file}, line {self.line_numbers[row]}"
 
 
-def gather(batches: Iterator[Table]) -> RawTable:
-    """Read the batches of one table, none of them empty."""
-    first = next(batches)
+def gather(blocks: Iterator[Block]) -> RawTable:
+    """Read the blocks of one table."""
+    first = next(blocks).table
     columns = identify_columns(first)
     source, by_role = columns.source, columns.by_role
     skip = columns.label_rows
     first = replace(first, rows=first.rows[skip:], line_numbers=first.line_numbers[skip:])
-    coded, numbers, line_numbers = _collect(chain([first], batches), columns)
+    coded, numbers, line_numbers = _collect(chain([Block(first)], blocks), columns)
 
     def error(row: int, problem: str) -> InputError:
         return InputError(f"{first.name}, line {line_numbers[row]}: {problem}")
@@ -60,7 +61,7 @@ def gather(batches: Iterator[Table]) -> RawTable:
 
 
 def _collect(
-    batches: Iterator[Table], columns: Columns
+    blocks: Iterator[Block], columns: Columns
 ) -> tuple[dict[str, CodedColumn], dict[str, Floats], NDArray[np.int32]]:
     at = {role: column.position for role, column in columns.by_role.items()}
     coded = {r: CodedColumn(at[r]) for r in (*TIME_ROLES, "station", "element") if r in at}
@@ -68,22 +69,24 @@ def _collect(
     parts: dict[str, list[Floats]] = {role: [] for role in (*QUANTITIES, "value") if role in at}
     reader = NumberReader()
     line_numbers = []
-    for batch in batches:
-        line_numbers.append(np.array(batch.line_numbers, np.int32))
+    for block in blocks:
+        line_numbers.append(block.line_numbers)
         for column in (*coded.values(), *flags.values()):
-            column.add(batch)
+            column.add(block)
         for role, arrays in parts.items():
-            arrays.append(reader.read(batch, at[role]))
+            arrays.append(reader.read(block, at[role]))
     numbers = {role: np.concatenate(parts.pop(role)) for role in list(parts)}
     dropped = 0
     for role, column in flags.items():
-        cells = column.distinct(batch, "flag").cells("flag")
+        cells = column.distinct(block.table, "flag").cells("flag")
         failed = column.spread([bool(re.fullmatch(columns.source.failed_flag, c)) for c in cells])
         dropped += int(np.isfinite(numbers[role][failed > 0]).sum())
         numbers[role][failed > 0] = np.nan
     if dropped:
         log.info(
-            "%s: %d values flagged as faulty or modelled count as missing", batch.name, dropped
+            "%s: %d values flagged as faulty or modelled count as missing",
+            block.table.name,
+            dropped,
         )
     return coded, numbers, np.concatenate(line_numbers)
 

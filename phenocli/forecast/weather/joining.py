@@ -18,20 +18,25 @@ Stamps = NDArray[np.int64]
 _ROUNDING = (0.051, 0.051, 0.051, 0.051, 0.51)  # of a value that was saved with fewer decimals
 
 
-def join_records(name: str, parts: Sequence[Records]) -> Station:
+def day_span(parts: Sequence[Records]) -> range:
     first_day = min(int(part.stamps.min()) for part in parts) // DAY
     last_day = max(int(part.stamps.max()) for part in parts) // DAY
-    table = np.full((last_day - first_day + 1, len(VARIABLES)), np.nan)
+    return range(first_day, last_day + 1)
+
+
+def join_records(name: str, parts: Sequence[Records]) -> Station:
+    span = day_span(parts)
+    table = np.full((len(span), len(VARIABLES)), np.nan)
     # Daily rows come last and win, since a logger's own extremes are the true ones.
     for is_daily in (False, True):
         if alike := [part for part in parts if part.is_daily == is_daily]:
             stamps, values = _without_repeats(alike)
             days, values = (stamps // DAY, values) if is_daily else reduce_to_days(stamps, values)
-            rows = days - first_day
+            rows = days - span.start
             table[rows] = np.where(np.isnan(values), table[rows], values)
     no_mean = np.isnan(table[:, TMEAN])
     table[no_mean, TMEAN] = (table[no_mean, TMIN] + table[no_mean, TMAX]) / 2
-    return Station(name, first_day, table)
+    return Station(name, span.start, table)
 
 
 def _without_repeats(parts: Sequence[Records]) -> tuple[Stamps, Floats]:

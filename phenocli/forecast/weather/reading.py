@@ -10,15 +10,17 @@ import numpy as np
 from phenocli.errors import InputError
 from phenocli.forecast.weather.columns import WEATHER_HEADER
 from phenocli.forecast.weather.gathering import gather
-from phenocli.forecast.weather.joining import join_records
+from phenocli.forecast.weather.joining import day_span, join_records
 from phenocli.forecast.weather.records import Records, split_records
 from phenocli.forecast.weather.station import TEMPERATURES, TMEAN, Station
 from phenocli.forecast.weather.units import UnitSystem
+from phenocli.tables.blocks import read_blocks
 from phenocli.tables.cells import name_key
-from phenocli.tables.reader import read_batches
 from phenocli.tables.text import name_of
 
 log = logging.getLogger(__name__)
+
+_MAX_STATION_DAYS = 100_000_000
 
 
 def read_weather(paths: Sequence[Path], units: UnitSystem | None = None) -> dict[str, Station]:
@@ -28,6 +30,7 @@ def read_weather(paths: Sequence[Path], units: UnitSystem | None = None) -> dict
     """
     by_file = {name_of(path): _read_file(path, units) for path in paths}
     by_station = _group_by_station([part for parts in by_file.values() for part in parts])
+    _check_span(by_station)
     stations = {name: join_records(name, parts) for name, parts in by_station.items()}
     if all(np.isnan(station.values[:, TMEAN]).all() for station in stations.values()):
         raise InputError(
@@ -40,11 +43,22 @@ def read_weather(paths: Sequence[Path], units: UnitSystem | None = None) -> dict
     return stations
 
 
+def _check_span(by_station: dict[str, list[Records]]) -> None:
+    """Every day from a station's first to its last takes memory, whether it has a row or not."""
+    spans = {name: len(day_span(parts)) for name, parts in by_station.items()}
+    if sum(spans.values()) > _MAX_STATION_DAYS:
+        longest = max(spans, key=spans.__getitem__)
+        raise InputError(
+            f"The weather spans over {_MAX_STATION_DAYS:,} station-days; {longest!r} in "
+            f"{by_station[longest][0].file} has {spans[longest]:,}. Give fewer stations or years."
+        )
+
+
 def _read_file(path: Path, units: UnitSystem | None) -> list[Records]:
-    batches = (batch for batch in read_batches(path, WEATHER_HEADER) if batch.rows)
+    blocks = read_blocks(path, WEATHER_HEADER)
     return [
         records
-        for _, of_one_table in groupby(batches, key=lambda batch: batch.columns)
+        for _, of_one_table in groupby(blocks, key=lambda block: block.table.columns)
         for records in split_records(gather(of_one_table), units)
     ]
 
