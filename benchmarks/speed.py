@@ -11,11 +11,12 @@ import tempfile
 import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 
 PHENOCLI = sys.executable, "-m", "phenocli"
-FRAMES, MANY_FRAMES, NAMES = 240, 2400, 100_000
+FRAMES, MANY_FRAMES, LARGE_FRAMES, NAMES = 240, 1200, 24, 100_000
+SITE = "--lat", 36, "--lon", -79, "--tz", "Etc/GMT+5"
 
 
 @dataclass
@@ -25,13 +26,17 @@ class Cost:
     peak_mb: float
 
 
-def cost(*command, repeats=2, allowed=(0,)):
+def cost(*command, repeats=2, allowed=(0,), piped=None):
     """Run a command as a whole process, and return its quickest run."""
     runs = []
     for _ in range(repeats):
         start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+        feeder = piped and subprocess.Popen(["cat", piped], stdout=subprocess.PIPE)
+        source = feeder.stdout if feeder else None
+        process = subprocess.Popen(list(map(str, command)), stdin=source, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
+        if feeder:
+            feeder.communicate()
         if os.waitstatus_to_exitcode(status) not in allowed:
             sys.exit(f"failed: {command}")
         cpu_s = usage.ru_utime + usage.ru_stime
@@ -50,22 +55,71 @@ def make_dump(folder, sources, count):
     return folder
 
 
-def compare(job, count, ours, baseline):
-    print(
-        f"| {job} | {count:,} | {1000 * ours.cpu_s / count:.3g} "
-        f"| {1000 * baseline.cpu_s / count:.3g} "
-        f"| {baseline.cpu_s / ours.cpu_s:.1f} | {baseline.wall_s / ours.wall_s:.1f} "
-        f"| {ours.peak_mb:.0f} |",
-        flush=True,
+def phenocli(*arguments, workers=1, **options):
+    return cost(*PHENOCLI, *arguments, "--quiet", "--workers", workers, **options)
+
+
+def three_ways(command, folder, *flags, repeats=1):
+    """Time a command through a folder, a manifest and a pipe."""
+    manifest = folder.with_suffix(".csv")
+    paths = (os.path.join(top, name) for top, _, names in os.walk(folder) for name in names)
+    with manifest.open("w") as stream:
+        stream.writelines(f"{line}\n" for line in chain(["path"], paths))
+    return [
+        phenocli(command, source, *flags, repeats=repeats, piped=piped)
+        for source, piped in ((folder, None), (manifest, None), ("-", manifest))
+    ]
+
+
+def train_snow_model(shared, scratch):
+    labels, exported = shared / "data/frames/canadaojp/labels.csv", scratch / "model.onnx"
+    for arguments in (
+        ("train", labels, "--device", "cpu", "--out", scratch / "model"),
+        ("export-onnx", scratch / "model", "--out", exported),
+    ):
+        subprocess.run([*PHENOCLI, *arguments, "--quiet"], check=True)
+    return exported
+
+
+def enlarged(source, target):
+    """Write a picture at 20 Mpx."""
+    code = "import sys; from PIL import Image; Image.open(sys.argv[1])"
+    method = "NEAREST" if target.suffix == ".png" else "BICUBIC"
+    code += f".resize((5184, 3840), Image.{method}).save(sys.argv[2], quality=92)"
+    subprocess.run([sys.executable, "-c", code, source, target], check=True)  # keeps us small
+    return target
+
+
+def start_up(model, frame):
+    imports = cost(sys.executable, "-c", "import typer, rich.console", repeats=10).wall_s
+    print(f"| start-up | s | to importing typer and rich, {imports:.3f} s |\n|---|---|---|")
+    completion = (
+        "source completions/phenocli.bash; COMP_WORDS=(phenocli d); COMP_CWORD=1; _phenocli"
     )
+    for title, command in {
+        "`--help`": (*PHENOCLI, "--help"),
+        "`train --help`": (*PHENOCLI, "train", "--help"),
+        "a Tab in bash": ("bash", "-c", completion),
+        "`sunfilter`, one frame": (*PHENOCLI, "sunfilter", frame, *SITE, "-q"),
+        "`score-exposure`, one frame": (*PHENOCLI, "score-exposure", frame, "-q"),
+        "`greenness`, one frame": (*PHENOCLI, "greenness", frame, "-q"),
+        "`predict`, one frame": (*PHENOCLI, "predict", frame, "--model", model, "-q"),
+    }.items():
+        wall_s = cost(*command, repeats=5).wall_s
+        print(f"| {title} | {wall_s:.3f} | {wall_s / imports:.1f} |", flush=True)
 
 
 def main(shared, scratch):
-    def baseline(name, *arguments):
-        return cost(sys.executable, shared / "baselines" / name, *arguments, repeats=1)
-
-    def phenocli(*arguments, workers=1):
-        return cost(*PHENOCLI, *arguments, "--quiet", "--workers", workers)
+    def compare(title, dump, count, command, flags, script, *arguments):
+        plain = cost(sys.executable, shared / "baselines" / script, dump, *arguments, repeats=1)
+        ours = three_ways(command, dump, *flags)
+        ratios = " / ".join(f"{plain.cpu_s / one.cpu_s:.1f}" for one in ours)
+        print(
+            f"| {title} | {count:,} | {1000 * ours[0].cpu_s / count:.3g} "
+            f"| {1000 * plain.cpu_s / count:.3g} | {ratios} | {plain.wall_s / ours[0].wall_s:.1f} "
+            f"| {max(one.peak_mb for one in ours):.0f} |",
+            flush=True,
+        )
 
     real = shared / "data/frames"
     sources = [
@@ -73,36 +127,37 @@ def main(shared, scratch):
         for name in ("dukehw", "neon_cper")
         for path in sorted((real / name / "images").glob("*.jpg"))
     ]
-    dump = make_dump(scratch / "dump", sources, FRAMES)
-    print("| job | frames | CPU ms a frame | baseline | CPU ratio | wall ratio | peak MB |")
+    mask = real / "vegindex/harvard/ROI/harvard_DB_0001_01.tif"
+    model = train_snow_model(shared, scratch)
+    start_up(model, sources[0])
+
+    print("\n| job | frames | CPU ms a frame | baseline | CPU ratio | wall ratio | peak MB |")
     print("|---|---|---|---|---|---|---|")
-
-    plain = baseline("exposure.py", dump)
-    compare("`score-exposure`", FRAMES, phenocli("score-exposure", dump), plain)
-    full_size = phenocli("score-exposure", dump, "--full-size")
-    compare("`score-exposure --full-size`", FRAMES, full_size, plain)
-
     names = make_dump(scratch / "names", [None], NAMES)
-    ours = phenocli("sunfilter", names, "--lat", 36, "--lon", -79, "--tz", "Etc/GMT+5")
-    compare("`sunfilter`", NAMES, ours, baseline("sunfilter.py", names, 36, -79, "Etc/GMT+5"))
-
-    model, exported = scratch / "model", scratch / "model.onnx"
-    for arguments in (
-        ("train", real / "canadaojp/labels.csv", "--mode", "probe", "--out", model),
-        ("export-onnx", model, "--out", exported),
+    compare("`sunfilter`", names, NAMES, "sunfilter", SITE, "sunfilter.py", *SITE[1::2])
+    dump, many = (make_dump(scratch / str(n), sources, n) for n in (FRAMES, MANY_FRAMES))
+    full_size = "`score-exposure --full-size`"
+    compare(full_size, dump, FRAMES, "score-exposure", ["--full-size"], "exposure.py")
+    compare("`greenness`", many, MANY_FRAMES, "greenness", ["--roi", mask], "greenness.py", mask)
+    large_sources = [enlarged(s, scratch / f"large{n}.jpg") for n, s in enumerate(sources[::9])]
+    large = make_dump(scratch / "large", large_sources, LARGE_FRAMES)
+    large_mask = enlarged(mask, scratch / "large.png")
+    for size, folder, count, roi in (
+        ("", dump, FRAMES, mask),
+        (", 20 Mpx", large, LARGE_FRAMES, large_mask),
     ):
-        subprocess.run([*PHENOCLI, *arguments, "--quiet"], check=True)
-    ours = phenocli("predict", dump, "--model", exported, "--device", "cpu")
-    plain = baseline("predict.py", dump, "mobilenetv3_large_100.ra_in1k")
-    compare("`predict`, MobileNetV3", FRAMES, ours, plain)
+        compare(f"`score-exposure`{size}", folder, count, "score-exposure", [], "exposure.py")
+        compare(
+            f"`greenness`{size}", folder, count, "greenness", ["--roi", roi], "greenness.py", roi
+        )
+        flags, network = ["--model", model, "--device", "cpu"], "mobilenetv3_large_100.ra_in1k"
+        compare(
+            f"`predict`, MobileNetV3{size}", folder, count, "predict", flags, "predict.py", network
+        )
 
-    many = make_dump(scratch / "many", sources, MANY_FRAMES)
-    one, two = (phenocli("score-exposure", many, workers=workers) for workers in (1, 2))
-    print(
-        f"\n`score-exposure` on {MANY_FRAMES:,} frames: {1000 * one.cpu_s / MANY_FRAMES:.1f} CPU "
-        f"ms a frame, {one.peak_mb:.0f} MB; "
-        f"two workers are {one.wall_s / two.wall_s:.2f} times as fast."
-    )
+    for command, *flags in ("score-exposure",), ("greenness",), ("predict", "--model", model):
+        one, two = (phenocli(command, many, *flags, workers=n, repeats=1) for n in (1, 2))
+        print(f"`{command}`: two workers are {one.wall_s / two.wall_s:.2f} times as fast as one.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Exact colour statistics of a region's pixels, from histograms and sums of squares."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 import cv2
@@ -12,19 +13,21 @@ from phenocli.frames.regions import Area
 
 Tally = NDArray[np.float64]  # (channel, 257): a histogram, then the squared distance to the next
 
-_CHUNK_PX = 2**17  # stays in the CPU's cache, and within what OpenCV's float32 counts exactly
+_CHUNK_BYTES = 3 * 2**16  # stays in the CPU's cache, and OpenCV's float32 counts it exactly
 _LEVELS = np.arange(256.0)
 
 
 def tally(frame: Pixels, area: Area) -> Tally:
     """Count every pixel of `area` in a full-size frame."""
     flat = np.ascontiguousarray(frame).reshape(-1).data
-    is_whole = area.mask is None and area.size == frame.shape[1::-1]
-    inside = flat if is_whole else b"".join([flat[run] for run in _runs(area, frame.shape[1])])
-    pixels = np.frombuffer(inside, np.uint8).reshape(1, -1, 3)
+    chunks: Iterator[bytes | memoryview]
+    if area.mask is None and area.size == frame.shape[1::-1]:
+        chunks = (flat[start : start + _CHUNK_BYTES] for start in range(0, len(flat), _CHUNK_BYTES))
+    else:
+        chunks = (b"".join([flat[run] for run in runs]) for runs in _runs(area, frame.shape[1]))
     counts = np.zeros((3, 257))
-    for start in range(0, pixels.shape[1], _CHUNK_PX):
-        planes = cv2.split(pixels[:, start : start + _CHUNK_PX])
+    for chunk in chunks:
+        planes = cv2.split(np.frombuffer(chunk, np.uint8).reshape(1, -1, 3))
         for channel, plane in enumerate(planes):
             counts[channel, :256] += cv2.calcHist([plane], [0], None, [256], [0, 256]).ravel()
             counts[channel, 256] += round(cv2.norm(plane, planes[channel - 2], cv2.NORM_L2SQR))
@@ -32,13 +35,15 @@ def tally(frame: Pixels, area: Area) -> Tally:
 
 
 @lru_cache(maxsize=64)
-def _runs(area: Area, frame_width: int) -> list[slice]:
-    """Return the stretches of a frame's bytes that lie inside: copying them beats any masking."""
+def _runs(area: Area, frame_width: int) -> list[list[slice]]:
+    """Return, in chunks, the runs of a frame's bytes that lie inside. Copying beats masking."""
     x, y, width, height = area.box
     inside = np.ones((height, width), bool) if area.mask is None else area.mask > 0
     rows, columns = np.nonzero(np.diff(inside, axis=1, prepend=False, append=False))
-    edges = 3 * ((y + rows) * frame_width + x + columns)
-    return [slice(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
+    runs = 3 * ((y + rows) * frame_width + x + columns).reshape(-1, 2)
+    chunk_of = np.diff(runs).cumsum() // _CHUNK_BYTES
+    chunks = np.split(runs, np.flatnonzero(np.diff(chunk_of)) + 1)
+    return [[slice(*run) for run in chunk.tolist()] for chunk in chunks]
 
 
 def colour_statistics(tallies: Tally) -> NDArray[np.float64]:
