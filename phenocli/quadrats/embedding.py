@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
 from phenocli.models.embeddings import EmbeddingCache, Embeddings
 from phenocli.quadrats.calibration import draw_mosaic
-from phenocli.quadrats.ground import draw_ground
+from phenocli.quadrats.ground import draw_ground, earthy_corners, patch_ground
 from phenocli.quadrats.store import EmbeddingStore
 from phenocli.quadrats.tiles import Tiling, in_batches
 from phenocli.quadrats.views import draw_view
@@ -24,8 +25,9 @@ log = logging.getLogger(__name__)
 Indices = NDArray[np.intp]
 
 _BACKDROPS = 96
+_SEARCH_PX, _TILES_OF_A_CORNER = 400, 6
 _DETAIL = 1.5  # of the picture that views are cut from, in tile widths
-_BACKDROP, _GROUND, _MOSAIC = range(3)  # streams of random numbers
+_BACKDROP, _GROUND, _MOSAIC, _CORNERS = range(4)  # streams of random numbers
 
 
 @dataclass
@@ -54,12 +56,23 @@ class TrainingEmbedder(Reader[Embeddings, Embeddings]):
             log.warning("%d unreadable picture(s) are left out.", len(frames) - len(stored))
         return np.array(stored, np.intp)
 
-    def store_ground(self, count: int) -> None:
-        def embed(number: int) -> Embeddings:
-            return self._embed([draw_ground(self._random(_GROUND, number), self.size_px)])
+    def store_ground(self, count: int, frames: Sequence[Frame]) -> None:
+        """Store `count` drawn tiles, and up to half as many from the corners of `frames`."""
 
-        drawn = parallel_map(embed, range(count), self.workers)
-        for embeddings in with_progress(drawn, count, "Embedding bare ground"):
+        def search(number: int) -> list[Pixels]:
+            picture = Picture(frames[number].path)
+            return earthy_corners(picture.pixels(largest_shrink(min(picture.size) / _SEARCH_PX)))
+
+        searched = self._random(_CORNERS).permutation(len(frames))[: 2 * count].tolist()
+        corners = list(chain.from_iterable(parallel_map(search, searched, self.workers)))
+        total = count + min(count // 2, _TILES_OF_A_CORNER * len(corners))
+
+        def embed(number: int) -> Embeddings:
+            draw = draw_ground if number < count else partial(patch_ground, corners)
+            return self._embed([draw(self._random(_GROUND, number), self.size_px)])
+
+        drawn = parallel_map(embed, range(total), self.workers)
+        for embeddings in with_progress(drawn, total, "Embedding bare ground"):
             self.store.append(embeddings)
 
     def mosaics(

@@ -1,6 +1,8 @@
-"""Drawn bare ground, from which a model learns what is not a plant."""
+"""Bare ground, drawn or found in pictures, from which a model learns what is not a plant."""
 
 import colorsys
+from collections.abc import Sequence
+from itertools import product
 
 import cv2
 import numpy as np
@@ -8,6 +10,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from phenocli.frames.pictures import Pixels, resize
+
+_CORNER = 0.3  # of a picture's shorter side
+_CORNER_SIZE = 128, 128
 
 
 def draw_ground(random: Generator, size_px: int) -> Pixels:
@@ -27,6 +32,28 @@ def draw_ground(random: Generator, size_px: int) -> Pixels:
             grain = cv2.resize(noise, (side, side), interpolation=cv2.INTER_CUBIC)
             ground += np.atleast_3d(grain) * (random.uniform(0, 5) ** 2 / channels**0.5)
     return resize(ground.clip(0, 255).astype(np.uint8), (size_px, size_px))
+
+
+def earthy_corners(picture: Pixels) -> list[Pixels]:
+    """Return the corners that have only the colours of earth. The plant is in the middle."""
+    side = max(round(_CORNER * min(picture.shape[:2])), 1)
+    places = product((slice(side), slice(-side, None)), repeat=2)
+    return [resize(picture[p], _CORNER_SIZE).copy() for p in places if _is_earthy(picture[p])]
+
+
+def patch_ground(corners: Sequence[Pixels], random: Generator, size_px: int) -> Pixels:
+    across = int(random.integers(1, 4))
+    chosen = random.integers(len(corners), size=(across, across))
+    rows = [np.hstack([np.rot90(corners[n], int(random.integers(4))) for n in r]) for r in chosen]
+    return resize(np.vstack(rows), (size_px, size_px))
+
+
+def _is_earthy(pixels: Pixels) -> bool:
+    hue, saturation, value = cv2.split(cv2.cvtColor(resize(pixels, (32, 32)), cv2.COLOR_RGB2HSV))
+    is_brown = (hue <= 24) & ((saturation < 150) | (value < 140))  # hues run to 180
+    is_grey = (saturation < 30) | (value < 30)
+    is_petal = (saturation < 30) & (value > 200)
+    return bool(np.mean((is_brown | is_grey) & ~is_petal) >= 0.95 and np.median(value) > 45)
 
 
 def _earth_colour(random: Generator) -> NDArray[np.float32]:

@@ -5,6 +5,7 @@ import tempfile
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -79,8 +80,8 @@ def train_species(data: Specimens, settings: SpeciesSettings) -> tuple[SpeciesMo
         data = data.only(reader.store_pictures(data.frames))
         if data.non_plants:
             reader.store_pictures(data.non_plants)
-        reader.store_ground(effort.grounds)
         is_held_out = data.hold_out(settings.seed)
+        reader.store_ground(effort.grounds, list(compress(data.frames, ~is_held_out)))
         held_out = np.flatnonzero(is_held_out)
         paths = defaultdict(list)
         for number in held_out:
