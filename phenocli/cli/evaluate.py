@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from phenocli.cli.dates import check_outputs
-from phenocli.cli.options import output_file
+from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.errors import UsageError
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from phenocli.cli.dates import check_outputs
-from phenocli.cli.options import Device, FramePaths, Workers, output_file
+from phenocli.cli.options import Device, FramePaths, Workers
+from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.cli.survey_options import SelectionOptions, TileOptions
 from phenocli.errors import UsageError
 
@@ -60,7 +60,7 @@ def survey(
     """
     selection.check(mean_species, tiles)
     out = output_file(out)
-    check_outputs({"--out": out}, [*paths, *model, *filter(None, [species_list])])
+    check_outputs({"--out": out}, [*paths, *model, species_list])
     if overlay:
         _check_overlay_folder(overlay)
     from phenocli.quadrats import formats
@@ -104,16 +104,16 @@ def survey(
             "Train with a column species_id in the taxonomy."
         )
     result = run_survey(manifest, models, settings)
+    if overlay:
+        from phenocli.reports.overlay import write_overlays
+
+        write_overlays(result, overlay, workers)
     if table_format == "long":
         formats.write_long(result, manifest.columns, out)
     elif table_format == "wide":
         formats.write_wide(result, values, out)
     else:
         formats.write_plantclef(result, out)
-    if overlay:
-        from phenocli.reports.overlay import write_overlays
-
-        write_overlays(result, overlay, workers)
     log.info("%s", _summary(result, manifest.skipped.total()))
 
 

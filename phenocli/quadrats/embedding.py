@@ -24,14 +24,14 @@ log = logging.getLogger(__name__)
 
 Indices = NDArray[np.intp]
 
-_BACKDROPS = 96
+_BATCH_TILES, _BACKDROPS = 32, 96
 _SEARCH_PX, _TILES_OF_A_CORNER = 400, 6
 _DETAIL = 1.5  # of the picture that views are cut from, in tile widths
 _BACKDROP, _GROUND, _MOSAIC, _CORNERS = range(4)  # streams of random numbers
 
 
 @dataclass
-class TrainingEmbedder(Reader[Embeddings, Embeddings]):
+class TrainingEmbedder(Reader[list[Pixels], Embeddings]):
     """What is drawn depends only on the seed and the picture, so it is found in the cache again."""
 
     cache: EmbeddingCache
@@ -43,7 +43,9 @@ class TrainingEmbedder(Reader[Embeddings, Embeddings]):
     workers: int | None
 
     activity = "Embedding"
-    batch_size = 2
+
+    def __post_init__(self) -> None:
+        self.batch_size = max(_BATCH_TILES // (1 + self.views), 1)
 
     def store_pictures(self, frames: Sequence[Frame]) -> Indices:
         """Store each readable picture and then its views. Return those pictures' numbers."""
@@ -88,7 +90,7 @@ class TrainingEmbedder(Reader[Embeddings, Embeddings]):
         drawn = parallel_map(embed, range(count), self.workers)
         return list(with_progress(drawn, count, "Embedding mosaics"))
 
-    def measure(self, picture: Picture, frame: Frame) -> Embeddings:
+    def measure(self, picture: Picture, frame: Frame) -> list[Pixels]:
         side_px = round(_DETAIL * self.size_px)
         pixels = picture.pixels(largest_shrink(min(picture.size) / side_px))
         tiles = [resize(pixels, (self.size_px, self.size_px))]
@@ -96,10 +98,10 @@ class TrainingEmbedder(Reader[Embeddings, Embeddings]):
             random = self._random(*picture.digest())
             square = resize(pixels, (side_px, side_px))
             tiles += [draw_view(square, self._backdrops, random) for _ in range(self.views)]
-        return self._embed(tiles)
+        return tiles
 
-    def conclude(self, measurements: list[Embeddings]) -> list[Embeddings]:
-        return measurements
+    def conclude(self, measurements: list[list[Pixels]]) -> list[Embeddings]:
+        return np.split(self._embed(list(chain(*measurements))), len(measurements))
 
     @cached_property
     def _backdrops(self) -> list[Pixels]:
