@@ -7,7 +7,7 @@ SHARED ?= ../shared
 
 SHELL := bash
 .SHELLFLAGS := -e -o pipefail -c
-.PHONY: install demo test bench accuracy generated
+.PHONY: check-install install demo test bench accuracy generated
 
 install: $(INSTALLED)
 
@@ -47,6 +47,9 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+check-install: install
+	$(BIN)/python scripts/check_install.py
 
 bench: install
 	$(BIN)/python benchmarks/speed.py $(SHARED)

@@ -1,3 +1,3 @@
-from phenocli.cli.app import main
+from phenocli.cli.launch import launch
 
-raise SystemExit(main())
+raise SystemExit(launch())

@@ -33,7 +33,9 @@ def explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'Cannot write the output'}: {error.strerror}."
     if isinstance(error, MemoryError):
-        return "Out of memory. Try fewer --workers."
+        return "Out of memory. Try fewer --workers, or less input at a time."
+    if isinstance(error, RuntimeError) and str(error).startswith("Symlink loop"):  # Path.resolve
+        return f"{error}: the link leads back to itself. Remove it."
     if isinstance(error, ImportError) and (extra := _EXTRAS.get(str(error.name).split(".")[0])):
         return (
             f"This needs {error.name}, from the {extra} extra. "

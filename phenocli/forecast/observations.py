@@ -16,11 +16,12 @@ from phenocli.tables.arrays import NO_VALUE, check_whole, read_numbers
 from phenocli.tables.cells import name_key
 from phenocli.tables.headers import Expected
 from phenocli.tables.reader import Table, read_table
-from phenocli.tables.times import YEARS, read_plausible_times
+from phenocli.tables.times import YEARS, read_plausible_times, read_times
 
 _YEAR = "year|first_yes_year|mean_first_yes_year|yr"
 _DOY = "doy|first_yes_doy|mean_first_yes_doy|day_of_year|yday"
 _DATE = "date"
+_DATE_AND_BOUNDS = (_DATE, "earliest", "latest")
 _SPECIES = "species|scientific_name|taxon|species_name|common_name"
 _PHASE = "phase|phenophase_description|phenophase|phase_id|bbch|stage|event"
 _HEADER = Expected.any_of(
@@ -28,6 +29,8 @@ _HEADER = Expected.any_of(
 )
 _NOT_OBSERVATIONS = ("tmean", "tavg", "tmax", "gcc", "gcc_90", "predicted")
 _PEP725_FILE = re.compile(r"PEP725_[A-Z]{2}_(.+?)\.csv(\.gz)?", re.IGNORECASE)
+_LATER_CYCLES = frozenset(map(str, range(2, 20)))
+_WIDEST_INTERVAL_DAYS = 45
 _YEAR_DAYS = 365.2425
 _EARLIEST_LEAD_DAYS = 120  # an onset further ahead of the usual one is a late flush of last season
 
@@ -60,6 +63,11 @@ def read_observations(paths: Sequence[Path]) -> list[Observation]:
         }
         if skipped := len(table.rows) - len(dated):
             log.info("%s: %d rows without a date are left out", table.name, skipped)
+        if vague := [row for row in _vague_rows(table) if dated.pop(row, None)]:
+            log.info(
+                "%s: %d dates are left out, since earliest and latest lie over %d days apart",
+                *(table.name, len(vague), _WIDEST_INTERVAL_DAYS),
+            )
         is_npn = table.index("first_yes_doy") is not None
         observations += _first_onsets(table, dated) if is_npn else dated.values()
     if not observations:
@@ -103,7 +111,7 @@ def _species(table: Table, path: Path) -> list[str]:
 def _phases(table: Table) -> list[str]:
     """Make the second crop of a year, which `dates` gives cycle 2, a phase of its own."""
     return [
-        f"{phase}_{cycle}" if re.fullmatch(r"[2-9]|1\d", cycle) else phase
+        f"{phase}_{cycle}" if cycle in _LATER_CYCLES else phase
         for phase, cycle in zip(table.names(_PHASE), table.names("cycle"), strict=True)
     ]
 
@@ -142,9 +150,29 @@ def _dates(table: Table) -> dict[int, tuple[int, int]]:
 
 
 def _written_dates(table: Table) -> list[date | None]:
-    cells = [["" if cell.lower() in NO_VALUE else cell] for cell in table.cells(_DATE)]
-    moments = read_plausible_times(replace(table, columns=[_DATE], rows=cells), _DATE)
+    if table.index(_DATE) is None:
+        return [None] * len(table.rows)
+    moments = read_plausible_times(_without_codes(table), _DATE)
     return [moment.date() if moment else None for moment in moments]
+
+
+def _vague_rows(table: Table) -> list[int]:
+    """Find the dates that `dates` could only place somewhere in a long gap."""
+    if any(table.index(column) is None for column in _DATE_AND_BOUNDS):
+        return []
+    _, starts, ends = read_times(_without_codes(table), _DATE_AND_BOUNDS)
+    return [
+        row
+        for row, (start, end) in enumerate(zip(starts, ends, strict=True))
+        if start and end and end.toordinal() - start.toordinal() > _WIDEST_INTERVAL_DAYS
+    ]
+
+
+def _without_codes(table: Table) -> Table:
+    """Return the columns of dates, with `NA` and the like left empty."""
+    rows = zip(*map(table.cells, _DATE_AND_BOUNDS), strict=True)
+    blanked = [["" if cell.lower() in NO_VALUE else cell for cell in row] for row in rows]
+    return replace(table, columns=list(_DATE_AND_BOUNDS), rows=blanked)
 
 
 def _ordinal(table: Table, row: int, year: int, month: float | None, day: float) -> int:

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from phenocli.errors import InputError
 from phenocli.tables.arrays import read_numbers
 from phenocli.tables.cells import name_key
@@ -43,10 +45,17 @@ def read_sites(path: Path) -> dict[str, Site]:
 def sites_of(table: Table, names: list[str], *, skip_unplaced: bool) -> dict[str, Site]:
     """Return the coordinates in a table, in which a site may have many rows."""
     columns = [table.first_of(aliases) for aliases in (LATITUDE, _LONGITUDE, _ELEVATION)]
-    numbers = [column.tolist() for column in read_numbers(table, columns)]
+    # A code, unlike NaN, equals itself, so repeated rows can be told.
+    numbers = [
+        np.nan_to_num(c, nan=UNKNOWN_CODES[0]).tolist() for c in read_numbers(table, columns)
+    ]
     first_rows: dict[str, int] = {}
     sites: dict[str, Site] = {}
-    for row, (name, *values) in enumerate(zip(names, *numbers, strict=True)):
+    distinct: dict[tuple[object, ...], int] = {}
+    for row, key in enumerate(zip(names, *numbers, strict=True)):
+        distinct.setdefault(key, row)
+    for row in distinct.values():
+        name, values = names[row], [column[row] for column in numbers]
         site = Site(*(math.nan if value in UNKNOWN_CODES else value for value in values))
         if skip_unplaced and math.isnan(site.latitude):
             continue

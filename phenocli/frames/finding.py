@@ -54,7 +54,7 @@ def frames_by_folder(
 
     Links to folders are followed, each folder once. `exclude` holds paths to pass over.
     """
-    visited: set[tuple[int, int]] = set()
+    visited: set[tuple[int, int | str]] = set()
     excluded = [os.path.split(path) for path in exclude]
     folders = [root]
     linked: list[str] = []
@@ -63,9 +63,11 @@ def frames_by_folder(
         folder = folders.pop() if folders else linked.pop(0)
         try:
             status = os.stat(folder)
-            if (status.st_dev, status.st_ino) in visited:
+            # Some network drives give every folder the number 0.
+            identity = status.st_dev, status.st_ino or os.path.realpath(folder)
+            if identity in visited:
                 continue
-            visited.add((status.st_dev, status.st_ino))
+            visited.add(identity)
             files, subfolders = _list(folder)
         except OSError as error:
             raise InputError(f"Cannot list the folder {folder}: {error.strerror}.") from error

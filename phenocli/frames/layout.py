@@ -77,7 +77,10 @@ def _base_folder(frames: Sequence[Frame], clock: Clock) -> str:
         stamp, _ = clock.stamp(frame.path)
         if stamp and stamp.folders:
             bases.add(str(Path(frame.path).parents[stamp.folders]))
-    return os.path.commonpath(bases)
+    try:
+        return os.path.commonpath(bases)
+    except ValueError as error:
+        raise InputError("The frames lie on several drives. Lay out one at a time.") from error
 
 
 def _location(path: Path) -> Path:
@@ -100,8 +103,12 @@ def _stands_for(target: Path, source: Path) -> bool:
 
 
 def _link(source: Path, target: Path) -> None:
-    if not os.path.lexists(target):
+    if os.path.lexists(target):
+        return
+    try:
         target.symlink_to(source)
+    except OSError as error:  # memory cards have no links, and Windows asks for a privilege
+        raise InputError(f"Cannot link {target}: {error.strerror}. Try --copy-to.") from error
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone
+from operator import itemgetter
 from pathlib import Path
 
 from phenocli.frames import columns as known
@@ -109,8 +110,11 @@ def _restore_times(table: Table) -> list[datetime | None]:
     parsed = dict(zip(names, read_times(table, names), strict=True))
     for name, times in parsed.items():
         index = table.columns.index(name)
+        cells = set(map(itemgetter(index), table.rows)) - {""}
+        if all(len(cell) == 19 and cell[4::3] == "-- ::" for cell in cells):
+            continue
         for row, time in zip(table.rows, times, strict=True):
-            if time and (len(row[index]) != 19 or row[index][4::3] != "-- ::"):
+            if time:
                 row[index] = format_time(time)
     undated = [None] * len(table.rows)
     clocks = parsed.get("time_local", undated), parsed.get("time_utc", undated)

@@ -2,9 +2,11 @@
 
 import base64
 import io
+import os
 import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time, timedelta
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -21,7 +23,7 @@ from phenocli.tables.reader import read_table
 from phenocli.tables.times import read_times
 
 WRONG_SIZE, NO_REGION = "wrong_size", "no_region"
-_BOX = re.compile(r"\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*")
+_BOX = re.compile(",".join([r"\s*(\d{1,9})\s*"] * 4))
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +127,7 @@ def load_region(text: str | None) -> Region:
         if not width or not height:
             raise UsageError(f"--roi {text} is empty. Give x,y,width,height in pixels.")
         return Region((Area(f"the box {text}", (x, y, width, height)),))
-    if not Path(text).is_file():
+    if not os.path.isfile(text):
         raise InputError(f"--roi {text} is neither a file nor x,y,width,height in whole pixels.")
     if has_image_suffix(text):
         return Region((_read_mask(Path(text)),))
@@ -161,16 +163,15 @@ def _read_roi_list(path: Path) -> Region:
             if index is not None and cells[index].strip():
                 cells[index] = f"{cells[index].strip()} {clock}"
     starts, ends = read_times(table, ["start_date", "end_date"])
-    areas = []
-    for row, (start, end, name) in enumerate(
-        zip(starts, ends, table.words("maskfile"), strict=True)
-    ):
-        if end and end.time() == time() and not table.cells("end_time")[row]:
+    areas, read_mask = [], cache(_read_mask)
+    rows = zip(starts, ends, table.cells("end_time"), table.words("maskfile"), strict=True)
+    for row, (start, end, clock, name) in enumerate(rows):
+        if end and end.time() == time() and not clock:
             end += timedelta(seconds=86_399)
         if not start or not name or (end and end < start):
             raise table.error(row, "a row needs a maskfile, and a start before its end.")
         start, end = start.replace(tzinfo=None), (end or datetime.max).replace(tzinfo=None)
-        areas.append(replace(_read_mask(path.parent / name), start=start, end=end))
+        areas.append(replace(read_mask(path.parent / name), start=start, end=end))
     if not areas:
         raise InputError(f"The ROI list {path} has no rows.")
     areas.sort(key=lambda area: area.start)
@@ -198,6 +199,14 @@ def _area_from_record(record: dict[str, Any]) -> Area:
         image = read_header(io.BytesIO(base64.b64decode(record["mask_png"])))
         check_pixel_count(image)
         mask = np.asarray(image.convert("L"))
+    if (
+        min(x, y) < 0
+        or min(width, height) < 1
+        or (mask is not None and mask.shape != (height, width))
+    ):
+        raise ValueError("the box does not fit its mask")
     start, end = (datetime.fromisoformat(record[side]) for side in ("start", "end"))
+    if start.tzinfo or end.tzinfo:
+        raise ValueError("an area's times are those of the camera's clock")
     name = f"the model's region ({record['name']})"
     return Area(name, (x, y, width, height), size, mask, start, end)

@@ -6,16 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from phenocli.errors import InputError, UsageError, suggest
 from phenocli.frames.regions import is_box
+from phenocli.nightly.yaml_text import read_yaml
 
-_MAX_BYTES = 2**22
 _UNFIT_FOR_FOLDER = re.compile(
-    r'[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]\Z|\.(?=(?:csv|html)\Z)', re.IGNORECASE
+    r'[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]\Z|\.(?=(?:csv|html)\Z)'
+    r"|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z)).",  # Windows' devices
+    re.IGNORECASE,
 )
+_WANTED = {
+    "float_parsing": "write decimal degrees with a point, such as 52.43 or -7.58",
+    "model_type": "indented lines of `key: value` are expected; `phenocli init` writes an example",
+    "dict_type": "give each camera's name on a line of its own, as `name:`, with no dash before it",
+    "path_type": "give one path, in quotes if it starts with a bracket",
+    "string_type": "give one value, without brackets or in quotes",
+}
 _PATH_KEYS = (
     "frames",
     "roi",
@@ -52,19 +60,6 @@ class Config(BaseModel):
     output: Path = Path("results")
     defaults: CameraSettings = CameraSettings()
     cameras: dict[str, CameraSettings]
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every value as text: `-05:00` is no number, and `no` no boolean."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping = super().construct_mapping(node, deep)
-        seen = set()
-        for key, _ in node.value:
-            if key.value in seen:  # as when a camera's block is copied and not renamed
-                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats {key.value!r}.")
-            seen.add(key.value)
-        return mapping
 
 
 @dataclass(frozen=True)
@@ -112,20 +107,17 @@ def folder_name(camera: str) -> str:
 
 def _read_config(path: Path) -> Config:
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise InputError(f"{path} is over 4 MiB, which no config needs.")
-        return Config.model_validate(_without_blanks(yaml.load(path.read_bytes(), _TextLoader)))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        return Config.model_validate(_without_blanks(read_yaml(path)))
     except ValidationError as error:
         problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        place = ".".join(map(str, problem["loc"])) or "the top level"
+        place = " ".join(".".join(map(str, problem["loc"])).split())[:200] or "the top level"
         if problem["type"] != "extra_forbidden":
-            raise InputError(f"{path}, at {place}: {problem['msg']}.") from error
+            wanted = _WANTED.get(problem["type"], problem["msg"])
+            raise InputError(f"{path}, at {place}: {wanted}.") from error
         keys = (Config if len(problem["loc"]) == 1 else CameraSettings).model_fields
         hint = suggest(str(problem["loc"][-1]), keys) or f" The keys are {', '.join(keys)}."
+        if str(problem["loc"][-1]).isdigit():
+            hint = " Between { and }, write decimal points and put a box in quotes."
         raise InputError(f"{path}: unknown key {place}.{hint}") from error
 
 

@@ -20,7 +20,7 @@ _WORD_BYTES = 8
 _WIDEST_CELL_BYTES = 64  # wider cells are not compared with each other
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(_WORD_BYTES + 1)], np.uint64)
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, as in Fibonacci hashing
-_SLOT_BITS = 20
+_SLOT_BITS = 19
 _LINE_FEED, _QUOTE = b'\n"'
 
 
@@ -93,9 +93,9 @@ class _PlainBlock(Block):
         for word in words:
             hashes = (hashes ^ word ^ (word >> 29)) * _SCRAMBLE
         slots = (hashes >> (64 - _SLOT_BITS)).astype(np.intp)
-        first_in_slot = np.empty(2**_SLOT_BITS, np.intp)
+        first_in_slot = np.empty(2**_SLOT_BITS, np.int32)
         first_in_slot[slots[::-1]] = rows[::-1]
-        alike = first_in_slot[slots]
+        alike = first_in_slot[slots].astype(np.intp)
         for word in words:
             alike = np.where(word[alike] == word, alike, rows)
         return alike

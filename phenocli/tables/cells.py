@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 
 MINUS_SIGN = "\N{MINUS SIGN}"  # as spreadsheets write it in Nordic settings
 _NUMBER = re.compile(r"[-+]?(\d+(?:\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -49,6 +50,7 @@ def tidy_name(name: str) -> str:
     return re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(name.split()))
 
 
+@lru_cache(maxsize=2**16)
 def name_key(name: str) -> str:
     """Return the spelling under which `Leaf Out` and `leaf_out` are the same column or label."""
     plain = unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold()

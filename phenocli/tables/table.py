@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from phenocli.errors import InputError
 from phenocli.tables.cells import BOOLEANS, MINUS_SIGN, is_number, name_key, tidy_name
@@ -63,7 +64,8 @@ class Table:
         `1,234` may as well be a list or thousands. The columns known to be `numeric` tell which
         mark the table has, and failing that, semicolons between cells imply decimal commas.
         """
-        numbers = "".join(cell for column in numeric for cell in self.cells(column))
+        indices = [index for index in map(self.index, numeric) if index is not None]
+        numbers = "".join(map("".join, map(itemgetter(*indices), self.rows))) if indices else ""
         has_commas = "," in numbers or ("." not in numbers and self.separator == ";")
         if not has_commas and MINUS_SIGN not in numbers:
             return

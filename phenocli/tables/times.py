@@ -17,6 +17,10 @@ _CLOCK = re.compile(
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 _ISO_START = re.compile(r"(1[6-9]|2\d|99)\d\d-?\d\d-?\d\d")
 _END_OF_DAY = re.compile(r"[ T]24:00(:00)?$")
+_DAY_NUMBER = re.compile(r"[1-7]\d{4}([., ].*)?")
+_FORMAT_AS_DATE = "It looks like a spreadsheet's day number. Format the column"
+_LONGEST_SPELLING = 60
+_OWN_SPELLING = re.compile(r"(?:1[6-9]|2\d)\d\d-\d\d-\d\d(?: \d\d:\d\d:\d\d)?", re.ASCII)
 _FULL_YEAR = re.compile(r"\d{4}")
 
 
@@ -30,6 +34,8 @@ def read_times(table: Table, columns: Sequence[str]) -> list[list[datetime | Non
 
     `05/06/2024` is read only if another cell, such as `25/06/2024`, shows which comes first.
     """
+    with suppress(ValueError):
+        return [_read_own_spelling(table.cells(column)) for column in columns]
     possible = {_DAY_FIRST, _MONTH_FIRST}
     two_ways: tuple[int, str, str] | None = None
     next_year = date.today().year + 1
@@ -54,7 +60,10 @@ def read_times(table: Table, columns: Sequence[str]) -> list[list[datetime | Non
                         "before it. Write dates as YYYY-MM-DD.",
                     )
             elif cell and both[_DAY_FIRST] is None:
-                raise table.error(row, f"{column} {cell!r} is not a date. Write it as YYYY-MM-DD.")
+                remedy = _FORMAT_AS_DATE if _DAY_NUMBER.fullmatch(cell) else "Write it"
+                raise table.error(
+                    row, f"{column} {cell[:80]!r} is not a date. {remedy} as YYYY-MM-DD."
+                )
         parsed.append(readings)
     if two_ways and len(possible) > 1:
         row, column, cell = two_ways
@@ -65,6 +74,15 @@ def read_times(table: Table, columns: Sequence[str]) -> list[list[datetime | Non
         )
     order = min(possible)
     return [[both[order] for both in readings] for readings in parsed]
+
+
+def _read_own_spelling(cells: list[str]) -> list[datetime | None]:
+    """Parse each distinct cell once. Raise ValueError unless all are spelt as we write them."""
+    distinct = set(cells) - {""}
+    if not all(map(_OWN_SPELLING.fullmatch, distinct)):
+        raise ValueError("another spelling")
+    moments = dict(zip(distinct, map(datetime.fromisoformat, distinct), strict=True))
+    return list(map(moments.get, cells))
 
 
 def read_plausible_times(table: Table, column: str) -> list[datetime | None]:
@@ -78,7 +96,7 @@ def read_plausible_times(table: Table, column: str) -> list[datetime | None]:
 
 def _readings(cell: str) -> tuple[datetime | None, datetime | None]:
     """Return what the cell means if days come first, and if months do."""
-    if not cell:
+    if not cell or len(cell) > _LONGEST_SPELLING:
         return None, None
     if found := _END_OF_DAY.search(cell):
         day_first, month_first = (

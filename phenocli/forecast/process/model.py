@@ -15,7 +15,7 @@ from phenocli.forecast.process.catalogue import PROCESSES, Process
 from phenocli.forecast.process.kernels import crossing_rows, first_rows
 from phenocli.forecast.process.summer import summer_summary, usual_spring_rows
 from phenocli.frames.parallel import parallel_map
-from phenocli.tables.cells import is_number
+from phenocli.tables.arrays import read_numbers
 from phenocli.tables.reader import read_table
 
 Parameters = Mapping[str, float]
@@ -95,17 +95,17 @@ def _summer_of(process: Process, windows: Windows, usual_spring: Mapping[str, fl
 def read_parameters(path: Path, process: Process) -> Parameters:
     """Read `parameter,value`. Bounds are for calibration only, so any finite value will do."""
     table = read_table(path, ["parameter", "value"])
-    table.restore_decimal_points(["value"], ["parameter"])
+    (values,) = read_numbers(table, ["value"])
     names = {name.lower(): name for name in process.bounds}
     wanted = f"{process.name} takes {', '.join(process.bounds)}."
     parameters: dict[str, float] = {}
     for row, (name, value) in enumerate(
-        zip(table.words("parameter"), table.cells("value"), strict=True)
+        zip(table.words("parameter"), values.tolist(), strict=True)
     ):
         if name.lower() not in names:
             raise table.error(row, f"there is no parameter {name!r}. {wanted}")
-        if not is_number(value) or not np.isfinite(float(value)):
-            raise table.error(row, f"{name} is {value!r}, which is not a number.")
+        if np.isnan(value):
+            raise table.error(row, f"{name} has no value. Give a number.")
         if names[name.lower()] in parameters:
             raise table.error(row, f"{name} is given twice. Keep one set of parameters.")
         parameters[names[name.lower()]] = float(value)
