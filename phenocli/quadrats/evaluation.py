@@ -28,6 +28,8 @@ def evaluate_quadrats(
 ) -> list[tuple[str, float]]:
     """Score the quadrats of the truth. Either table may be in any of survey's formats."""
     truth = read_table(truth_source, [_QUADRAT])
+    if all(name_key(column) in _NOT_SPECIES for column in truth.columns):
+        raise InputError(f"{truth.name} has no column species, nor a column for each species.")
     by_id = _by_id(predicted, truth)
     ours, theirs = _lists(predicted, by_id), _lists(truth, by_id)
     _check_overlap(ours, theirs, predicted.name, truth.name)
@@ -38,11 +40,13 @@ def evaluate_quadrats(
         if name and not pattern
     }
     f1, by_transect = {}, defaultdict(list)
+    spelling: dict[str, str] = {}
     hits = claimed = 0
     for quadrat, true in sorted(theirs.items()):
         listed = ours.get(quadrat, set())
         f1[quadrat] = 2 * len(listed & true) / (len(listed) + len(true)) if listed | true else 1.0
-        by_transect[given.get(quadrat) or transect(quadrat, pattern) or "all"].append(f1[quadrat])
+        name = given.get(quadrat) or transect(quadrat, pattern) or "all"
+        by_transect[spelling.setdefault(name_key(name), name)].append(f1[quadrat])
         hits, claimed = hits + len(listed & true), claimed + len(listed)
     transects = {name: fmean(scores) for name, scores in sorted(by_transect.items())}
     return [

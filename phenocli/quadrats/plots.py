@@ -40,7 +40,7 @@ def visits(
     for number, (name, plot) in enumerate(zip(names, plots, strict=True)):
         dated = _DATED.fullmatch(name)
         plot = plot or (_extract(pattern, name, "--plot-pattern") if pattern else _plot(name))
-        groups[plot, dated[2] if dated and by_year else ""].append(number)
+        groups[name_key(plot), dated[2] if dated and by_year else ""].append(number)
     return list(groups.values())
 
 

@@ -57,7 +57,7 @@ def test_surveys_formats_meet_a_botanists_lists(tmp_path, survey, table_format, 
 
 
 def test_a_transect_column_wins(tmp_path):
-    truth = "quadrat_id,transect,species\nA-1,north,x\nA-2,south,x\nA-3,south,y\n"
+    truth = "quadrat_id,transect,species\nA-1,north,x\nA-2,south,x\nA-3,South,y\n"
     found = metrics(evaluate(tmp_path, "quadrat_id,species\nA-1,x\nA-2,x\nA-3,x\n", truth))
     assert (found["f1"], found["f1_transect:south"]) == (0.75, 0.5)
 
@@ -68,6 +68,7 @@ def test_a_transect_column_wins(tmp_path):
         ("quadrat_id,species\nz,Poa annua\n", "No quadrat is in both"),
         ("quadrat_id,species_ids\na,[1]\n", "only names"),
         ("quadrat_id,species\na,Poa annua\n,Poa alpina\n", "line 3"),
+        ("quadrat_id,transect\na,north\n", "no column species"),
         ("quadrat_id,plants\na,Poa annua\n", "column named species"),
     ],
 )
