@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from timm.models import Eva, VisionTransformer
+from timm.models import EfficientNet, Eva, VisionTransformer
 from torch import Tensor
 from torch.nn import functional
 
@@ -68,6 +68,10 @@ class Explainer:
         else:
             features = body.forward_features
             body.forward_features = lambda *given, **named: self._watch(features(*given, **named))
+        if isinstance(body, EfficientNet):
+            # Its last map drifts by most of a cell, and that of the stage before does not.
+            stage = body.get_submodule(body.feature_info[-2]["module"])
+            stage.register_forward_hook(lambda _, __, maps: self._watch(maps))
 
     def _watch(self, activations: Tensor) -> Tensor:
         self._local.maps.append(activations.requires_grad_())
@@ -86,7 +90,7 @@ class Explainer:
         margins = logits[own] - logits.masked_fill(own, -math.inf).logsumexp(1)
         gradients = torch.autograd.grad(margins.sum(), maps, materialize_grads=True)
         with torch.no_grad():
-            heat = torch.stack(list(map(self._grid, maps, gradients))).sum(0)
+            heat = _combined(list(map(self._grid, maps, gradients)))
             heat = (heat - heat.mean((1, 2), keepdim=True)).relu()
             heat /= heat.amax((1, 2), keepdim=True) + 1e-30
             parts = logits.softmax(1), network.novelty(embeddings, batch) > 1, shown, heat
@@ -106,7 +110,20 @@ class Explainer:
         patches = slice(body.num_prefix_tokens, None)
         tokens = activations[:, patches]
         products = ((tokens - tokens.mean(1, keepdim=True)) * gradients[:, patches]).sum(2)
-        grid = products.view(len(products), math.isqrt(products.shape[1]), -1)
-        # Single tokens are noisy, and their neighbours' support tells signal from noise.
-        padded = functional.pad(grid, (1, 1, 1, 1), "replicate")
-        return functional.avg_pool2d(functional.avg_pool2d(padded, 2, 1), 2, 1)
+        return products.view(len(products), math.isqrt(products.shape[1]), -1)
+
+
+def _combined(grids: list[Tensor]) -> Tensor:
+    """Add the maps up on the first one's grid, which is the finest."""
+    finest = grids[0]
+    if len(grids) == 1:
+        return finest
+    total = torch.zeros_like(finest)
+    for grid in grids:
+        if grid.shape == finest.shape:  # single cells this small are noisy
+            padded = functional.pad(grid, (1, 1, 1, 1), "replicate")
+            total += functional.avg_pool2d(functional.avg_pool2d(padded, 2, 1), 2, 1)
+        else:
+            enlarged = functional.interpolate(grid[:, None], finest.shape[1:], mode="bilinear")
+            total += enlarged[:, 0] * grid.numel() / finest.numel()
+    return total

@@ -4,14 +4,8 @@ from typing import Annotated
 
 import typer
 
-from phenocli.cli.options import (
-    Device,
-    FrameOptions,
-    FramePaths,
-    Roi,
-    Workers,
-    check_output_file,
-)
+from phenocli.cli.options import Device, FrameOptions, FramePaths, Roi, Workers
+from phenocli.cli.outputs import check_output_file
 from phenocli.errors import UsageError
 
 log = logging.getLogger(__name__)

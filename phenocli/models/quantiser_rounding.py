@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 Values = NDArray[np.float32]
 
 # Without VNNI, x86 adds two products of a byte and a weight in 16 bits, and saturates. Weights of
-# 7 bits cannot reach that limit, so a file gives the same answers on every CPU.
+# 7 bits cannot reach that limit, so the gate holds on those CPUs too.
 LARGEST_WEIGHT = 64
 _BLOCK, _PANEL = 576, 32
 _DAMPING = 0.02

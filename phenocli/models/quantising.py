@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 Batch = NDArray[Any]
 
 FEWEST_PICTURES = 20
-_RUNS = 32  # of neighbouring pictures, which may be near twins and so stay together
+# Neighbours may be near twins, and stay together. Runs are short, so that a brief phase reaches
+# every part.
+_FEWEST_RUNS, _LONGEST_RUN = 32, 8
 _CALIBRATION_ROWS, _SENSITIVITY_ROWS = 96, 8
 _SEGMENTS = 12
 _MOST_FLOAT = 0.5  # of the multiplications
@@ -56,7 +58,8 @@ class Int8Model:
 
 def deal_pictures(count: int) -> tuple[list[int], list[int], list[int]]:
     """Return the pictures that calibrate, that pick the float layers, and that judge."""
-    roles = np.array([0, 2, 1, 2])[np.arange(count) // max(count // _RUNS, 1) % 4]
+    run = np.clip(count // _FEWEST_RUNS, 1, _LONGEST_RUN)
+    roles = np.array([0, 2, 1, 2])[np.arange(count) // run % 4]
     calibrating, picking, judging = (np.flatnonzero(roles == role).tolist() for role in range(3))
     return calibrating, picking, judging
 

@@ -35,7 +35,8 @@ def test_eight_bits_keep_the_answers_of_another_season(moved, season, lime_onnx,
 
 
 def test_a_model_of_close_calls_is_refused_with_the_figure(lime_folder, tmp_path):
-    folder = shutil.copytree(lime_folder, tmp_path / "lime")
+    folder, quick = tmp_path / "lime", ("--arch", "mobilenet_v3_large", "--size", 64)
+    run("train", lime_folder / "training-frames.csv", *quick, "--mode", "probe", "--out", folder)
     rows = read_csv(folder / "training-frames.csv")[::3]
     with (folder / "training-frames.csv").open("w", newline="") as stream:
         writer = csv.DictWriter(stream, list(rows[0]))
