@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 _PATIENCE_EPOCHS = 4
-_WARM_UP = 0.1  # of the schedule
 _VALIDATION_PARTS = 5
 _COMPILING_PAYS_FROM = 500_000  # pictures shown to a network; compiling takes about a minute
 
@@ -135,16 +134,13 @@ class Tuner:
     def _run_epoch(
         self, optimiser: torch.optim.Optimizer, train: Indices, held: Indices, epoch: int, of: int
     ) -> list[float]:
-        def rate_at(share: float) -> float:
-            assert self.recipe.learning_rate
-            done = (epoch - 1 + share) / of
-            factor = min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
-            return self.recipe.learning_rate * factor
+        def rates_at(share: float) -> tuple[float, float]:
+            return self.recipe.rates((epoch - 1 + share) / of)
 
         # Each epoch has its own seed, so a resumed fit ends as an unbroken one does.
         random = np.random.default_rng([self._settings.seed, epoch])
         torch.manual_seed(random.integers(2**31))
-        loss = self._stepper.train_epoch(optimiser, train, rate_at, random)
+        loss = self._stepper.train_epoch(optimiser, train, rates_at, random)
         logits = self._stepper.logits(self._stepper.embed(held if len(held) else train[:2]))
         if not (math.isfinite(loss) and np.isfinite(logits).all()):
             raise InputError("Training diverged. Give a lower --learning-rate.")

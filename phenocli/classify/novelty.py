@@ -1,7 +1,7 @@
 """Telling a frame that is unlike all those seen in training.
 
-Three signs are scored, each against a limit from held-out frames, and the worst one counts:
-other content (the embedding), another view (where light and edges lie), and no detail (a covered lens).
+Three signs are scored, each against a limit from held-out frames, and the worst one counts: other
+content (the embedding), another view (where light and edges lie), and no detail (a covered lens).
 """
 
 import numpy as np

@@ -10,6 +10,8 @@ from phenocli.models.splits import SplitKind
 Mode = Literal["probe", "finetune"]
 
 _STEPS_PER_EPOCH = 32
+_WARM_UP = 0.1  # of the schedule
+_BRISK_RATE, _GENTLE_RATE = 1e-3, 5e-5
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,16 @@ class Recipe:
             self,
             batch_size=self.batch_size or min(fitting, 128 if on_gpu else 32),
             # Without batch normalisation, a high rate wrecks what the network knows.
-            learning_rate=self.learning_rate or (1e-3 if has_batch_norm else 5e-5),
+            learning_rate=self.learning_rate or (_BRISK_RATE if has_batch_norm else _GENTLE_RATE),
         )
+
+    def rates(self, done: float) -> tuple[float, float]:
+        """Return the body's and the head's learning rates, when a share of the schedule is done."""
+        assert self.learning_rate
+        body = self.learning_rate
+        head = max(body, min(10 * body, _BRISK_RATE))  # it starts from nothing
+        factor = min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
+        return body * factor, head * factor
 
 
 @dataclass(frozen=True)

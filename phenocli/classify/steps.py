@@ -42,23 +42,25 @@ class Stepper:
             self._logits = torch.compile(self.network.logits, dynamic=False)
 
     def new_optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self.network.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
+        groups = [{"params": part.parameters()} for part in (self.network.body, self.network.head)]
+        return torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
 
     def train_epoch(
         self,
         optimiser: torch.optim.Optimizer,
         frames: Indices,
-        rate_at: Callable[[float], float],
+        rates_at: Callable[[float], tuple[float, float]],
         random: np.random.Generator,
     ) -> float:
-        """Return the mean loss. `rate_at` gives the learning rate for a share of the epoch."""
+        """Return the mean loss. `rates_at` a share of the epoch are the body's and the head's."""
         size = min(self.batch_size, len(frames))
         steps = round(len(frames) / size)
         drawn = frames[_draw_evenly(self.store.data.targets[frames], steps * size, random)]
         total = torch.zeros((), device=self.device)
         self.network.train()
         for step, (crops, truth) in enumerate(self.store.batches(drawn, size, self.device)):
-            optimiser.param_groups[0]["lr"] = rate_at((step + 0.5) / steps)
+            body, head = optimiser.param_groups
+            body["lr"], head["lr"] = rates_at((step + 0.5) / steps)
             augmented = _augment(crops, random)
             with self._precision():
                 logits = self._logits(augmented).float()

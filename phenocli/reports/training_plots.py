@@ -66,7 +66,7 @@ def loss_curves(evaluations: Sequence[Evaluation]) -> str:
                 lines += axes.plot(epochs, validation, "--", color=ORANGE, linewidth=1)
                 lines += axes.plot(kept, validation[kept - 1], "o", color=ORANGE, markersize=4)
             axes.set(title=label(each.arch, 34), xlabel="epoch", ylabel="cross-entropy")
-            axes.set_ylim(bottom=0)
+            axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         names = "training", "validation", "epoch kept"
         figure.legend(lines, names, loc="outside upper right", ncols=3)
