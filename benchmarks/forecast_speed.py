@@ -1,4 +1,4 @@
-"""Time calibration against phenor's published cost, and forecasts against their imports.
+"""Time calibration against phenor's published cost, forecasts against their imports, and reading.
 
 Usage: python benchmarks/forecast_speed.py SHARED_FOLDER
 """
@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,24 @@ from phenocli.forecast.sources import Sources
 # Training RMSE and CPU seconds of phenor 1.4 with GenSA, on one core of an AMD EPYC. It needs R.
 PHENOR = {"TT": (8.862, 120.4), "M1": (8.181, 193.2), "JM": (10.847, 166.4)}
 SAMPLES = Path(__file__).parent.parent / "sample_images"
+READERS = {
+    "weather": "weather.reading import read_weather",
+    "observations": "observations import read_observations",
+}
+OUR_READING = """
+import pathlib, sys
+from phenocli.forecast.{} as read
+read(list(map(pathlib.Path, sys.argv[1:])))
+"""
+# The least that the standard library must do: it parses numbers, and checks and keeps nothing.
+PLAIN_READING = """
+import csv, sys
+for path in sys.argv[1:]:
+    rows = csv.reader(open(path, newline="", encoding="utf-8"))
+    first_number = 2 if "date" in next(rows) else 4
+    for row in rows:
+        list(map(float, row[first_number:]))
+"""
 
 
 def calibration(folder):
@@ -56,7 +75,49 @@ def one_site(scratch):
         print(f"| {job} | {cost(*command, repeats=5).wall_s:.2f} |")
 
 
+def write_network(folder, number):
+    """Write 70 years of daily weather at 175 sites (200 MB), and nine dates a year at each."""
+    generator = np.random.default_rng(number)
+    days = np.arange("1951", "2021", dtype="M8[D]").astype(str).tolist()
+    weather, dates = folder / f"weather{number}.csv", folder / f"dates{number}.csv"
+    sites = [f"site_{number}_{site}" for site in range(175)]
+    with weather.open("w", encoding="utf-8") as stream:
+        stream.write("site,date,tmean,tmin,tmax,precip,vpd\n")
+        for site in sites:
+            means = (
+                9 - 10 * np.cos(np.arange(len(days)) / 58.13) + generator.normal(0, 3, len(days))
+            )
+            rain, vpd = generator.exponential([[2], [500]], (2, len(days))).tolist()
+            stream.writelines(
+                f"{site},{day},{mean:.2f},{mean - 4:.1f},{mean + 5:.1f},{mm:.1f},{pa:.0f}\n"
+                for day, mean, mm, pa in zip(days, means.tolist(), rain, vpd, strict=True)
+            )
+    rows = product(sites, range(1952, 2021), range(9))
+    text = "".join(f"{s},{y},species {k},leaf,{generator.integers(90, 140)}\n" for s, y, k in rows)
+    dates.write_text(f"site,year,species,phase,doy\n{text}", "utf-8")
+    return weather, dates
+
+
+def reading(scratch):
+    """A file may hold 1 GiB, so ten times the usual size is ten files."""
+    files = [write_network(scratch, number) for number in range(10)]
+    print(
+        "\n| reading | sites | CPU s | csv module's | ratio | peak MB |\n|---|---|---|---|---|---|"
+    )
+    for (job, function), paths in zip(READERS.items(), zip(*files, strict=True), strict=True):
+        for count in (1, 10):
+            ours = cost(sys.executable, "-c", OUR_READING.format(function), *paths[:count])
+            plain = cost(sys.executable, "-c", PLAIN_READING, *paths[:count], repeats=1)
+            print(
+                f"| {job}, 70 years | {175 * count:,} | {ours.cpu_s:.2f} | {plain.cpu_s:.2f} "
+                f"| {plain.cpu_s / ours.cpu_s:.1f} | {ours.peak_mb:.0f} |",
+                flush=True,
+            )
+
+
 if __name__ == "__main__":
     calibration(Path(sys.argv[1], "data/phenology/phenocam"))
     with tempfile.TemporaryDirectory() as folder:
         one_site(Path(folder))
+    with tempfile.TemporaryDirectory() as folder:
+        reading(Path(folder))

@@ -12,6 +12,7 @@ import numpy as np
 
 from phenocli.exposure.features import Floats
 from phenocli.exposure.measuring import MODEL_INPUTS
+from phenocli.frames.pictures import MAX_PIXELS
 from phenocli.frames.regions import Region
 from phenocli.models.records import EXPOSURE, RECORD_KEY, check_record, read_json, reading_model
 from phenocli.models.trees import Tree, Trees
@@ -26,10 +27,14 @@ class ExposureModel:
             learner = read_json(path)["learner"]
             record = check_record(json.loads(learner["attributes"][RECORD_KEY]), EXPOSURE, path)
             size_px = record["size_px"]
-            self.size_px = None if size_px is None else max(int(size_px), 1)  # None: full size
+            self.size_px = None if size_px is None else int(size_px)  # None: full size
+            if self.size_px is not None and not 0 < self.size_px <= MAX_PIXELS:
+                raise ValueError("no such size")
             self.region = Region.from_record(record["region"])
             self._inputs: list[str] = learner["feature_names"]
             prior = float(learner["learner_model_param"]["base_score"].strip("[]"))
+            if not 0 < prior < 1:
+                raise ValueError("the base score is no probability")
             self._bias = np.log(prior / (1 - prior))
             trees = learner["gradient_booster"]["model"]["trees"]
             self._trees = Trees.join(

@@ -20,6 +20,7 @@ from phenocli.models.folders import model_path, read_record, read_weights, write
 from phenocli.models.records import DATES, Record, new_record, reading_model
 
 DEFAULT_MODEL = Path(__file__).with_name("default-model")
+_MOST_DAYS = 100 * DAYS
 
 
 @dataclass(frozen=True)
@@ -87,9 +88,7 @@ class Forecaster:
                     [Timing(float(day)) for day in own["usual_days"]],
                     [float(days) for days in own["error_days"]],
                 )
-                shape = predictor.predict(_trial_window(season)).shape  # fails now if it ever will
-                if shape != (1, len(model.error_days)) or len(model.timings) != len(model.targets):
-                    raise ValueError("the record does not fit the model")
+                _try_out(model, season)
             last = record["last_observation"] and date.fromisoformat(record["last_observation"])
             sites = {
                 name: Site(**{key: float(value) for key, value in site.items()})
@@ -137,6 +136,21 @@ def _open_onnx(path: Path, device: str) -> tuple[Record, dict[Season, Predictor]
         else:
             predictors[season] = model_class(method).restore(method, own["values"], _unpack(inner))
     return outer.record, predictors
+
+
+def _try_out(model: SeasonModel, season: Season) -> None:
+    """Fail now if the model ever will."""
+    days = model.predictor.predict(_trial_window(season))
+    given = [*model.error_days, *(timing.usual_day for timing in model.timings)]
+    if (
+        days.shape != (1, len(model.wanted))
+        or len(model.timings) != len(model.targets)
+        or len(model.error_days) > len(model.targets)
+        or not all(abs(number) < _MOST_DAYS for number in (*given, *days[~np.isnan(days)]))
+    ):
+        raise ValueError("the record does not fit the model")
+    for target in range(len(model.wanted)):
+        model.predictor.first_day(target, season)
 
 
 def _trial_window(season: Season) -> Windows:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection
 from functools import lru_cache
 
+from phenocli.tables.cells import readable
+
 _NUMBERED_WORDS = (
     "image|img|pxl|mvimg|dsc[a-z]?|pict?|picture|photo|burst|snap|snapshot|frame|capture"
     "|timelapse|screenshot|event|whatsapp"
@@ -32,6 +34,10 @@ def camera_name(path: str, root: str, prefix: str, classes: Collection[str] = ()
 
     `prefix` is what the file's name has before its time stamp. `classes` are never cameras.
     """
+    return readable(_name_in_path(path, root, prefix, classes))
+
+
+def _name_in_path(path: str, root: str, prefix: str, classes: Collection[str]) -> str:
     site = site_in_name(prefix)
     if site and site not in classes:
         return site

@@ -18,7 +18,7 @@ from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, identify_frames, list_frames, load_frames
 from phenocli.frames.manifest import Manifest
 from phenocli.frames.periods import label_by_periods
-from phenocli.tables.cells import name_key
+from phenocli.tables.cells import name_key, readable
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def load_labelled(
     if periods:
         labels = label_by_periods(frames, periods, otherwise and otherwise.strip())
     else:
-        labels = [_label(frame) for frame in frames]
+        labels = [readable(_label(frame)) for frame in frames]
     spelling = _one_spelling(labels)
     classes = tuple(sorted(set(spelling.values())))
     if len(classes) < 2:

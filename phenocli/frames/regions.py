@@ -168,9 +168,12 @@ def _read_roi_list(path: Path) -> Region:
     for row, (start, end, clock, name) in enumerate(rows):
         if end and end.time() == time() and not clock:
             end += timedelta(seconds=86_399)
-        if not start or not name or (end and end < start):
+        start, end = (
+            start and start.replace(tzinfo=None),
+            (end or datetime.max).replace(tzinfo=None),
+        )
+        if not start or not name or end < start:
             raise table.error(row, "a row needs a maskfile, and a start before its end.")
-        start, end = start.replace(tzinfo=None), (end or datetime.max).replace(tzinfo=None)
         areas.append(replace(read_mask(path.parent / name), start=start, end=end))
     if not areas:
         raise InputError(f"The ROI list {path} has no rows.")

@@ -128,4 +128,7 @@ def _without_blanks(node: Any, depth: int = 3) -> Any:
     blank = ("", "~", "null")
     if isinstance(cameras := node.get("cameras"), dict):
         node = node | {"cameras": {k: {} if v in blank else v for k, v in cameras.items()}}
-    return {k: _without_blanks(v, depth - 1) for k, v in node.items() if v not in blank}
+    # An unknown key stays, to be refused: `{lat: 52,43}` is 52 and a blank key 43.
+    known = Config.model_fields.keys() | CameraSettings.model_fields.keys()
+    given = (key for key, value in node.items() if value not in blank or key not in known)
+    return {key: _without_blanks(node[key], depth - 1) for key in given}

@@ -40,7 +40,7 @@ class _Builder:
     def build(self, node: yaml.Node, depth: int = 0) -> Any:
         self._values += 1
         if depth > _MAX_DEPTH or self._values > _MAX_VALUES:
-            raise _error(node, "there are too many values, or an alias holds itself")
+            raise yaml.MarkedYAMLError(problem="too many values, or an alias that holds itself")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, depth + 1)
         if isinstance(node, yaml.SequenceNode):
@@ -83,7 +83,9 @@ def read_yaml(path: Path) -> Any:
         root = yaml.compose(data, _Loader)
         return root and _Builder().build(root)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line if error.problem_mark else 0
+        if not error.problem_mark:
+            raise InputError(f"{path} has {error.problem}.") from error
+        line = error.problem_mark.line
         near = data.decode(errors="replace").splitlines()[max(line - 1, 0) : line + 1]
         hints = (hint for sign, hint in _HINTS.items() if re.search(sign, "\n".join(near), re.M))
         problem = f"{path}, line {line + 1} is not valid YAML: {error.problem}. {next(hints, '')}"

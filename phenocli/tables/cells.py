@@ -38,11 +38,21 @@ def is_number(cell: str) -> bool:
 
 def format_number(value: float) -> str:
     """Spell a number with six significant digits; NaN is an empty cell."""
-    return "" if math.isnan(value) else f"{value + 0.0:.6g}"
+    text = "" if math.isnan(value) else f"{value + 0.0:.6g}"
+    if "e" in text and 1e-9 <= abs(value) < 1e15:  # spreadsheets save 7.8125e-05 as 7.81E-05
+        return f"{float(text):.15f}".rstrip("0").rstrip(".")
+    return text
 
 
 def format_probability(value: float) -> str:
     return f"{value:.6f}"
+
+
+def readable(name: str) -> str:
+    """Spell the bytes of a file's name that are not UTF-8 as `\\xfc`, so that it is text."""
+    if name.isascii():
+        return name
+    return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
 def tidy_name(name: str) -> str:

@@ -156,3 +156,9 @@ def test_real_downloads():
     assert (first.species, date.fromordinal(first.day)) == ("Quercus alba", date(2009, 5, 7))
     sites = {seen.site for seen in read_observations([files / "obs-pep725.csv"])}
     assert sites == read_sites(files / "obs-pep725-stations.csv").keys()
+
+
+def test_a_date_somewhere_in_a_long_gap_is_left_out(tmp_path):
+    rows = "2022-04-20,2022-04-01,2022-05-16\n2023-04-20,2023-04-01,2023-05-17\n2024-04-20,,NA\n"
+    path = put(tmp_path / "dates.csv", f"date,earliest,latest\n{rows}")
+    assert [seen.year for seen in read_observations([path])] == [2022, 2024]

@@ -70,3 +70,8 @@ def test_bad_regions_are_named(tmp_path):
     assert run("score-exposure", TREE, "--roi", "600,0,50,50").fails(1, "outside")
     assert run("score-exposure", TREE, "--roi", "1,2,3").fails(1, "x,y,width,height")
     assert run("score-exposure", TREE, "--roi", "1,2,0,3").fails(2, "empty")
+
+
+def test_a_zone_in_a_roi_list_is_the_cameras_own(tmp_path):
+    rows = f"start_date,end_date,maskfile\n2022-05-15 00:00Z,2022-07-01,{SAMPLES}/ROI/crown.png\n"
+    assert run("greenness", TREE, "--roi", put(tmp_path / "roi.csv", rows)).row["mask_index"] == "1"

@@ -33,6 +33,14 @@ def test_settings_come_from_the_file_and_a_flag_wins(tmp_path):
         (CONFIG + "  no: {lat: 10, lon: 20}", 1, ["line 9", "'no'"]),
         ("cameras: [", 1, ["YAML"]),
         ("", 1, ["top level"]),
+        (CONFIG.replace("52.43", "52,43"), 1, ["cameras.no.lat", "point"]),
+        ("cameras: {no: {lat: 52,43}}", 1, ["decimal points"]),
+        (CONFIG.replace("    lat", "\tlat"), 1, ["line 5", "tabs"]),
+        (CONFIG + '    frames: "C:\\Users\\me"', 1, ["line 9", "single quotes"]),
+        (CONFIG + '    frames: "D:\\01"', 1, ["line 9", "no character"]),
+        (CONFIG + "    time_format: %Y%j%H", 1, ["line 9", "quotes"]),
+        (CONFIG.encode() + b"    species: Bl\xfcte", 1, ["UTF-8"]),
+        ("cameras:\n  - no", 1, ["no dash"]),
     ],
 )
 def test_errors_name_the_key(tmp_path, text, status, words):
@@ -45,3 +53,9 @@ def test_a_camera_may_take_everything_from_the_defaults(tmp_path):
     config = "--config", put(tmp_path / "p.yaml", text), "--camera", "lime"
     assert run("sunfilter", TREE, *config).row["light"] == "day"
     assert run("score-exposure", TREE, *config).fails(1, "~no-such-user")
+
+
+def test_cameras_share_settings_through_an_alias(tmp_path):
+    text = "cameras:\n  a: &a {lat: 52, lon: 17, tz: UTC}\n  b: {<<: *a, tz: UTC+2}"
+    config = "--config", put(tmp_path / "p.yaml", text), "--camera", "b"
+    assert run("sunfilter", TREE, *config).row["time_utc"] == "2022-05-29 10:00:00"

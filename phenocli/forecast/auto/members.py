@@ -30,6 +30,10 @@ class Member:
     name: str
     parameters: list[float]
 
+    def __post_init__(self) -> None:
+        if len(self.parameters) != len(PROCESSES[self.name].bounds):
+            raise ValueError("compiled code does not check its indices")
+
     def days(self, windows: Windows) -> Floats:
         """Return the day number of each window, or NaN if it never comes."""
         summer = np.zeros((len(windows), 4))

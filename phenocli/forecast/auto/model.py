@@ -176,8 +176,17 @@ class Auto(DateModel):
             for given in values["populations"]
         ]
         covariance = Covariance(**{k: Parts(*v) for k, v in values["covariance"].items()})
-        parts = values["site_names"], Residuals(**arrays), values["widths"]
-        return cls(int(values["wanted"]), populations, values["scales"], covariance, *parts)
+        names, residuals = list(map(str, values["site_names"])), Residuals(**arrays)
+        scales, widths = (list(map(float, values[key])) for key in ("scales", "widths"))
+        if (
+            not len(widths) == values["wanted"] <= len(populations) == len(scales)
+            or not all(0 <= number < DAYS for number in (*scales, *widths))
+            or {array.shape for array in arrays.values()} != {(len(residuals.values),)}
+            or not np.isin(residuals.sites, np.arange(len(names))).all()
+            or not np.isin(residuals.targets, np.arange(len(scales))).all()
+        ):
+            raise ValueError("the parts of the model do not fit each other")
+        return cls(len(widths), populations, scales, covariance, names, residuals, widths)
 
 
 def _without_replicates(data: Dataset) -> Dataset:

@@ -15,6 +15,7 @@ from phenocli.tables.reader import Table
 
 _DATE_CHOICES = (("date",), ("year", "month", "day"), ("year", "doy"))
 _WEATHER_ROLES = (*QUANTITIES, "value")
+_LONGEST_HEADER = 200  # characters that are read of each
 _BRACKETED_END = re.compile(r"(.*?)[(\[]([^(\[]*)[)\]]\W*")
 
 
@@ -113,7 +114,7 @@ def _candidates(source: Source, headers: Sequence[str]) -> dict[str, list[Column
         readings = [
             reading
             for index, header in enumerate(headers)
-            for reading in _readings(index, header, role)
+            for reading in _readings(index, header[:_LONGEST_HEADER], role)
         ]
         for pattern in patterns:
             fitting = {c.position: c for c in readings if re.fullmatch(pattern, c.name)}

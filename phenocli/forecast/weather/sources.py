@@ -72,7 +72,7 @@ _TOA5_COLUMNS = {
 SOURCES = (
     Source(
         "GHCN-Daily, a row per element",
-        r"(?=.*\belement\b)(?=.*\b(data)?value\b)",
+        r"^(?=.*\belement\b)(?=.*\b(data)?value\b)",
         columns={"station": ("id|station(id)?",), "element": ("element",), "value": (".*value",)},
         units="tenths",
         flag_column="qflag",
@@ -90,7 +90,7 @@ SOURCES = (
     ),
     Source(
         "GHCN-Daily order",
-        r"(?=.*\bstation\b)(?=.*\b(tavg|tmin|tmax|prcp)\b)",
+        r"^(?=.*\bstation\b)(?=.*\b(tavg|tmin|tmax|prcp)\b)",
         first_rows=_GHCN_STATION,
         columns=_GHCN_COLUMNS,
         units="open",
@@ -106,7 +106,7 @@ SOURCES = (
     ),
     Source(
         "Open-Meteo",
-        r"(?=.*\btime\b)(?=.*\btemperature2m)",
+        r"^(?=.*\btime\b)(?=.*\btemperature2m)",
         columns={
             "tmean": ("temperature2mmean",),
             "spot": ("temperature2m",),
@@ -114,7 +114,7 @@ SOURCES = (
     ),
     Source(
         "NASA POWER",
-        r"(?=.*\byear\b)(?=.*\b(t2m(min|max)?|prectotcorr)\b)",
+        r"^(?=.*\byear\b)(?=.*\b(t2m(min|max)?|prectotcorr)\b)",
         columns={"precip": ("prectotcorr", "prectot", *USUAL_COLUMNS["precip"])},
         units_in_preamble=True,
     ),
