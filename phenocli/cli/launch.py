@@ -20,7 +20,8 @@ def launch() -> int:
 def _restart_in_utf8_mode() -> None:
     if (encoding := sys.getfilesystemencoding()) != "ascii":
         os.environ.setdefault("PYTHONIOENCODING", encoding)  # messages still suit the terminal
-    words, flag = [], ""
+    words: list[str | bytes] = []
+    flag = ""
     for word in sys.argv[1:]:
         flag = word.partition("=")[0] if word.startswith("--") else flag
         is_typed_text = flag in _TEXT_FLAGS and not os.path.lexists(word)

@@ -15,7 +15,8 @@ from phenocli.tables.blocks import Block
 from phenocli.tables.cells import MINUS_SIGN, is_number, unescape
 from phenocli.tables.reader import Table
 
-NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "inf", "-inf"))
+NO_VALUE = frozenset(("", "na", "n/a", "nan", "null", "none", "-", "--", "inf", "-inf"))
+NO_VALUE |= {"#n/a", "#nv", "#n/d"}  # one spreadsheet value, in English, German and Polish
 _MAX_REMEMBERED = 100_000
 _PLAIN = re.compile(r"[-0-9.e]*")
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[\xa0\u202f](?=\d{3}(?!\d))")  # as in Polish settings

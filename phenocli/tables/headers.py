@@ -57,6 +57,11 @@ def find_layout(lines: Sequence[str], expected: Expected, name: str) -> Layout:
                 continue
             if len(cells) > MAX_COLUMNS:
                 raise InputError(f"{name}, line {start + 1}: over {MAX_COLUMNS:,} columns.")
+            if _is_unsplit(cells, lines[start:][:MAX_HEADER_LINES], expected):
+                raise InputError(
+                    f"{name} was saved with each row in one cell, as when a spreadsheet expects "
+                    "semicolons. Split that column at commas (Text to Columns), and save again."
+                )
             if not expected.lacking(cells):
                 return Layout(start, separator if len(cells) > 1 else _NO_SEPARATOR)
             for pattern, columns in expected.headerless.items():
@@ -66,6 +71,19 @@ def find_layout(lines: Sequence[str], expected: Expected, name: str) -> Layout:
     raise InputError(
         f"{name} has no column {', '.join(map(repr, expected.lacking(nearest)))}. It needs a "
         f"header row with {expected.example}; the nearest row reads {','.join(nearest)[:80]!r}."
+    )
+
+
+def _is_unsplit(cells: Sequence[str], lines: Sequence[str], expected: Expected) -> bool:
+    """Tell a header that is one quoted cell, or has columns added to it after a semicolon."""
+    if len(cells) == 1 and lines[0].startswith('"'):
+        return bool(expected.lacking(cells)) and not expected.lacking(cells[0].split(","))
+    headers, semicolon, added = lines[0].partition(";")
+    return (
+        bool(semicolon and "," in headers and "," not in added and '"' not in headers)
+        and all(";" in line for line in lines if line.strip())
+        and not expected.lacking(headers.split(","))
+        and bool(expected.lacking(lines[0].split(";")))
     )
 
 

@@ -82,6 +82,8 @@ def test_typed_times(cell):
         ("path,time_local\n/a.jpg,25/06/2022\n/b.jpg,06/26/2022\n", ["line 3", "order"]),
         ("path,time_local\n/a.jpg,2022-02-30\n", ["line 2", "not a date"]),
         ("path,time_local\n/a.jpg,44726.5\n", ["line 2", "day number"]),
+        ("path,keep;note\n/a.jpg,false;blurred\n", ["one cell"]),
+        ('"path,keep"\n"/a.jpg,false"\n', ["one cell"]),
         ("file,label\n/a.jpg,x\n", ["no column 'path'"]),
         ("path,keep\n/a.jpg,maybe\n", ["line 2", "maybe"]),
         ("path,note\n/a.jpg,x,y\n", ["line 2", "3 cells"]),
