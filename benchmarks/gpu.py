@@ -24,6 +24,7 @@ from phenocli.classify.settings import Recipe
 from phenocli.models.backbones import SHORT_NAMES
 
 SAMPLES = sorted((Path(__file__).parent.parent / "sample_images/dump").glob("*_120000.jpg"))
+IN_LEAF, IN_BLOOM = ("0425", "1020"), ("0614", "0703")
 # Runs the baseline as it is, and leaves at its third call of `train()`, after two whole epochs.
 TIMED_BASELINE = """
 import runpy, sys, time, timm
@@ -44,7 +45,7 @@ runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 
 
-def make_season(folder, count):
+def make_season(folder, count, first, last):
     """Write 224 px crops over 240 days, which spares the baseline the decoding of whole frames."""
     folder.mkdir()
     random, rows = np.random.default_rng(0), [("path", "label")]
@@ -55,8 +56,7 @@ def make_season(folder, count):
         taken = datetime(2022, 3, 1) + timedelta(days=240 * number / count)
         path = folder / f"lime_{taken:%Y%m%d_%H%M%S}.jpg"
         cv2.imwrite(str(path), cv2.convertScaleAbs(crop, alpha=random.uniform(0.7, 1.2)))
-        in_bloom = "0614" <= SAMPLES[index].name[9:13] <= "0703"
-        rows.append((path, "flowering" if in_bloom else "not_flowering"))
+        rows.append((path, "inside" if first <= SAMPLES[index].name[9:13] <= last else "outside"))
     return write(folder / "labels.csv", rows)
 
 
@@ -68,7 +68,8 @@ def finetune(table, out, arch, device, *options):
 
 def check(scratch, arch, device):
     """Fine-tune briefly, and compare the answers of torch and ONNX Runtime with the CPU's."""
-    table, model, exported = make_season(scratch / "few", 120), scratch / "m", scratch / "m.onnx"
+    table = make_season(scratch / "few", 120, *IN_LEAF)
+    model, exported = scratch / "model", scratch / "model.onnx"
     finetune(table, model, arch, device, "--folds", 2, "--epochs", 4)
     phenocli("export-onnx", model, "--out", exported)
     reference, *others = (
@@ -77,7 +78,7 @@ def check(scratch, arch, device):
     )
     right = np.mean([row["predicted"] == row["label"] for row in reference])
     gap = max(
-        abs(float(row["p_flowering"]) - float(expected["p_flowering"]))
+        abs(float(row["p_inside"]) - float(expected["p_inside"]))
         for rows in others
         for row, expected in zip(rows, reference, strict=True)
     )
@@ -87,7 +88,7 @@ def check(scratch, arch, device):
 
 
 def benchmark(scratch, arch, device, frames, baseline):
-    table, start = make_season(scratch / "season", frames), time.perf_counter()
+    table, start = make_season(scratch / "season", frames, *IN_BLOOM), time.perf_counter()
     folds = finetune(table, scratch / "study", arch, device)
     wall_s = time.perf_counter() - start
     seconds, epochs = (sum(float(fold[name]) for fold in folds) for name in ("train_s", "epochs"))

@@ -3,6 +3,7 @@
 Usage: python benchmarks/train_speed.py SHARED_FOLDER
 """
 
+import json
 import os
 import sys
 import tempfile
@@ -25,6 +26,7 @@ def main(shared, scratch):
     snow = shared / "data/frames/canadaojp/labels.csv"
     show("`train`, canadaojp", *PHENOCLI, "train", snow, *options)
     ours = show("`train`, seedlings", *PHENOCLI, "train", seedlings, *options)
+    held_out = json.loads((scratch / "model/model.json").read_text())["held_out"]
     # The baseline needs a test table too. A single picture adds nothing to its time.
     header, first = seedlings.read_text().splitlines()[:2]
     (scratch / "test.csv").write_text(f"{header}\n{seedlings.parent}/{first}\n")
@@ -32,6 +34,7 @@ def main(shared, scratch):
     baseline = shared / "baselines/train.py", seedlings, scratch / "test.csv"
     plain = show("baseline, seedlings", sys.executable, *baseline, "mobilenetv3_large_100.ra_in1k")
     print(f"\n`train` takes {ours / plain:.2f} of the baseline's CPU time.")
+    print(f"Its macro F1 in folds of all 540 pictures is {held_out['scores']['f1']:.3f}.")
 
 
 if __name__ == "__main__":
