@@ -63,7 +63,8 @@ class Explainer:
         body: Any = network.body
         if isinstance(body, VisionTransformer | Eva):
             # Just before a layer norm the products would sum to zero, so watch just after it.
-            for norm in body.blocks[-1].norm1, body.norm:
+            for name in f"blocks.{len(body.blocks) - 1}.norm1", "norm":
+                norm = body.get_submodule(name)
                 norm.register_forward_hook(lambda _, __, tokens: self._watch(tokens))
         else:
             features = body.forward_features
