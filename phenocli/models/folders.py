@@ -5,7 +5,14 @@ import json
 from pathlib import Path
 
 from phenocli.errors import InputError
-from phenocli.models.records import CLASSIFIER, Record, check_record, read_json, reading_model
+from phenocli.models.records import (
+    CLASSIFIER,
+    Record,
+    check_record,
+    read_json,
+    read_model_file,
+    reading_model,
+)
 from phenocli.tables.files import check_folder_writable, write_file
 
 _RECORD_FILE = "model.json"
@@ -39,7 +46,7 @@ def model_path(path: Path) -> Path:
 
 def read_record(folder: Path, kind: str) -> Record:
     with reading_model(folder, kind):
-        return check_record(read_json(folder / _RECORD_FILE), kind, folder)
+        return check_record(read_json(_inside(folder, _RECORD_FILE)), kind, folder)
 
 
 def exportable_kind(folder: Path, target: Path) -> str:
@@ -49,15 +56,22 @@ def exportable_kind(folder: Path, target: Path) -> str:
     if target.resolve() in {(folder / _RECORD_FILE).resolve(), *folder.resolve().glob("weights-*")}:
         raise InputError(f"--out {target} is a part of the model. Name a new .onnx file.")
     with reading_model(folder, CLASSIFIER):
-        return str(read_json(folder / _RECORD_FILE)["kind"])
+        return str(read_json(_inside(folder, _RECORD_FILE))["kind"])
 
 
 def read_weights(folder: Path, record: Record) -> bytes:
-    path = folder / Path(record["weights"]).name  # never a file outside the folder
-    weights = path.read_bytes()
+    path = _inside(folder, record["weights"])
+    weights = read_model_file(path)
     if _digest(weights) not in path.name:
         raise InputError(f"{path} is damaged: it is not the file that was saved. Copy it again.")
     return weights
+
+
+def _inside(folder: Path, name: str) -> Path:
+    path = folder / Path(name).name
+    if path.resolve().parent != folder.resolve():
+        raise InputError(f"{path} leads out of the model's folder. Put the file itself there.")
+    return path
 
 
 def _digest(weights: bytes) -> str:

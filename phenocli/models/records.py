@@ -22,6 +22,11 @@ _MADE_BY = {
     DATES: "a date model, from train-forecast or export-onnx",
 }
 _MAX_JSON_BYTES = 2**28
+_MAX_SIZE_PX = 2048
+_DAMAGE = (
+    *(OSError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError),
+    *(RecursionError, FrameError),
+)
 
 
 def new_record(kind: str) -> Record:
@@ -34,6 +39,9 @@ def check_record(record: Record, kind: str, path: Path) -> Record:
     if record["kind"] != kind:
         found = _MADE_BY.get(record["kind"], "another kind of model")
         raise InputError(f"{path} is {found}. This command needs {_MADE_BY[kind]}.")
+    json.dumps(record, ensure_ascii=False).encode("utf-8", "surrogateescape")  # half a character
+    if "preprocessing" in record and not 0 < record["preprocessing"]["size_px"] <= _MAX_SIZE_PX:
+        raise ValueError("no such size")
     return record
 
 
@@ -46,7 +54,7 @@ def reading_model(path: Path, kind: str) -> Iterator[None]:
         yield
     except PermissionError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
-    except (OSError, LookupError, TypeError, ValueError, AttributeError, FrameError) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path} is damaged, or is the wrong kind of model. "
             f"This command needs {_MADE_BY[kind]}."
@@ -54,6 +62,10 @@ def reading_model(path: Path, kind: str) -> Iterator[None]:
 
 
 def read_json(path: Path) -> Any:
-    if path.stat().st_size > _MAX_JSON_BYTES:
-        raise ValueError("too large for a model's JSON")
-    return json.loads(path.read_bytes())
+    return json.loads(read_model_file(path, _MAX_JSON_BYTES))
+
+
+def read_model_file(path: Path, max_bytes: int = 2**34) -> bytes:
+    if not path.is_file() or path.stat().st_size > max_bytes:  # a pipe or a device has no end
+        raise ValueError("too large, or no ordinary file")
+    return path.read_bytes()

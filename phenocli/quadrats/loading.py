@@ -70,7 +70,11 @@ def open_model(path: Path, device: str) -> Model:
         source = ModelSource(path.absolute(), device, fingerprint(record), size_px)
         scales = tuple(map(int, survey["scales"]))
         numbers = float(survey["pooling"]), float(survey["threshold"])
-        if min(size_px, *scales) < 1 or not all(0 <= number < math.inf for number in numbers):
+        if (
+            min(size_px, *scales) < 1
+            or max(scales) > 32
+            or not all(0 <= number < math.inf for number in numbers)
+        ):
             raise ValueError("impossible settings")
         model = Model(source, Flora.from_record(record), scales, *numbers)
     if network:
