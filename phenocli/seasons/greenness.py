@@ -50,10 +50,9 @@ def _seasons(
 ) -> list[Season]:
     curve, least = spline.curve, least_amplitude(spline)
     turns = seasonal_turns(curve, least)
-    if len(turns) == 2:
-        is_fall = curve[turns[0]] > curve[turns[1]]
-        if len(curve) < (_SHORT_FALL_DAYS if is_fall else _SHORT_RISE_DAYS):
-            least = max(least, _SURE_AMPLITUDE)
+    is_only_a_rise = len(turns) == 2 and curve[turns[0]] < curve[turns[1]]
+    if len(curve) < (_SHORT_RISE_DAYS if is_only_a_rise else _SHORT_FALL_DAYS):
+        least = max(least, _SURE_AMPLITUDE)
     seasons = []
     for index, peak in enumerate(turns):
         if curve[peak] < curve[turns[index - 1 if index else 1]]:

@@ -99,11 +99,12 @@ def _year(day: float) -> int:
 
 
 def _years(days: Days, *, whole: bool) -> list[int]:
-    """Return the years with data or, if `whole`, those that the record spans for the most part."""
+    """Return the years with data; if `whole`, only those that the record mostly spans."""
+    years = sorted({_year(day) for day in days.tolist()})
     if not whole:
-        return sorted({_year(day) for day in days.tolist()})
+        return years
     first, last = int(days[0]) + _LEAST_DAYS_OF_YEAR, int(days[-1]) - _LEAST_DAYS_OF_YEAR
-    return list(range(_year(first), _year(last) + 1))
+    return [year for year in years if _year(first) <= year <= _year(last)]
 
 
 def _usual_day(days: Floats) -> float:

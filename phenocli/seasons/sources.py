@@ -49,13 +49,15 @@ def readings_in(table: Table, column: str | None) -> list[Readings]:
     """Return the greenness in `column` (by default gcc_90) and the probabilities, if any."""
     classes = _class_columns(table)
     found = list(_probabilities(table, classes)) if classes else []
-    if is_per_frame(table):
+    is_summarised = is_per_frame(table)
+    if is_summarised:
         table = replace(summarise_table(table, 1), preamble=table.preamble)
     name = name_key(column) if column else table.first_of(_GREENNESS)
     if table.index(name) is not None:
         return [*_greenness(table, name), *found]
     if column:
-        raise InputError(f"{table.name} has no column {column!r}.{suggest(column, table.columns)}")
+        what = f"The daily summary of {table.name}" if is_summarised else table.name
+        raise InputError(f"{what} has no column {column!r}.{suggest(column, table.columns)}")
     if not classes:
         raise InputError(
             f"{table.name} has no gcc and no p_<class> columns. "

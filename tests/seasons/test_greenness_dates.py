@@ -198,3 +198,10 @@ def test_published_dates_are_met(harvard):
     assert len(errors) == 7
     assert np.mean(errors) <= 2
     assert found["dukehw", "2013", "greenup"] == found["dukehw", "2020", "senescence"] == ""
+
+
+@needs_real_data
+def test_a_camera_put_up_just_after_leaf_out_has_no_dates_by_september():
+    lines = (DATA / "frames/vegindex/harvard/ROI/harvard_DB_0001_1day.csv").read_text().splitlines()
+    summer = [line for line in lines if line[0] == "d" or "2009-05-10" < line < "2009-09-29"]
+    assert {row["date"] for row in run("dates", "-", stdin="\n".join(summer)).rows} == {""}
