@@ -45,7 +45,7 @@ _phenocli() {
     "train-forecast "*) [[ $current == -* ]] && words="--weather --observations --lat --sites --site --species --phase --units --config --camera --out --method --split --runs --train-until --test-from --epochs --device --seed --workers --quiet --debug --help" ;;
     "init "*) [[ $current == -* ]] && words="--out --quiet --debug --help" ;;
     "run --device") words="auto cpu cuda" ;;
-    "run "*) [[ $current == -* ]] && words="--scheduler --dry-run --device --workers --quiet --debug --help" ;;
+    "run "*) [[ $current == -* ]] && words="--scheduler --dry-run --forget --device --workers --quiet --debug --help" ;;
     "doctor "*) [[ $current == -* ]] && words="--quiet --debug --help" ;;
   esac
   ((COMP_CWORD == 1)) && words="sunfilter score-exposure train-exposure label train export-onnx predict explain greenness dates evaluate survey import-checkpoint forecast train-forecast init run doctor --help --version"

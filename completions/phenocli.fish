@@ -283,6 +283,7 @@ complete -c phenocli -n '__fish_seen_subcommand_from init' -l help -d 'Show help
 complete -c phenocli -n __fish_use_subcommand -f -a run -d 'Take every camera'"'"'s new frames through all stages, and write the morning report.'
 complete -c phenocli -n '__fish_seen_subcommand_from run' -l scheduler -r -d 'Read the frames on this Dask cluster.'
 complete -c phenocli -n '__fish_seen_subcommand_from run' -l dry-run -d 'List what would be read, and change nothing.'
+complete -c phenocli -n '__fish_seen_subcommand_from run' -l forget -r -d 'Drop the rows of gone frames whose paths match.'
 complete -c phenocli -n '__fish_seen_subcommand_from run' -l device -x -a 'auto cpu cuda' -d 'Where the network runs.'
 complete -c phenocli -n '__fish_seen_subcommand_from run' -l workers -r -d 'Cores to use. Default: all.'
 complete -c phenocli -n '__fish_seen_subcommand_from run' -l quiet -d 'Print nothing when all is well.'

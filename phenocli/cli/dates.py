@@ -4,8 +4,7 @@ from typing import Annotated
 import typer
 
 from phenocli.cli.options import FrameOptions
-from phenocli.cli.outputs import check_outputs as check_outputs
-from phenocli.cli.outputs import output_file
+from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.errors import UsageError
 
 

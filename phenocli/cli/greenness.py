@@ -1,6 +1,7 @@
 import logging
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,10 +14,7 @@ from phenocli.cli.options import (
     summary,
 )
 from phenocli.cli.outputs import check_outputs
-from phenocli.errors import InputError, UsageError
-
-if TYPE_CHECKING:
-    from phenocli.frames.manifest import Manifest
+from phenocli.errors import UsageError
 
 log = logging.getLogger(__name__)
 
@@ -60,81 +58,39 @@ def greenness(
 
     Example: phenocli greenness good.csv --roi canopy.tif --days 3 --out gcc.csv
     """
-    from phenocli.frames.inputs import load_frames
-    from phenocli.frames.sunfilter import add_sun_elevation
-    from phenocli.greenness import tables
-    from phenocli.greenness.naming import name_regions, regions_in
-    from phenocli.greenness.samples import series_of
+    from phenocli.greenness import measuring, tables
+    from phenocli.greenness.naming import name_regions
+    from phenocli.greenness.network_files import network_series, write_network_files
+    from phenocli.tables.writer import write_table
 
     is_manifest = not days and output.format == "csv"
-    if not is_manifest:
-        check_outputs({"--out": output.out}, paths)
     configured = frames.setting("roi", None)
-    texts = name_regions(roi) if roi else {"": configured} if configured else {}
-    reader = tables.FrameTables()
-    inputs = frames.inputs(paths, *output.folders, *texts.values(), workers=workers)
+    regions = name_regions(roi) if roi else {"": configured} if configured else {}
+    check_outputs({"--out": output.out}, [*map(Path, regions.values()), *paths * (not is_manifest)])
+    reader, place = tables.FrameTables(), site.given(frames)
+    inputs = frames.inputs(paths, *output.folders, *regions.values(), workers=workers)
     inputs = replace(inputs, read=reader.read)
-    place = site.given(frames)
-    manifest = load_frames(
-        inputs, need="instant" if place else "optional" if is_manifest else "local"
-    )
-    if place:
-        add_sun_elevation(manifest, place)
-    if is_manifest or roi or not regions_in(manifest.columns):
-        _measure(manifest, texts, workers)
-    elif unmeasured := next((f for f in manifest.frames if f.keep and not _has_gcc(f.cells)), None):
-        raise UsageError(
-            f"Some inputs have greenness and {unmeasured.path} has none. "
-            "Give --roi to measure them all."
-        )
+    manifest = measuring.frames_under_sun(inputs, place, "optional" if is_manifest else "local")
+    if is_manifest or roi or not measuring.is_measured(manifest):
+        measuring.measure(manifest, regions, workers)
     if is_manifest:
         output.deliver(manifest, inputs)
         return
 
-    series = series_of(manifest.frames, manifest.columns, regions_in(manifest.columns))
-    if not series:
-        raise InputError(
-            "No kept frame has both a time and a greenness. For times, see --time-format."
-        )
-    if undated := sum(frame.keep and not frame.time for frame in manifest.frames):
-        log.info("%d frames have no time, and are left out.", undated)
-    period = int(days) if days else None
+    series, period = tables.dated_series(manifest), int(days) if days else None
     if period:
         tables.check_summarisable(series, min_elevation)
     output.lay_out(manifest, inputs)
-    if output.format == "csv":
-        from phenocli.tables.writer import write_table
-
-        write_table(*tables.summary_table(series, period or 1, min_elevation), output.out)
+    if period and output.format == "csv":
+        write_table(*tables.summary_table(series, period, min_elevation), output.out)
     else:
-        from phenocli.greenness.network_files import network_series
-
-        found = network_series(series, texts, reader.headers, place)
-        if not output.folder and len(found) > 1:
+        found = network_series(series, regions, reader.headers, place)
+        if output.folder:
+            write_network_files(found, period, min_elevation, output.folder, paths)
+        elif len(found) == 1:
+            found[0].write(period, min_elevation, output.out)
+        else:
             raise UsageError(
-                "A network file holds one region of one camera. For several, let --out be a folder."
+                "A network file holds one region of one camera. Let --out be a folder."
             )
-        for one in found:
-            for length in [period] if period or not output.folder else [None, 1, 3]:
-                target = output.folder / one.file_name(length) if output.folder else output.out
-                one.write(length, min_elevation, target)
-                if output.folder:
-                    log.info("Wrote %s%s.", target, f" for {one.region}" if one.region else "")
     log.info("%s", summary(manifest))
-
-
-def _has_gcc(cells: dict[str, str]) -> bool:
-    return any(column[:3].lower() == "gcc" for column in cells)
-
-
-def _measure(manifest: "Manifest", texts: dict[str, str], workers: int | None) -> None:
-    from phenocli.frames.driver import run_stages
-    from phenocli.frames.regions import Region, load_region
-    from phenocli.greenness.naming import regions_in
-    from phenocli.greenness.stage import GreennessStage
-
-    regions = {name: load_region(text) for name, text in texts.items()}
-    if not regions:
-        log.info("No --roi is given, so the whole frame is measured, with its sky and banner.")
-    stage = GreennessStage(regions or {"": Region()}, regions_in(manifest.columns))
-    run_stages(manifest, [stage], workers)

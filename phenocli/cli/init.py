@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from phenocli.cli.options import check_output_file
+from phenocli.cli.outputs import check_output_file
 from phenocli.errors import InputError
 
 log = logging.getLogger(__name__)

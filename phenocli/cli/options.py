@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from phenocli.cli.outputs import check_output_file as check_output_file
 from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.errors import UsageError
 

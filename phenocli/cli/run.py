@@ -17,6 +17,10 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List what would be read, and change nothing.")
     ] = False,
+    forget: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Drop the rows of gone frames whose paths match."),
+    ] = None,
     device: Device = "auto",
     workers: Workers = None,
 ) -> None:
@@ -27,22 +31,20 @@ def run(
     from phenocli.errors import InputError
     from phenocli.nightly.camera import Camera
     from phenocli.nightly.config import read_network
-    from phenocli.nightly.health.findings import Finding
     from phenocli.nightly.network import FORESEEN_COLUMNS, foresee_network, run_network
     from phenocli.tables.writer import write_table
 
     network = read_network(config)
     if not network.cameras:
         raise InputError(f"{config} names no camera. phenocli init finds them.")
-    cameras = [Camera(*entry, network.output, device, workers) for entry in network.cameras.items()]
+    cameras = [
+        Camera(*entry, network.output, device, workers, forget or ())
+        for entry in network.cameras.items()
+    ]
     if dry_run:
         write_table(FORESEEN_COLUMNS, foresee_network(cameras, network.output), None)
         return
-
-    def tell(camera: str, finding: Finding) -> None:
-        log.warning("%s: %s. %s %s", camera, finding.title, finding.evidence, finding.next_step)
-
-    new = run_network(cameras, network.output, tell)
+    new = run_network(cameras, network.output)
     log.info("The report is %s.", network.output / "index.html")
     if new:
         raise typer.Exit(_NEEDS_ATTENTION)

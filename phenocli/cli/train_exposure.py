@@ -11,8 +11,8 @@ from phenocli.cli.options import (
     Seed,
     SplitChoice,
     Workers,
-    check_output_file,
 )
+from phenocli.cli.outputs import check_output_file
 from phenocli.errors import UsageError
 
 log = logging.getLogger(__name__)

@@ -11,11 +11,10 @@ from typing import Any, Generic, TypeVar
 from phenocli.errors import InputError
 from phenocli.frames import cluster
 from phenocli.frames import columns as known
-from phenocli.frames.frame import UNREADABLE, Frame, FrameError
+from phenocli.frames.frame import NO_REGION, UNREADABLE, WRONG_SIZE, Frame, FrameError
 from phenocli.frames.manifest import Manifest
 from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
 from phenocli.frames.pictures import Picture
-from phenocli.frames.regions import NO_REGION, WRONG_SIZE
 
 log = logging.getLogger(__name__)
 

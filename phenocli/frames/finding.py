@@ -48,11 +48,12 @@ def find_frames(root: str, skipped: Counter[str], exclude: Collection[str] = ())
 
 
 def frames_by_folder(
-    root: str, skipped: Counter[str], exclude: Collection[str]
+    root: str, skipped: Counter[str], exclude: Collection[str], unlistable: list[str] | None = None
 ) -> Iterator[tuple[str, list[str]]]:
     """Yield each folder with the names of its frames, which are in no order.
 
     Links to folders are followed, each folder once. `exclude` holds paths to pass over.
+    A folder that cannot be listed is an error, unless there is an `unlistable` to tell it to.
     """
     visited: set[tuple[int, int | str]] = set()
     excluded = [os.path.split(path) for path in exclude]
@@ -70,7 +71,11 @@ def frames_by_folder(
             visited.add(identity)
             files, subfolders = _list(folder)
         except OSError as error:
-            raise InputError(f"Cannot list the folder {folder}: {error.strerror}.") from error
+            problem = f"Cannot list the folder {folder}: {error.strerror}."
+            if unlistable is None:
+                raise InputError(problem) from error
+            unlistable.append(problem)
+            continue
         for entry in subfolders:
             if entry.path in exclude:
                 continue

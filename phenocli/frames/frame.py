@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 UNREADABLE, INFRARED = "unreadable", "infrared"
+WRONG_SIZE, NO_REGION = "wrong_size", "no_region"
 
 
 class FrameError(Exception):

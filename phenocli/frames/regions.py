@@ -17,12 +17,11 @@ from PIL import Image, ImageOps
 from phenocli.errors import InputError, UsageError
 from phenocli.frames.exif import open_file, read_header
 from phenocli.frames.finding import has_image_suffix
-from phenocli.frames.frame import FrameError
+from phenocli.frames.frame import NO_REGION, WRONG_SIZE, FrameError
 from phenocli.frames.pictures import Picture, Pixels, Size, check_pixel_count, resize
 from phenocli.tables.reader import read_table
 from phenocli.tables.times import read_times
 
-WRONG_SIZE, NO_REGION = "wrong_size", "no_region"
 _BOX = re.compile(",".join([r"\s*(\d{1,9})\s*"] * 4))
 
 
@@ -90,6 +89,12 @@ class Region:
             if taken and area.start <= taken.replace(tzinfo=None) <= area.end:
                 return area
         raise FrameError(NO_REGION, "no row of the ROI list covers the frame's time")
+
+    def covers(self, taken: datetime | None) -> bool:
+        try:
+            return not self.areas or bool(self.area_at(taken))
+        except FrameError:
+            return False
 
     def bound_to(self, size: Size) -> Self:
         """Tie boxes to one frame size: on another they would show something else."""

@@ -78,7 +78,7 @@ def add_sun_elevation(manifest: Manifest, site: Site) -> None:
     """Fill in the sun's height where sunfilter has not, and reject nothing."""
     manifest.add_columns(("time_utc", "sun_elevation"))
     for frame in manifest.frames:
-        if frame.time and not frame.cells.get("sun_elevation"):
+        if frame.time and (frame.time.tzinfo or not frame.cells.get("sun_elevation")):
             _place_sun(frame, frame.time, site)
 
 

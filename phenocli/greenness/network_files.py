@@ -1,5 +1,6 @@
 """Writing roistats, 1day and 3day files as the PhenoCam Network has them."""
 
+import logging
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,14 +8,18 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 
-from phenocli.errors import UsageError
+from phenocli.errors import InputError, UsageError
 from phenocli.frames import columns as known
 from phenocli.frames.sunfilter import Site
 from phenocli.greenness import periods
 from phenocli.greenness.naming import column_of, network_code
 from phenocli.greenness.samples import Sample
 from phenocli.tables.cells import is_number, name_key
+from phenocli.tables.reader import read_table
+from phenocli.tables.times import read_times
 from phenocli.tables.writer import write_table
+
+log = logging.getLogger(__name__)
 
 _STATISTICS = [name for name in known.COLOURS if name not in ("bcc", "exg")]
 _FRAME_COLUMNS = [
@@ -144,9 +149,40 @@ def network_series(
         if site:
             values |= {"lat": str(site.latitude_deg), "lon": str(site.longitude_deg)}
         one = NetworkSeries(
-            camera, region, code or ("XX", "0001"), samples, values, site and site.zone
+            camera, region, code or ("XX", "0001"), samples, values, site.zone if site else None
         )
         while (one.name, one.code) in found:
             one.code, number = ("XX", f"{number:04}"), number + 1
         found[one.name, one.code] = one
     return list(found.values())
+
+
+def write_network_files(
+    series: Sequence[NetworkSeries],
+    days: int | None,
+    min_elevation_deg: float,
+    folder: Path,
+    inputs: Sequence[Path],
+) -> None:
+    """Write the summaries of `days` or, for None, all three files. An input is left as it is."""
+    sources = {path.resolve() for path in inputs}
+    lengths = [days] if days else [None, 1, 3]
+    targets = {folder / one.file_name(n): (one, n) for one in series for n in lengths}
+    targets = {target: job for target, job in targets.items() if target.resolve() not in sources}
+    for target, (one, _) in targets.items():
+        if target.exists():
+            _check_covered(target, one.samples)
+    for target, (one, length) in targets.items():
+        one.write(length, min_elevation_deg, target)
+        log.info("Wrote %s%s.", target, f" for {one.region}" if one.region else "")
+
+
+def _check_covered(earlier: Path, samples: Sequence[Sample]) -> None:
+    """The name is the network's own, so a few frames could replace a published record."""
+    days = [time for time in read_times(read_table(earlier, ["date"]), ["date"])[0] if time]
+    slack = timedelta(3)
+    if days and (min(days) < samples[0].time - slack or max(days) > samples[-1].time + slack):
+        raise InputError(
+            f"{earlier} runs from {min(days).date()} to {max(days).date()}, beyond these frames, "
+            "and that would be lost. Name another folder."
+        )

@@ -12,10 +12,10 @@ import numpy as np
 from phenocli.frames import columns as known
 from phenocli.frames.cameras import is_infrared_twin
 from phenocli.frames.driver import Stage, Verdict
-from phenocli.frames.frame import INFRARED, Frame, FrameError
+from phenocli.frames.frame import INFRARED, Frame
 from phenocli.frames.infrared import is_grey
 from phenocli.frames.pictures import Picture, Pixels, every_nth
-from phenocli.frames.regions import NO_REGION, Region
+from phenocli.frames.regions import Region
 from phenocli.greenness.colours import Tally, colour_statistics, tally
 from phenocli.greenness.naming import greenness_columns
 from phenocli.tables.cells import name_key
@@ -52,26 +52,22 @@ class GreennessStage(Stage[_Measured | None]):
         return INFRARED if is_infrared_twin(frame.path) else None
 
     def measure(self, picture: Picture, frame: Frame) -> _Measured | None:
-        areas, uncovered = [], []
-        for region in self._regions:
-            try:
-                areas.append(region.area_for(frame.time, picture.size))
-            except FrameError as error:
-                # One region's list may begin later than another's.
-                uncovered.append(len(areas) + len(uncovered))
-                if error.reason != NO_REGION or len(uncovered) == len(self._regions):
-                    raise
+        # One region's list may begin later than another's. If none has begun, the first says so.
+        covered = [region.covers(frame.time) for region in self._regions]
+        areas = [
+            region.area_for(frame.time, picture.size) if is_covered or not any(covered) else None
+            for region, is_covered in zip(self._regions, covered, strict=True)
+        ]
         pixels = picture.pixels()
         step = max(min(picture.size) // _SAMPLES_ACROSS, 1)
         if is_grey(pixels, step):
             return None
-        covered = [region for n, region in enumerate(self._regions) if n not in uncovered]
-        regions: list[tuple[Tally, int] | None] = [
+        regions = [
             (tally(pixels, area), region.areas.index(area) + 1 if region.areas else 1)
-            for region, area in zip(covered, areas, strict=True)
+            if area
+            else None
+            for region, area in zip(self._regions, areas, strict=True)
         ]
-        for place in uncovered:
-            regions.insert(place, None)
         return _Measured(regions, [f"{_brightness(pixels, step):.0f}", *_settings(frame.path)])
 
     def conclude(self, measurements: list[_Measured | None]) -> list[Verdict]:

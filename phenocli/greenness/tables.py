@@ -78,6 +78,15 @@ def summarise_table(table: Table, days: int) -> Table:
     return Table(table.name, columns, rows, list(range(2, len(rows) + 2)), ",")
 
 
+def dated_series(manifest: Manifest) -> Series:
+    series = series_of(manifest.frames, manifest.columns, regions_in(manifest.columns))
+    if not series:
+        raise InputError("No kept frame has both a time and a greenness. See --time-format.")
+    if undated := sum(frame.keep and not frame.time for frame in manifest.frames):
+        log.info("%d frames have no time, and are left out.", undated)
+    return series
+
+
 def summary_table(
     series: Series, days: int, min_elevation_deg: float = periods.MIN_ELEVATION_DEG
 ) -> tuple[list[str], list[list[str]]]:

@@ -48,13 +48,17 @@ def choose_pictures(
 
 
 def newest_pictures(
-    store: Store, roles: Sequence[str], count: int
+    store: Store, roles: Sequence[str], count: int, today: date
 ) -> list[tuple[StoredFrame, bytes | None]]:
-    """Return the pictures of the latest days, in the first of `roles` that each day has."""
+    """Return the pictures of the latest days, in the first of `roles` that each day has.
+
+    Days in the future come last.
+    """
     marks = ", ".join("?" * len(roles))
     rows = store.execute(
-        f"SELECT frame, jpeg FROM picture WHERE role IN ({marks}) ORDER BY day DESC, role LIMIT ?",
-        (*roles, count),
+        f"SELECT frame, jpeg FROM picture WHERE role IN ({marks}) "
+        "ORDER BY day > ?, day DESC, role LIMIT ?",
+        (*roles, today.isoformat(), count),
     ).fetchall()
     return [(frame, jpeg) for number, jpeg in rows for frame in store.frames("id = ?", number)]
 

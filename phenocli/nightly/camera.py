@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -11,12 +11,13 @@ from functools import partial
 from pathlib import Path
 
 from phenocli.nightly.album import compare_days
-from phenocli.nightly.config import CameraSettings, folder_name
+from phenocli.nightly.config import TABLES, CameraSettings, folder_name
+from phenocli.nightly.forgetting import forget
 from phenocli.nightly.health.examining import examine
 from phenocli.nightly.health.findings import Finding
 from phenocli.nightly.intake import take_in
 from phenocli.nightly.plan import CameraPlan
-from phenocli.nightly.publishing import FORECAST_ERROR, FRAMES_FILE, SECTION, publish
+from phenocli.nightly.publishing import FORECAST_ERROR, SECTION, publish
 from phenocli.nightly.settling import foresee, settle
 from phenocli.nightly.store import FILE_NAME, UNDATED, Store
 from phenocli.nightly.summaries import Summary, load_summaries
@@ -32,6 +33,7 @@ class Camera:
     output: Path  # of the whole network
     device: str = "auto"
     workers: int | None = None
+    to_forget: Sequence[str] = ()  # patterns of paths
 
     @property
     def folder(self) -> Path:
@@ -41,15 +43,20 @@ class Camera:
         plan = CameraPlan(self.name, self.settings, self.device)
         self._prepare_folder()
         with closing(Store(self.folder / FILE_NAME)) as store:
-            new = take_in(store, plan, [str(self.output)], self.workers)
+            unlistable: list[str] = []
+            counts = self._take_in(store, plan, unlistable)
             store.commit()
             read = settle(store, plan, self.workers)
             days = load_summaries(store)
             publish(store, plan, days, self.folder, self.workers)
-            findings = _findings(store, plan, days)
+            findings = _findings(store, plan, days, unlistable)
             store.commit()
         device = f", predicting on {plan.predictor.device}" if plan.predictor and read else ""
-        log.info("%s: %d new or changed file(s), %d read%s.", self.name, new, read, device)
+        log.info(
+            "%s: %d new or changed file(s), %d read%s.", self.name, counts["new"], read, device
+        )
+        if self.to_forget:
+            log.info("%s: forgot %d frame(s).", self.name, counts["forgotten"])
         return findings
 
     def foresee(self) -> Counter[str]:
@@ -58,8 +65,7 @@ class Camera:
         path = self.folder / FILE_NAME
         with closing(Store(path if path.exists() else None)) as store:
             store.execute("PRAGMA cache_spill = OFF")  # so the file is not even touched
-            new = take_in(store, plan, [str(self.output)], self.workers)
-            return foresee(store, plan) + Counter(new=new)
+            return self._take_in(store, plan, []) + foresee(store, plan)
 
     def section(self) -> str:
         """Return its part of the report, as of its last good run."""
@@ -68,22 +74,29 @@ class Camera:
         with closing(Store(self.folder / FILE_NAME)) as store:
             return str(store.fact(SECTION, ""))
 
+    def _take_in(self, store: Store, plan: CameraPlan, unlistable: list[str]) -> Counter[str]:
+        new = take_in(store, plan, str(self.output), self.workers, unlistable)
+        forgotten = forget(store, plan.root, self.to_forget) if self.to_forget else 0
+        return Counter(new=new, forgotten=forgotten)
+
     def _prepare_folder(self) -> None:
         self.folder.mkdir(exist_ok=True)
         remove_drafts(self.folder)
-        frames = self.folder / FRAMES_FILE
-        if frames.exists() and not (self.folder / FILE_NAME).exists():
-            # It may be all that is left of frames that have been archived since.
-            written = datetime.fromtimestamp(frames.stat().st_mtime)
-            frames.replace(frames.with_stem(f"frames-of-{written:%Y%m%d-%H%M%S}"))
+        if not (self.folder / FILE_NAME).exists():
+            # These are the user's own, or all that is left of frames that have been archived.
+            for table in filter(Path.exists, (self.folder / name for name in TABLES)):
+                written = datetime.fromtimestamp(table.stat().st_mtime)
+                table.replace(table.with_stem(f"{table.stem}-of-{written:%Y%m%d-%H%M%S}"))
 
 
-def _findings(store: Store, plan: CameraPlan, days: Mapping[date, Summary]) -> list[Finding]:
+def _findings(
+    store: Store, plan: CameraPlan, days: Mapping[date, Summary], unlistable: Sequence[str]
+) -> list[Finding]:
     (undated,) = store.execute("SELECT count(*) FROM frame WHERE day = ?", (UNDATED,)).fetchone()
     findings = examine(
         {day: summary.health for day, summary in days.items()},
         plan.site,
-        today=datetime.now(plan.zone).date(),
+        today=plan.today,
         undated=undated,
         compare=partial(compare_days, store),
         region_starts=[area.start.date() for area in plan.region.areas],
@@ -92,6 +105,9 @@ def _findings(store: Store, plan: CameraPlan, days: Mapping[date, Summary]) -> l
         evidence = f"There is no folder {plan.root}. The stored results stand."
         step = "Mount its disk, or correct frames in the config."
         findings.insert(0, Finding("folder_missing", None, evidence, step))
+    if unlistable:
+        step = "Let the user who runs phenocli read it."
+        findings.insert(0, Finding("folder_unlistable", None, unlistable[0], step))
     if problem := store.fact(FORECAST_ERROR):
         step = "Correct the file. The earlier forecast stands until then."
         findings.append(Finding("forecast_failed", None, problem, step))

@@ -24,6 +24,7 @@ _WANTED = {
     "path_type": "give one path, in quotes if it starts with a bracket",
     "string_type": "give one value, without brackets or in quotes",
 }
+TABLES = ("frames.csv", "daily.csv", "series.csv", "dates.csv", "forecast.csv")  # of each camera
 _PATH_KEYS = (
     "frames",
     "roi",
@@ -82,12 +83,22 @@ def read_network(path: Path) -> Network:
         for key in _PATH_KEYS:
             if settings[key] and not (key == "roi" and is_box(settings[key])):
                 settings[key] = place(settings[key])
+                if os.path.realpath(settings[key]) in _outputs(place(config.output), name):
+                    raise InputError(
+                        f"{path}: {key} of {name} is {settings[key]}, which run would overwrite. "
+                        "Move that file, or choose another output."
+                    )
         cameras[name] = CameraSettings(**settings)
     folders: dict[str, str] = {}
     for name in cameras:
         if (twin := folders.setdefault(folder_name(name).casefold(), name)) != name:
             raise InputError(f"{path}: cameras {twin!r} and {name!r} differ only in case.")
     return Network(Path(place(config.output)), cameras)
+
+
+def _outputs(output: str, camera: str) -> list[str]:
+    own = [os.path.join(folder_name(camera), name) for name in TABLES]
+    return [os.path.realpath(os.path.join(output, name)) for name in (*own, "health.csv")]
 
 
 def camera_settings(path: Path, camera: str) -> CameraSettings:

@@ -18,8 +18,11 @@ _BATCH = 5000
 _Listed = tuple[bytes, int, int]  # as a File, which would take longer to make than to list
 
 
-def take_in(store: Store, plan: CameraPlan, exclude: Collection[str], workers: int | None) -> int:
+def take_in(
+    store: Store, plan: CameraPlan, output: str, workers: int | None, unlistable: list[str]
+) -> int:
     """Record the new and changed files, and return their number."""
+    _follow_root(store, plan.root)
     if store.set_fact("settings", plan.fingerprint):
         _redo_every_day(store, plan)
     # A folder that is away when the clock settings change is dated again when it comes back.
@@ -29,17 +32,41 @@ def take_in(store: Store, plan: CameraPlan, exclude: Collection[str], workers: i
 
     earlier = {row[0]: row[1:] for row in store.execute("SELECT * FROM folder")}
     count = 0
-    for folder, files in _listings(plan.root, {*exclude, *plan.masks}):
+    for folder, files in _listings(plan.root, {output, *plan.masks}, unlistable):
         listing = hashlib.sha1(marshal.dumps(files, 2), usedforsecurity=False).digest()
         earlier_listing, earlier_clock = earlier.pop(folder, (None, clock))
         if earlier_clock != clock:
             _date_again(store, plan, folder, set(files), workers)
         if (earlier_listing, earlier_clock) != (listing, clock):
-            count += _take_in_folder(store, plan, folder, files, workers)
             store.execute("REPLACE INTO folder VALUES (?, ?, ?)", (folder, listing, clock))
+            count += _take_in_folder(store, plan, folder, files, workers)
     for folder in (folder for folder, (listing, _) in earlier.items() if listing):
-        store.execute("UPDATE folder SET listing = NULL WHERE path = ?", (folder,))
+        _list_again(store, folder)
+        _wake(store, folder, set())
     return count
+
+
+def _follow_root(store: Store, root: str) -> None:
+    """If the camera's earlier folder is still there, it has not moved, nor have its rows."""
+    earlier = store.fact("root")
+    is_left = earlier and os.path.isdir(earlier) and os.path.isdir(root)
+    if store.set_fact("root", root) and is_left and not os.path.samefile(earlier, root):
+        for (folder,) in store.execute("SELECT DISTINCT folder FROM frame").fetchall():
+            place = os.path.join(os.fsencode(earlier), folder)
+            store.execute("UPDATE frame SET folder = ? WHERE folder = ?", (place, folder))
+        store.execute("DELETE FROM folder")
+
+
+def _list_again(store: Store, folder: bytes) -> None:
+    store.execute("UPDATE folder SET listing = NULL WHERE path = ?", (folder,))
+
+
+def _wake(store: Store, folder: bytes, listed: set[_Listed]) -> None:
+    """Mark the days of frames that wait for their file to come back, or to go."""
+    query = "SELECT day, name, size, mtime_ns FROM frame WHERE retry AND retry = ? AND folder = ?"
+    for retry, if_listed in (Retry.WHEN_LISTED, True), (Retry.WHEN_GONE, False):
+        waiting = store.execute(query, (retry, folder))
+        store.mark_due({row[0] for row in waiting if (row[1:] in listed) == if_listed})
 
 
 def _redo_every_day(store: Store, plan: CameraPlan) -> None:
@@ -56,9 +83,11 @@ def _day_of(frame: StoredFrame, plan: CameraPlan) -> str:
     return plan.day_of(frame.time).isoformat() if frame.time else UNDATED
 
 
-def _listings(root: str, exclude: Collection[str]) -> Iterator[tuple[bytes, list[_Listed]]]:
+def _listings(
+    root: str, exclude: Collection[str], unlistable: list[str]
+) -> Iterator[tuple[bytes, list[_Listed]]]:
     if os.path.isdir(root):
-        for folder, names in frames_by_folder(root, Counter(), exclude):
+        for folder, names in frames_by_folder(root, Counter(), exclude, unlistable):
             if names:
                 relative = folder[len(root) :].lstrip(os.sep)
                 yield os.fsencode(relative), _files(folder, names)
@@ -79,11 +108,7 @@ def _take_in_folder(
     store: Store, plan: CameraPlan, folder: bytes, files: list[_Listed], workers: int | None
 ) -> int:
     listed = set(files)
-    waiting = store.execute(
-        "SELECT day, name, size, mtime_ns FROM frame WHERE retry AND retry = ? AND folder = ?",
-        (Retry.WHEN_LISTED, folder),
-    )
-    store.mark_due({row[0] for row in waiting if row[1:] in listed})
+    _wake(store, folder, listed)
     known = store.execute("SELECT name, size, mtime_ns FROM frame WHERE folder = ?", (folder,))
     fresh = [File(*file) for file in sorted(listed.difference(known))]
     for start in range(0, len(fresh), _BATCH):
@@ -92,7 +117,10 @@ def _take_in_folder(
         ]
         _date(batch, plan, workers)
         for frame in batch:
-            _place(store, frame, plan)
+            if not (frame.time or os.access(frame.path_under(plan.root), os.R_OK)):
+                frame.file = frame.file._replace(mtime_ns=-1)  # so it is new again next time
+                _list_again(store, folder)
+            _place(store, frame)
     return len(fresh)
 
 
@@ -121,18 +149,16 @@ def _date(batch: Sequence[StoredFrame], plan: CameraPlan, workers: int | None) -
             stored.results[results.WHY_UNDATED] = why_undated(frame)
 
 
-def _place(store: Store, new: StoredFrame, plan: CameraPlan) -> None:
+def _place(store: Store, new: StoredFrame) -> None:
     """Store a file that was not known: as a new frame, or in the place of an old one."""
     days = {new.day}
-    for old in store.frames("folder = ? AND name = ?", new.folder, new.file.name):
+    earlier = store.frames("folder = ? AND name = ?", new.folder, new.file.name)
+    if not new.file.size and any(map(results.look_of, earlier)):
+        return  # a stub or a dangling link, such as archiving leaves
+    for old in earlier:
         # Any other frame that had this path was overwritten, and its results stay.
         if old.time == new.time or not old.time or results.is_unreadable(old):
             store.execute("DELETE FROM frame WHERE id = ?", (old.id,))
             days.add(old.day)
-    time = new.time and new.time.isoformat()
-    alike = "day = ? AND time IS ? AND name = ? AND size = ?"
-    for old in store.frames(alike, new.day, time, new.file.name, new.file.size):
-        if not os.path.lexists(old.path_under(plan.root)):  # it was moved to another folder
-            new.id, new.results = old.id, old.results
     store.save(new)
     store.mark_due(days)

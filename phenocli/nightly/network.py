@@ -1,11 +1,11 @@
 """The nightly run of a whole network. No camera's trouble stops another."""
 
 import errno
-import json
 import logging
+import re
 import sqlite3
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
 from pathlib import Path
@@ -15,26 +15,24 @@ import filelock
 from phenocli.errors import InputError, explain
 from phenocli.frames import columns as known
 from phenocli.nightly.camera import Camera
-from phenocli.nightly.health.findings import COLUMNS, Finding
+from phenocli.nightly.health.findings import COLUMNS, RUN_FAILED, Finding
 from phenocli.nightly.store import FILE_NAME
+from phenocli.nightly.telling import tell_findings
 from phenocli.reports.morning import CameraEntry, write_morning_report
-from phenocli.tables.files import remove_drafts, write_file
+from phenocli.tables.files import remove_drafts
 from phenocli.tables.writer import write_table
 
 log = logging.getLogger(__name__)
 
 _STAGES = known.EXPOSURE_STAGE, known.GREENNESS_STAGE, known.PREDICT_STAGE
-FORESEEN_COLUMNS = ("camera", "new", "read", *_STAGES, "stale", "problem")
-_TOLD_FILE = ".told.json"
-_RUN_FAILED = "run_failed"
+FORESEEN_COLUMNS = ("camera", "new", "read", *_STAGES, "stale", "forgotten", "problem")
+_FLAG_FOR_KEY = re.compile(r"--(roi|tz|lat|lon|units|time-from|time-format)\b")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STORE_NOT_WRITTEN = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
 
 
-def run_network(
-    cameras: Sequence[Camera], output: Path, tell: Callable[[str, Finding], None]
-) -> int:
-    """Do the night's work, `tell` the findings that are new, and return their number."""
+def run_network(cameras: Sequence[Camera], output: Path) -> int:
+    """Do the night's work, and return the number of new findings."""
     output.mkdir(parents=True, exist_ok=True)
     with _alone_in(output):
         remove_drafts(output)
@@ -53,9 +51,11 @@ def run_network(
         rows = ([name, *one.cells()] for name, own in findings.items() for one in own)
         write_table(("camera", *COLUMNS), rows, output / "health.csv")
         write_morning_report(output / "index.html", entries, date.today())
-        new = _tell_new(findings, output / _TOLD_FILE, tell)
+        new = tell_findings(findings, output)
     if unwritten:
         raise InputError(f"{unwritten[0].evidence} Earlier results are whole.")
+    if all(own and own[0].kind == RUN_FAILED for own in findings.values()):
+        raise InputError(f"No camera could be run. {findings[cameras[0].name][0].evidence}")
     return new
 
 
@@ -96,7 +96,8 @@ def _failure(camera: Camera, error: Exception) -> Finding:
         step = "Make room on the disk, and check that it can be written to."
     elif "--time-f" in evidence:
         step = "Set time_from or time_format for this camera in the config."
-    return Finding(_RUN_FAILED, None, evidence, step)
+    evidence = _FLAG_FOR_KEY.sub(lambda flag: flag[1].replace("-", "_"), evidence)
+    return Finding(RUN_FAILED, None, evidence, step)
 
 
 def _is_disk_trouble(error: Exception) -> bool:
@@ -104,25 +105,3 @@ def _is_disk_trouble(error: Exception) -> bool:
         return getattr(error, "sqlite_errorname", "").startswith(_STORE_NOT_WRITTEN)
     cause = error.__cause__ or error
     return isinstance(cause, OSError) and cause.errno in _NO_ROOM
-
-
-def _tell_new(
-    findings: Mapping[str, Sequence[Finding]], memory: Path, tell: Callable[[str, Finding], None]
-) -> int:
-    told: dict[str, list[str]] = {}
-    with suppress(FileNotFoundError, ValueError):
-        told = json.loads(memory.read_bytes())
-    count, lasting = 0, {}
-    for camera, own in findings.items():
-        earlier = told.get(camera, [])
-        # One failure may follow another, and each is news.
-        identities = [one.evidence if one.kind == _RUN_FAILED else one.identity for one in own]
-        for one, identity in zip(own, identities, strict=True):
-            if identity not in earlier:
-                tell(camera, one)
-                count += 1
-        was_examined = all(one.kind != _RUN_FAILED for one in own)
-        lasting[camera] = sorted({*identities, *([] if was_examined else earlier)})
-    if lasting != told:  # last, since a finding told twice is better than one never told
-        write_file(memory, json.dumps(lasting).encode())
-    return count

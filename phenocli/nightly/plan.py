@@ -14,7 +14,6 @@ from phenocli.exposure.stage import ExposureStage
 from phenocli.frames import columns as known
 from phenocli.frames.dating import Clock
 from phenocli.frames.driver import Stage
-from phenocli.frames.frame import FrameError
 from phenocli.frames.names import TimeFormat
 from phenocli.frames.regions import Area, Region, load_region
 from phenocli.frames.sunfilter import Site
@@ -42,10 +41,9 @@ class Step:
 
     def key(self, time: datetime | None) -> str:
         """Only the mask of the frame's own date counts, so a new row in a ROI list costs little."""
-        try:
-            return self._keys[self._region.area_at(time)] if self._keys else self._key_without_area
-        except FrameError as error:
-            return f"{self._key_without_area}-{error.reason}"
+        if not self._region.covers(time):
+            return f"{self._key_without_area}-outside"
+        return self._keys[self._region.area_at(time)] if self._keys else self._key_without_area
 
     @property
     def keys(self) -> Iterable[str]:
@@ -93,6 +91,10 @@ class CameraPlan:
         keys = [list(step.keys) for step in self.steps]
         place = self.settings.lat, self.settings.lon, self.settings.tz
         return digest(__version__, self.name, self.root, place, keys, spans)
+
+    @property
+    def today(self) -> date:
+        return datetime.now(self.zone).date()
 
     def day_of(self, time: datetime) -> date:
         return (time.astimezone(self.zone) if time.tzinfo else time).date()

@@ -10,6 +10,7 @@ import numpy as np
 from phenocli.errors import InputError
 from phenocli.forecast.outlook_row import COLUMNS as FORECAST_COLUMNS
 from phenocli.greenness import periods
+from phenocli.nightly.config import TABLES
 from phenocli.nightly.forecasts import forecast_rows
 from phenocli.nightly.plan import CameraPlan, digest
 from phenocli.nightly.settling import UNPUBLISHED
@@ -22,25 +23,23 @@ from phenocli.seasons.series import Greenness, Probabilities
 from phenocli.tables.files import replacing, write_file
 from phenocli.tables.writer import render_rows
 
-FRAMES_FILE = "frames.csv"
 SECTION, FORECAST_ERROR = "section", "forecast_error"  # facts
-_OTHER_FILES = ("daily.csv", "series.csv", "dates.csv", "forecast.csv")
 _GCC_90 = periods.COLUMNS.index("gcc_90")
 
 
 def publish(
     store: Store, plan: CameraPlan, days: Mapping[date, Summary], folder: Path, workers: int | None
 ) -> None:
-    has_news = store.fact(UNPUBLISHED) or not (folder / FRAMES_FILE).exists()
+    frames, daily, series, dates, forecast = tables = [folder / name for name in TABLES]
+    sizes, written_sizes = _sizes(tables), store.fact("sizes", [0])
+    has_news = store.fact(UNPUBLISHED) or sizes[0] != written_sizes[0]
     inputs = digest(plan.fingerprint, plan.settings.species, plan.settings.units, _stamps(plan))
-    is_whole = all((folder / name).exists() for name in _OTHER_FILES)
     is_current = store.fact("published") == inputs and not store.fact(FORECAST_ERROR)
-    if is_current and is_whole and not has_news:
+    if is_current and sizes == written_sizes and not has_news:
         return
     if has_news:
-        with replacing(folder / FRAMES_FILE) as draft, draft.open("wb") as stream:
+        with replacing(frames) as draft, draft.open("wb") as stream:
             stream.writelines(chain(render_rows([plan.columns]), store.csv_rows()))
-    daily, series, dates, forecast = (folder / name for name in _OTHER_FILES)
     greenness = {day: summary.greenness for day, summary in days.items() if summary.greenness}
     every_day = (greenness.get(day) or periods.period_row(day, ()) for day in _span(greenness))
     _update(daily, ("camera", *periods.COLUMNS), ([plan.name, *row] for row in every_day))
@@ -63,8 +62,13 @@ def publish(
     store.set_fact(FORECAST_ERROR, problem)
     store.set_fact(SECTION, section_of(store, plan, days, curves, forecasts))
     store.set_fact("published", inputs)
+    store.set_fact("sizes", _sizes(tables))
     store.set_fact(UNPUBLISHED, False)
     store.commit()
+
+
+def _sizes(tables: Sequence[Path]) -> list[int | None]:
+    return [table.stat().st_size if table.exists() else None for table in tables]
 
 
 def _stamps(plan: CameraPlan) -> list[object]:

@@ -19,6 +19,8 @@ from phenocli.nightly.store import Retry, StoredFrame
 from phenocli.tables.times import format_time
 
 WHY_UNDATED = "undated"
+MISSING = "missing"  # the file was gone before it was first read
+_UNFINISHED = (Retry.WHEN_LISTED, Retry.EVERY_RUN)
 _LOOK = "look"  # null for a file that is no picture
 _SEPARATOR = "\x1f"
 
@@ -30,6 +32,11 @@ class Judged:
     local_time: datetime | None = None
     look: Look | None = None
     lacking: list[Step] = field(default_factory=list)
+
+
+def look_of(stored: StoredFrame) -> Look | None:
+    look = stored.results.get(_LOOK)
+    return Look(*look) if look else None
 
 
 def is_unreadable(stored: StoredFrame) -> bool:
@@ -49,13 +56,15 @@ def judge(stored: StoredFrame, plan: CameraPlan, columns: Mapping[str, Sequence[
     judged.local_time = local.replace(tzinfo=None)
     if too_dark:
         frame.reasons = (too_dark,)
-    elif look := stored.results.get(_LOOK):
-        judged.look = Look(*look)
+    elif look := look_of(stored):
+        judged.look = look
         _apply_results(judged, plan, columns)
-    else:
+    elif is_unreadable(stored) or not stored.file.size:
         frame.reasons = (UNREADABLE,)
-        if not is_unreadable(stored) or stored.retry:
-            judged.lacking = plan.steps
+        judged.lacking = plan.steps if stored.retry in _UNFINISHED else []
+    else:
+        frame.reasons, judged.lacking = (MISSING,), plan.steps
+        frame.cells[known.STALE] = " ".join(step.stage.name for step in plan.steps)
     return judged
 
 
@@ -83,11 +92,13 @@ def _apply_results(judged: Judged, plan: CameraPlan, columns: Mapping[str, Seque
 def record(judged: Judged, outcomes: Sequence[Any]) -> None:
     """Take the driver's outcomes: a View, then one for each lacking step that was reached."""
     stored, view = judged.stored, outcomes[0]
+    if stored.retry in _UNFINISHED:
+        stored.retry = Retry.NO
     if isinstance(view, FrameError):
         stored.results.setdefault(_LOOK, None)  # what an earlier reading gave is not thrown away
-        stored.retry = Retry.EVERY_RUN if view.may_pass else Retry.NO
+        stored.retry = Retry.EVERY_RUN if view.may_pass else stored.retry
         return
-    stored.results[_LOOK], stored.retry = view.look, Retry.NO
+    stored.results[_LOOK] = view.look
     for step, outcome in zip(judged.lacking, outcomes[1:], strict=False):
         cells = "" if isinstance(outcome, FrameError) else _SEPARATOR.join(outcome.cells)
         stored.results[step.stage.name] = [step.key(stored.time), outcome.reason, cells]

@@ -1,19 +1,20 @@
 """Working through the due days: reading what their frames lack, and storing their rows."""
 
 import json
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from itertools import chain
+from typing import Any
 
-from phenocli.frames.driver import read_outcomes
+from phenocli.frames.driver import Reader, read_outcomes
 from phenocli.frames.manifest import cells_of, frame_order
 from phenocli.nightly.album import choose_pictures
 from phenocli.nightly.plan import CameraPlan, Step
 from phenocli.nightly.results import Judged, judge, record
 from phenocli.nightly.store import UNDATED, Retry, Store
 from phenocli.nightly.summaries import summarise
+from phenocli.nightly.twins import without_twins
 from phenocli.nightly.views import View, ViewReader
 from phenocli.tables.writer import render_rows
 
@@ -30,7 +31,7 @@ def settle(store: Store, plan: CameraPlan, workers: int | None) -> int:
     for days in _batches(store, plan, columns):
         thumbnails = {}
         for steps, group in _by_lacking_steps(store, days).items():
-            readers = [ViewReader(), *(step.stage for step in steps)]
+            readers: list[Reader[Any, Any]] = [ViewReader(), *(step.stage for step in steps)]
             outcomes = read_outcomes([one.frame for one in group], readers, workers)
             for one, outcome in zip(group, outcomes, strict=True):
                 record(one, outcome)
@@ -69,7 +70,8 @@ def _batches(
 ) -> Iterator[dict[str, list[Judged]]]:
     batch, count = {}, 0
     for day in store.due_days():
-        batch[day] = [judge(stored, plan, columns) for stored in store.frames("day = ?", day)]
+        frames = without_twins(store, store.frames("day = ?", day), plan.root)
+        batch[day] = [judge(stored, plan, columns) for stored in frames]
         count += len(batch[day])
         if count >= _FRAMES_PER_COMMIT:
             yield batch
@@ -84,21 +86,12 @@ def _by_lacking_steps(
     """Group the frames that can be read. The others wait until their files are listed again."""
     groups = defaultdict(list)
     for one in chain(*days.values()):
-        if one.lacking and _is_at_hand(one):
+        if one.lacking and one.stored.is_at_hand(one.frame.root):
             groups[tuple(one.lacking)].append(one)
-        elif one.stored.retry != (retry := Retry.WHEN_LISTED if one.lacking else Retry.NO):
-            one.stored.retry = retry
+        elif one.lacking or one.stored.retry == Retry.WHEN_LISTED:
+            one.stored.retry = Retry.WHEN_LISTED if one.lacking else Retry.NO
             store.save(one.stored)
     return groups
-
-
-def _is_at_hand(one: Judged) -> bool:
-    """Tell that the path still holds the very file that was listed."""
-    try:
-        status = os.stat(one.frame.path)
-    except OSError:
-        return False
-    return (status.st_size, status.st_mtime_ns) == one.stored.file[1:]
 
 
 def _finish_day(

@@ -16,7 +16,8 @@ FILE_NAME = "store.sqlite"
 FORMAT_VERSION = 1
 UNDATED = "~"  # the day of frames without a time, which sorts last
 
-# Folders are relative to the camera's, so that it can move. Paths may hold any bytes.
+# Folders are relative to the camera's, so that it can move. One that the camera has left behind is
+# absolute. Paths may hold any bytes.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE fact (name TEXT PRIMARY KEY, json TEXT NOT NULL);
@@ -47,6 +48,7 @@ class Retry(IntEnum):
     NO = 0
     WHEN_LISTED = 1  # it lacks results, and its file is away
     EVERY_RUN = 2  # its file is there, and the system would not let it be read
+    WHEN_GONE = 3  # another file may be a copy of it
 
 
 class File(NamedTuple):
@@ -68,6 +70,16 @@ class StoredFrame:
 
     def path_under(self, root: str) -> str:
         return os.path.join(root, os.fsdecode(self.folder), os.fsdecode(self.file.name))
+
+    def is_at_hand(self, root: str) -> bool:
+        """Tell that its path, under `root`, still holds the very file that was listed."""
+        if os.path.isabs(self.folder):
+            return False
+        try:
+            status = os.stat(self.path_under(root))
+        except OSError:
+            return False
+        return (status.st_size, status.st_mtime_ns) == self.file[1:]
 
 
 class Store:
@@ -95,7 +107,7 @@ class Store:
 
     def set_fact(self, name: str, value: Any) -> bool:
         """Tell whether that changed it. An unchanged store is not written to."""
-        changed = self.fact(name) != json.loads(text := json.dumps(value))
+        changed: bool = self.fact(name) != json.loads(text := json.dumps(value))
         if changed:
             self.execute("REPLACE INTO fact VALUES (?, ?)", (name, text))
         return changed

@@ -36,7 +36,7 @@ def section_of(
     outline = ""
     for roles, count in (((album.LATEST, album.NOON), 1), ((album.REJECTED,), 6)):
         shots.append([])
-        for stored, jpeg in album.newest_pictures(store, roles, count):
+        for stored, jpeg in album.newest_pictures(store, roles, count, plan.today):
             one = judge(stored, plan, columns)
             name = os.path.basename(one.frame.path)
             shots[-1].append(Shot(jpeg, one.local_time, name, one.frame.reason))

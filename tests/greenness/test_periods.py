@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import DATA, POZNAN, SAMPLES, needs_real_data, put, read_csv, run, to_csv
+from tests.support import DATA, POZNAN, SAMPLES, TREE, needs_real_data, put, read_csv, run, to_csv
 
 VEGINDEX = DATA / "frames/vegindex"
 HARVARD_SITE = "--lat", "42.5378", "--lon", "-72.1715", "--tz", "UTC-5"
@@ -146,3 +146,20 @@ def test_network_files_match_the_published_ones(tmp_path):
 def test_camera_settings_come_from_the_sidecar():
     row = run("greenness", VEGINDEX / "harvardlph").row
     assert (row["camera_exposure"], row["awbflag"]) == ("44", "0")
+
+
+def test_a_few_frames_replace_no_longer_record_and_no_roi_list(tmp_path):
+    flags = "--format", "phenocam", "--out", tmp_path, *POZNAN
+    assert run("greenness", SAMPLES / "dump", *flags).status == 0
+    assert run("greenness", SAMPLES / "tonight", *flags).fails(1, "2022", "lost")
+    listed = put(tmp_path / "roi.csv", "start_date,end_date,maskfile")
+    assert run("greenness", SAMPLES / "tonight", "--roi", listed, "--out", listed).fails(
+        2, "inputs"
+    )
+
+
+def test_an_instant_stays_on_the_sites_clock(tmp_path):
+    frame = put(tmp_path / "c_20220604T230000Z.jpg", TREE)
+    site = "--lat", "-41", "--lon", "174", "--tz", "UTC+12"
+    for source, piped in ((frame, ""), ("-", run("sunfilter", frame, *site).out)):
+        assert run("greenness", source, *site, "--days", 1, stdin=piped).row["date"] == "2022-06-05"

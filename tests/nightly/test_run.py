@@ -173,3 +173,59 @@ def test_a_finding_is_told_once_even_under_quiet(tmp_path):
     assert (first.status, "lime: Silent" in first.err) == (3, True)
     assert (second.status, second.out, second.err) == (0, "", "")
     assert ("lime", "silent") in findings_of(config)
+
+
+def without_paths(rows):
+    return [row | {"path": ""} for row in rows]
+
+
+def test_renamed_and_copied_frames_keep_one_row(config):
+    before, folder = without_paths(frames_of(config)), config.parent / "lime"
+    for frame in list(folder.rglob("*.jpg")):
+        frame.rename(frame.with_name(frame.name.replace("lime", "linden")))
+    assert night(config) == []
+    assert without_paths(frames_of(config)) == before
+    shutil.copytree(folder / "tonight", folder / "2023", copy_function=shutil.copy)
+    night(config)
+    shutil.rmtree(folder / "tonight")
+    assert night(config) == []
+    assert without_paths(frames_of(config)) == before
+
+
+def test_stubs_and_dangling_links_cost_no_result(config):
+    before = frames_of(config)
+    for number, frame in enumerate(sorted((config.parent / "lime").rglob("*.jpg"))):
+        frame.unlink()
+        frame.symlink_to("nowhere") if number % 2 else frame.touch()
+    night(config)
+    assert frames_of(config) == before
+
+
+def test_frames_of_a_wrong_folder_keep_their_paths_until_forgotten(config):
+    before, right = frames_of(config), config.read_text()
+    oak = put(config.parent / "other/oak_20230701_120000.jpg", TREE)
+    night(put(config, right.replace("frames: lime", "frames: other")))
+    assert night(put(config, right)) == []
+    assert [row["path"] for row in frames_of(config)] == [r["path"] for r in before] + [str(oak)]
+    assert run("run", config, "--forget", "*.jpg", "--dry-run").row["forgotten"] == "1"
+    night(config, "--forget", "*.jpg")
+    assert frames_of(config) == before
+
+
+def test_a_frame_that_was_gone_before_it_was_read_is_not_called_damaged(config):
+    shutil.rmtree(config.parent / "lime/tonight")
+    night(put(config, config.read_text().replace("Europe/Warsaw", "UTC-9")))
+    assert [bool(row["stale"]) for row in frames_of(config) if row["reason"] == "missing"] == [True]
+
+
+def test_an_emptied_table_is_written_again(config):
+    before = outputs_of(config.parent / "results")
+    for name in ("frames.csv", "dates.csv"):
+        put(config.parent / "results/lime" / name, "")
+        night(config)
+        assert outputs_of(config.parent / "results") == before
+
+
+def test_frames_that_always_come_late_are_told_once(config):
+    put(config.parent / "lime" / NEW, TREE)
+    assert run("run", config, "--quiet").status == 0

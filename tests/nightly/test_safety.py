@@ -113,3 +113,14 @@ def test_it_works_in_crons_bare_environment_with_any_file_name(tmp_path):
     result = run_process("run", config, "--quiet", env={}, cwd="/")
     assert (result.status, "failed" in result.err) == (3, False), result.err
     assert b"\xff,\n/\xc3\xa9_2023" in (tmp_path / "results/lime/frames.csv").read_bytes()
+
+
+def test_an_input_is_never_an_output(tmp_path):
+    config = make_network(tmp_path, "    observations: results/lime/dates.csv\n")
+    assert run("run", config).fails(1, "observations", "overwrite")
+
+
+def test_it_is_an_error_every_night_if_no_camera_can_run(tmp_path):
+    config = make_network(tmp_path)
+    (tmp_path / "crown.png").unlink()
+    assert all(run("run", config, "--quiet").fails(1, "crown.png") for _ in range(2))

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
-from phenocli.frames.frame import INFRARED, UNREADABLE
+from phenocli.frames.frame import INFRARED, NO_REGION, UNREADABLE, WRONG_SIZE
 
 # Below this, dark and grey frames are what a healthy camera sends.
 FULL_DAYLIGHT_DEG = 5.0
-_REGION_REASONS = ("wrong_size", "no_region")  # frames.regions would load OpenCV
 _SAMPLE_MINUTES = 30
 
 
@@ -81,7 +80,7 @@ def summarise_day(sightings: Iterable[Sighting]) -> Day:
         reasons[""],
         len(looks) + reasons[UNREADABLE],
         reasons[UNREADABLE],
-        sum(reasons[reason] for reason in _REGION_REASONS),
+        reasons[WRONG_SIZE] + reasons[NO_REGION],
         in_daylight.total(),
         in_daylight[INFRARED],
         in_daylight["bad_exposure"],

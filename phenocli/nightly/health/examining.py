@@ -58,7 +58,8 @@ def _future_dates(future: History) -> Finding | None:
         None,
         f"{sum(day.frames for _, day in future)} frame(s) are dated in the future, "
         f"up to {future[-1][0]}.",
-        "Set the camera's date, or check the order of day and month in time_format.",
+        "Set the camera's date, or check the order of day and month in time_format. "
+        "Move such frames away, and drop their rows with run --forget.",
     )
 
 

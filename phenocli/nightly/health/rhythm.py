@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 from phenocli.frames.sunfilter import Site
 from phenocli.nightly.health.clock import noon_elevation_deg
 from phenocli.nightly.health.days import FULL_DAYLIGHT_DEG, History
-from phenocli.nightly.health.findings import Finding
+from phenocli.nightly.health.findings import SILENT, Finding
 
 _RHYTHM_DAYS = 60  # days with frames
 _USUAL_DAYS, _MIN_USUAL_DAYS = 14, 3
@@ -17,7 +17,7 @@ _LAST_UNSET_YEAR = 2000  # a clock that lost its battery starts again in this ye
 def silence(history: History, site: Site, today: date) -> Finding | None:
     if not history:
         return Finding(
-            "silent", None, "No dated frame has come.", "Check the camera's frames folder."
+            SILENT, None, "No dated frame has come.", "Check the camera's frames folder."
         )
     last = history[-1][0]
     gaps = sorted((new - old).days for (old, _), (new, _) in pairwise(history[-_RHYTHM_DAYS:]))
@@ -34,7 +34,7 @@ def silence(history: History, site: Site, today: date) -> Finding | None:
     next_step = "Check the camera's power and link, and that its disk is mounted."
     if history[0][0].year <= _LAST_UNSET_YEAR < last.year:
         next_step += f" Some frames are dated {history[0][0].year}, so its clock may have reset."
-    return Finding("silent", last + timedelta(1), evidence, next_step)
+    return Finding(SILENT, last + timedelta(1), evidence, next_step)
 
 
 def few_frames(history: History, site: Site) -> Finding | None:
