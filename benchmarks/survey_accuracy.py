@@ -20,16 +20,16 @@ POOLED, UNPOOLED = ("--pooling", "0.5"), ("--pooling", "0")
 # The flags, and whether the model's threshold holds for them.
 OPTIONS = {
     "the default": (POOLED, True),
-    "no tiles: `--scales 1`": (("--scales", "1", *POOLED), True),
-    "`--scales 4`": (("--scales", "4", *POOLED), True),
-    "`--scales 4,5`": (("--scales", "4,5", *POOLED), True),
-    "`--scales 4,5 --pooling 0`, the paper's recipe": (("--scales", "4,5", *UNPOOLED), False),
     "`--pooling 0`": (UNPOOLED, False),
     "`--kernel`": (("--kernel",), False),
     "`--z-score`": (("--z-score",), False),
     "`--top-k 2`": (("--top-k", "2", *POOLED), True),
     "`--max-over-tiles`": (("--max-over-tiles", *POOLED), True),
     "`--max-species 6`": (("--max-species", "6", *POOLED), True),
+    "no tiles: `--scales 1`": (("--scales", "1", *POOLED), True),
+    "`--scales 4`": (("--scales", "4", *POOLED), True),
+    "`--scales 4,5`": (("--scales", "4,5", *POOLED), True),
+    "`--scales 4,5 --pooling 0`, the paper's recipe": (("--scales", "4,5", *UNPOOLED), False),
     "`--overlap 0.25`": (("--overlap", "0.25", *POOLED), True),
     "`--crop 0.08,0.1,0.12`": (("--crop", "0.08,0.1,0.12", *POOLED), True),
     "`--resize lanczos --jpeg-quality 85`": (
@@ -92,11 +92,11 @@ def main(shared, work, dataset, arch, count="72", options=""):
     if not options:
         return
     print(f"\n| setting | F1 at the model's threshold | F1 with `{' '.join(MEAN)}` |")
-    plain = prepare(*job, "--views=0")[2]
-    print_option("trained with `--views 0`", mosaics, plain, POOLED, True)
-    print_option("no fusion", mosaics, without_heads(folder, "genus", "family"), POOLED, False)
     for title, (flags, threshold_holds) in OPTIONS.items():
         print_option(title, mosaics, model, flags, threshold_holds)
+    print_option("no fusion", mosaics, without_heads(folder, "genus", "family"), POOLED, False)
+    plain = prepare(*job, "--views=0")[2]
+    print_option("trained with `--views 0`", mosaics, plain, POOLED, True)
 
 
 if __name__ == "__main__":

@@ -11,27 +11,33 @@ from numpy.typing import NDArray
 
 from phenocli.frames.pictures import Pixels, resize
 
+Floats = NDArray[np.float32]
+
 _CORNER = 0.3  # of a picture's shorter side
 _CORNER_SIZE = 128, 128
 
 
 def draw_ground(random: Generator, size_px: int) -> Pixels:
-    """Return soil, sand, gravel or rock, from smooth to stony, at times with a frame's slat."""
+    """Return soil, sand, gravel or rock, from smooth to stony, at times under a measuring tape."""
     side = int(size_px * random.uniform(0.4, 1.2))
     colour = _earth_colour(random)
     ground = np.full((side, side, 3), colour, np.float32)
     if random.random() < 0.45:
         _scatter_stones(random, ground, colour)
-    if random.random() < 0.1:
+    if random.random() < 0.1:  # a twig, or a slat of the frame
         start, end = (random.random((2, 2)) * side).astype(int).tolist()
         cv2.line(ground, start, end, _earth_colour(random).tolist(), max(side // 12, 1))
     for cells in (3, 9, 27, 81, side):
         if random.random() < 0.6:
             channels = 3 if random.random() < 0.25 else 1
-            noise = random.standard_normal((cells, cells, channels), np.float32)
-            grain = cv2.resize(noise, (side, side), interpolation=cv2.INTER_CUBIC)
-            ground += np.atleast_3d(grain) * (random.uniform(0, 5) ** 2 / channels**0.5)
-    return resize(ground.clip(0, 255).astype(np.uint8), (size_px, size_px))
+            grain = _noise(random, side, cells, channels)
+            ground += grain * (random.uniform(0, 5) ** 2 / channels**0.5)
+    if random.random() < 0.25:
+        _heap_scree(random, ground)
+    pixels = ground.clip(0, 255).astype(np.uint8)
+    while random.random() < 0.2:
+        _lay_tape(random, pixels)
+    return resize(pixels, (size_px, size_px))
 
 
 def earthy_corners(picture: Pixels) -> list[Pixels]:
@@ -56,15 +62,13 @@ def _is_earthy(pixels: Pixels) -> bool:
     return bool(np.mean((is_brown | is_grey) & ~is_petal) >= 0.95 and np.median(value) > 45)
 
 
-def _earth_colour(random: Generator) -> NDArray[np.float32]:
+def _earth_colour(random: Generator) -> Floats:
     hue, saturation = random.uniform(0.02, 0.14), max(random.uniform(-0.15, 0.65), 0)
     rgb = colorsys.hsv_to_rgb(hue, saturation, np.clip(random.normal(0.48, 0.22), 0, 1))
     return 255 * np.array(rgb, np.float32)
 
 
-def _scatter_stones(
-    random: Generator, ground: NDArray[np.float32], colour: NDArray[np.float32]
-) -> None:
+def _scatter_stones(random: Generator, ground: Floats, colour: Floats) -> None:
     side = len(ground)
     radius = side * np.exp(random.uniform(np.log(0.015), np.log(0.15)))
     count = int(random.uniform(0.05, 0.8) * (side / radius) ** 2) + 1
@@ -78,3 +82,39 @@ def _scatter_stones(
         cv2.fillPoly(ground, [outline + int(radius / 5) + 1], (0.5 * colour).tolist())  # a shadow
         cv2.fillPoly(ground, [outline], tint.tolist())
     cv2.GaussianBlur(ground, (0, 0), random.uniform(0.4, 0.5 + radius / 8), ground)
+
+
+def _heap_scree(random: Generator, ground: Floats) -> None:
+    """Raise pale stones of several sizes out of dark soil, and light them from one side."""
+    side = len(ground)
+    height = np.zeros((side, side, 1), np.float32)
+    for cells in np.exp(random.uniform(np.log(4), np.log(45), 3)).astype(int).tolist():
+        relief = _noise(random, side, cells) + 0.2 * _noise(random, side, 4 * cells)
+        height = np.maximum(height, (relief - random.uniform(0.2, 1.3)).clip(0) / cells**0.5)
+    stone = (_earth_colour(random) + random.uniform(150, 255)) / 2 + random.uniform(0, 40)
+    stone = stone * (1 + 0.12 * _noise(random, side, 16) + 0.08 * _noise(random, side, side // 2))
+    ground *= 0.8 + 0.15 * _noise(random, side, side // 2)
+    ground[:] = np.where(height > 0, stone, ground)
+    upwind = np.roll(height, random.integers(-side // 40 - 1, side // 40 + 2, 2), (0, 1))
+    ground *= (1 + random.uniform(3, 9) * (height - upwind)).clip(0.2, 1.15)
+
+
+def _lay_tape(random: Generator, pixels: Pixels) -> None:
+    side = len(pixels)
+    width = max(round(side * random.uniform(0.08, 0.3)), 2)
+    shade = random.uniform(215, 255) - random.uniform(0, 15, 3)
+    strip = np.full((width, 2 * side, 3), shade, np.uint8)
+    for number, x in enumerate(range(0, 2 * side, width)):
+        ink = (220, 50, 80) if random.random() < 0.2 else random.integers(20, 150, 3).tolist()
+        cv2.putText(strip, str(number), (x, round(0.8 * width)), 0, width / 70, ink)
+        strip[: width // 5, x : x + width : max(width // 6, 2)] //= 2
+    angle = random.choice((0, 90)) + random.normal(0, 15)
+    turn = cv2.getRotationMatrix2D((side, width / 2), angle, 1)
+    turn[:, 2] += random.uniform(0, side, 2) - (side, width / 2)
+    cv2.warpAffine(strip, turn, (side, side), pixels, borderMode=cv2.BORDER_TRANSPARENT)
+
+
+def _noise(random: Generator, side: int, cells: int, channels: int = 1) -> Floats:
+    coarse = random.standard_normal((cells, cells, channels), np.float32)
+    smooth = cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
+    return np.asarray(smooth, np.float32).reshape(side, side, channels)

@@ -87,6 +87,12 @@ class HeadFitter:
         answers = np.concatenate(predicted)
         return HeadScore(loss / len(answers), float(np.mean(answers == examples.targets))), answers
 
+    def tighten(self, head: Head, rows: Indices, lost: float) -> None:
+        """Move a two-class boundary towards `rows` of the second, until the share `lost` fails."""
+        logits = head(self._read(rows[:_SAMPLE_ROWS]))
+        bias = list(head.parameters())[-1]
+        bias[1] -= (logits[:, 1] - logits[:, 0]).quantile(lost).clamp(min=0)
+
     def _steps(self, rows: int) -> int:
         epoch = math.ceil(rows / _BATCH_ROWS)
         steps = max(_EPOCHS * epoch, min(_FEWEST_STEPS, _MOST_EPOCHS * epoch))

@@ -13,6 +13,7 @@ from phenocli.quadrats.taxonomy import LEVELS, Flora
 
 _MOST_PLANT_ROWS = 20_000
 _PLANTS_PER_GROUND = 3
+_VIEWS_LOST = 0.03  # about as many show little but ground
 
 
 class Task(NamedTuple):
@@ -65,6 +66,11 @@ class Hydra:
     def _fit(self, level: str, examples: Examples, layers: int) -> Head:
         start = self.species_start if level == "species" else None
         return self.fitter.fit(examples, self.tasks[level].classes, layers, start)
+
+    def tighten_plant(self, heads: Mapping[str, Head]) -> None:
+        """Real stones lie between drawn ground and plants, so the boundary must hug the plants."""
+        rows, is_plant = self.tasks[PLANT].part(held_out=False)
+        self.fitter.tighten(heads[PLANT], rows[is_plant == 1], _VIEWS_LOST)
 
 
 def taxon_tasks(flora: Flora, species: Indices, is_held_out: NDArray[np.bool_]) -> dict[str, Task]:

@@ -100,10 +100,14 @@ def train_species(data: Specimens, settings: SpeciesSettings) -> tuple[SpeciesMo
         )
         hydra = Hydra(fitter, tasks, start)
         chosen, trials = hydra.compare()
+        final = hydra.refit(chosen)
+        if views:  # whole pictures alone do not show how little of a plant a tile may hold
+            hydra.tighten_plant(chosen)
+            hydra.tighten_plant(final)
         whole = Examples(held_out * (1 + views), data.species[held_out])
         predicted = fitter.score(chosen["species"], whole)[1] if len(held_out) else held_out
         calibration = _calibrate(Heads(chosen, data.flora).cpu(), mosaics, tiling)
-        model = SpeciesModel.assemble(embedder, hydra.refit(chosen), data.flora).cpu()
+        model = SpeciesModel.assemble(embedder, final, data.flora).cpu()
 
     threshold = calibration.threshold if calibration else USUAL_THRESHOLD
     accuracy = float(np.mean(predicted == whole.targets)) if len(held_out) else None
