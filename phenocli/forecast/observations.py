@@ -13,7 +13,7 @@ import numpy as np
 from phenocli.errors import InputError
 from phenocli.forecast.sites import LATITUDE, SITE, UNKNOWN_CODES, Site, sites_of
 from phenocli.tables.arrays import NO_VALUE, check_whole, read_numbers
-from phenocli.tables.cells import name_key
+from phenocli.tables.cells import is_number, name_key
 from phenocli.tables.headers import Expected
 from phenocli.tables.reader import Table, read_table
 from phenocli.tables.times import YEARS, read_plausible_times, read_times
@@ -159,6 +159,8 @@ def _written_dates(table: Table) -> list[date | None]:
 def _vague_rows(table: Table) -> list[int]:
     """Find the dates that `dates` could only place somewhere in a long gap."""
     if any(table.index(column) is None for column in _DATE_AND_BOUNDS):
+        return []
+    if any(map(is_number, table.cells("earliest"))):  # the user's own columns, in days
         return []
     _, starts, ends = read_times(_without_codes(table), _DATE_AND_BOUNDS)
     return [

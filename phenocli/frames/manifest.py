@@ -114,8 +114,7 @@ def _restore_times(table: Table) -> list[datetime | None]:
         if all(len(cell) == 19 and cell[4::3] == "-- ::" for cell in cells):
             continue
         for row, time in zip(table.rows, times, strict=True):
-            if time:
-                row[index] = format_time(time)
+            row[index] = format_time(time) if time else ""
     undated = [None] * len(table.rows)
     clocks = parsed.get("time_local", undated), parsed.get("time_utc", undated)
     return list(map(_row_time, *clocks, table.cells("time_source"), table.cells("light")))

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import POZNAN, SAMPLES, put, run, to_csv
+from tests.support import POZNAN, SAMPLES, TREE, put, run, to_csv
 
 FRAME = "/dump/lime_20220614_120000.jpg"
 
@@ -120,6 +120,10 @@ def test_any_note_survives_the_chain(note):
     assert once.row["note"].lstrip("'") == note.lstrip("'")
     assert not re.match(r"[=@]", once.row["note"])
     assert run("sunfilter", "-", *POZNAN, stdin=once.out).out == once.out
+
+
+def test_a_time_of_spaces_is_no_time():
+    assert run("score-exposure", "-", stdin=f"path,dawn\n{TREE}, \n").row["dawn"] == ""
 
 
 def test_out_may_name_the_input(tmp_path):
