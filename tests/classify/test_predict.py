@@ -116,7 +116,8 @@ def test_damaged_weights_are_refused(lime_folder, tmp_path):
 
 def test_an_export_that_disagrees_is_not_written(lime_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "phenocli.models.sessions.Session.run", lambda _, crops: np.full((len(crops), 2), 0.5)
+        "phenocli.models.sessions.Runner.outputs",
+        lambda _, crops: [np.full((len(crops), 2), 0.5), np.zeros(len(crops))],
     )
     assert run("export-onnx", lime_folder, "--out", tmp_path / "x.onnx").fails(1, "differ")
     assert list(tmp_path.iterdir()) == []

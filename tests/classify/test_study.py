@@ -124,6 +124,9 @@ def test_a_hard_task_tries_the_stronger_network_if_it_can_be_had(tmp_path, monke
     run(*train)
     assert len(record(tmp_path / "m")["held_out"]["choice"]["among"]) == 2
 
+    monkeypatch.setattr("phenocli.classify.defaults._PILOT_FRAMES", 19)
+    assert run(*train).err.count("Embedded 19 frames") == 3  # the stronger takes two views
+
     monkeypatch.setattr("phenocli.classify.defaults._STRONG_ARCH", "resnet101")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert "Keeping the quick network. Cannot download" in run(*train).err
