@@ -1,6 +1,7 @@
 """A classifier in 8 bits: the frames that it is checked on, and what may not change."""
 
 import os
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from phenocli.tables.reader import read_table
 
 _MOST_FRAMES = 1200
 _CLOSE_CALL_LOGITS = 1.0
+_MOST_HELD_OUT = 0.75
 _CHANGED_FLAGS = Check(
     "of the unfamiliar flags change",
     0.02,
@@ -79,7 +81,12 @@ def _held_out_margins(listing: Path) -> NDArray[np.float64]:
     table = read_table(listing, ["path"])
     first, second = read_numbers(table, ["confidence", "runner_up"])
     margins = _logarithm(first) - _logarithm(second)
-    return np.extract(~np.isnan(margins), margins)
+    # A fold that held out nearly all of a class hardly knew it, unlike the saved model.
+    labels = table.cells("label")
+    pairs = list(zip(labels, table.cells("fold"), strict=True))
+    in_all, in_fold = Counter(labels), Counter(pairs)
+    was_learnt = [in_fold[pair] <= _MOST_HELD_OUT * in_all[pair[0]] for pair in pairs]
+    return np.extract(~np.isnan(margins) & np.array(was_learnt, bool), margins)
 
 
 def _logarithm(probabilities: NDArray[np.floating]) -> NDArray[np.float64]:

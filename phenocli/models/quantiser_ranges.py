@@ -19,7 +19,7 @@ from phenocli.models.sessions import Runner
 # These commute with a positive scale for each channel, so they can work on coded tensors.
 PASSING = ("Relu", "MaxPool", "Add")
 _LARGE_WEIGHTS = 4_000_000
-_SAMPLES = 2048
+_SAMPLES, _SAMPLES_PER_INPUT = 2048, 16  # or those of depthwise layers would take gigabytes
 _FLAT_BELOW = {"Relu": 0, "HardSwish": -3}  # lower values need no codes
 _QUIET = 0.25  # of the mean channel's size: one that was quiet so far may speak up later
 _HEADROOM = 1.1  # clipping costs far more than rounding
@@ -92,7 +92,9 @@ def calibrate(
             seen[name] = _widened(seen.get(name), tensor, axes[name])
         for node in nodes:
             windows = _windows(tensors[node.input[0]], kernels[node.output[0]])
-            drawn = random.integers(windows.shape[:2], size=(_SAMPLES // len(rows) + 1, 2))
+            inputs = np.prod(stored[node.input[1]].dims[1:]) if node.op_type == "Conv" else _SAMPLES
+            count = min(_SAMPLES, _SAMPLES_PER_INPUT * inputs) // len(rows) + 1
+            drawn = random.integers(windows.shape[:2], size=(count, 2))
             samples[node.output[0]].append(windows[*drawn.T])
 
     _drop_unused_lows(model.graph, passing, seen)
