@@ -53,7 +53,7 @@ def read_trial_crops(
         raise InputError(
             f"--int8 needs the training frames, which have moved: {missing[0]} is gone. {advice}"
         )
-    return [crop[None] for _, crop in read_frames(frames, CropReader(cropper), workers)]
+    return [crop[None] for _, (crop, _) in read_frames(frames, CropReader(cropper), workers)]
 
 
 def classifier_checks(folder: Path) -> list[Check]:

@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -22,18 +22,17 @@ from phenocli.models.splits import Indices
 
 _SHARE_OF_GPU = 0.4  # the rest is for the network
 
+_Crop = tuple[Pixels, Size]  # with the size of its frame
+
 
 @dataclass
-class CropReader(Reader[Pixels, Pixels]):
+class CropReader(Reader[_Crop, _Crop]):
     cropper: Cropper
-    frame_sizes: set[Size] = field(default_factory=set)
 
-    def measure(self, picture: Picture, frame: Frame) -> Pixels:
-        crop = self.cropper.crop(picture, frame)
-        self.frame_sizes.add(picture.size)
-        return crop
+    def measure(self, picture: Picture, frame: Frame) -> _Crop:
+        return self.cropper.crop(picture, frame), picture.size
 
-    def conclude(self, measurements: list[Pixels]) -> list[Pixels]:
+    def conclude(self, measurements: list[_Crop]) -> list[_Crop]:
         return measurements
 
 
@@ -46,13 +45,14 @@ class CropStore:
 
     @classmethod
     def read(cls, data: Labelled, cropper: Cropper, workers: int | None) -> Self:
-        reader, read = CropReader(cropper), []
+        read, sizes = [], set()
         side = cropper.size_px
         try:
             with tempfile.TemporaryFile() as scratch:  # a season's crops are gigabytes
-                for frame, crop in read_frames(data.frames, reader, workers):
+                for frame, (crop, size) in read_frames(data.frames, CropReader(cropper), workers):
                     scratch.write(crop.tobytes())
                     read.append(frame)
+                    sizes.add(size)
                 scratch.flush()
                 pixels = np.memmap(scratch, np.uint8, "r", shape=(len(read), side, side, 3))
         except OSError as error:
@@ -60,7 +60,7 @@ class CropStore:
                 f"Cannot keep {3e-6 * side**2 * len(data.frames):.0f} MB of crops in "
                 f"{tempfile.gettempdir()}: {error.strerror}. Set TMPDIR to a folder with room."
             ) from error
-        return cls(data.only(read), np.asarray(pixels), reader.frame_sizes)
+        return cls(data.only(read), np.asarray(pixels), sizes)
 
     def subset(self, frames: Indices) -> Self:
         return type(self)(self.data.subset(frames), self.pixels[frames], self.frame_sizes)

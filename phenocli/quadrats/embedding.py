@@ -43,6 +43,7 @@ class TrainingEmbedder(Reader[list[Pixels], Embeddings]):
     workers: int | None
 
     activity = "Embedding"
+    may_travel = False
 
     def __post_init__(self) -> None:
         self.batch_size = max(_BATCH_TILES // (1 + self.views), 1)

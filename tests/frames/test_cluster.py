@@ -71,6 +71,18 @@ def test_every_stage_gives_the_local_output(cluster, lime_onnx, tmp_path):
         assert on_cluster(cluster, *arguments).rows == run(*arguments).rows
 
 
+def test_training_gives_the_local_model(cluster, season, tmp_path):
+    notes = "--periods", SAMPLES / "field-notes.csv", "--otherwise", "not_flowering"
+    arguments = "train", season, *notes, "--roi", "200,50,250,250", "--size", 64, "--mode", "probe"
+    arguments += "--arch", "mobilenet_v3_large"
+    assert on_cluster(cluster, *arguments, "--out", tmp_path / "far").status == 0
+    assert run(*arguments, "--out", tmp_path / "near").status == 0
+    far, near = (
+        json.loads((tmp_path / name / "model.json").read_text()) for name in ("far", "near")
+    )
+    assert (far["weights"], far["region"]) == (near["weights"], near["region"])
+
+
 def test_run_gives_the_local_output(cluster, tmp_path):
     night(config := make_network(tmp_path))
     local = outputs_of(tmp_path / "results")
