@@ -14,7 +14,14 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
-from phenocli.models.records import RECORD_KEY, check_record, reading_model
+from phenocli.models.records import (
+    CLASSIFIER,
+    RECORD_KEY,
+    SPECIES,
+    check_record,
+    read_model_file,
+    reading_model,
+)
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +30,7 @@ Outputs = list[NDArray[np.float32]]
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _FATAL_ONLY = 4
 _MAX_BYTES = 2**31  # protobuf's own limit
+_LISTED_OUTPUTS = {CLASSIFIER: "classes", SPECIES: "taxa"}  # the key that names the columns
 _INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
 
 
@@ -49,10 +57,9 @@ class Session(Runner):
 
     def __init__(self, path: Path, kind: str, device: str, inner: bytes = b"") -> None:
         """Open the file at `path`, or the `inner` network that its record held."""
+        self._path, self._kind = path, kind
         with reading_model(path, kind):
-            if path.stat().st_size > _MAX_BYTES:
-                raise ValueError("too large")
-            super().__init__(inner or path.read_bytes(), device)
+            super().__init__(inner or read_model_file(path, _MAX_BYTES), device)
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.record = check_record(json.loads(metadata[RECORD_KEY]), kind, path)
         if device == "cuda" and self.device != device:
@@ -60,6 +67,19 @@ class Session(Runner):
                 "--device cuda, but ONNX Runtime cannot use a GPU here. It needs an NVIDIA driver "
                 "and the gpu extra (pip install '.[gpu]'). Or give --device cpu."
             )
+
+    def outputs(self, batch: NDArray[Any]) -> Outputs:
+        try:
+            outputs = super().outputs(batch)
+        except Exception as error:  # ONNX Runtime's errors have no common base
+            cause = str(error).partition("\n")[0][:200]
+            raise InputError(f"The model {self._path} cannot be run: {cause}") from error
+        if listed := _LISTED_OUTPUTS.get(self._kind):
+            with reading_model(self._path, self._kind):
+                wanted = [(len(batch), len(self.record[listed])), (len(batch),)]
+                if [output.shape for output in outputs] != wanted:
+                    raise ValueError("the outputs do not fit the record")
+        return outputs
 
 
 def _open(model: bytes, providers: list[Any]) -> Any:
