@@ -4,7 +4,8 @@ import hashlib
 import io
 import os
 import re
-from typing import cast
+from contextlib import suppress
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
@@ -22,6 +23,9 @@ MAX_PIXELS = 200_000_000
 _MAX_FILE_BYTES = 2**31
 _MAX_STRAY_BYTES = 128
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
+# JPEG markers: JFIF, colour profile, comment, tables, restart interval and the two kinds of frame.
+_PLAIN_SEGMENTS = {bytes([0xFF, code]) for code in b"\xe0\xe2\xfe\xdb\xc4\xdd\xc0\xc2"}
+_START_OF_SCAN = b"\xff\xda"
 # By EXIF orientation: whether to transpose, then cv2.flip's code.
 _TURNS = {
     2: (False, 1),
@@ -39,24 +43,47 @@ cv2.setNumThreads(1)  # the driver has a worker for each core
 np.empty(30_000_000, np.uint8)
 
 
+class _Header(NamedTuple):
+    width: int
+    height: int
+    is_jpeg: bool = True
+    orientation: int = 1
+
+
+def _header_of_bare_jpeg(data: bytes) -> _Header | None:
+    """Spare Pillow's slow parsing where a JPEG has no EXIF block, as from most network cameras."""
+    place = 2 if data.startswith(b"\xff\xd8") else len(data)
+    while (marker := data[place : place + 2]) in _PLAIN_SEGMENTS:
+        place += 2 + int.from_bytes(data[place + 2 : place + 4])
+    if marker == _START_OF_SCAN:
+        with suppress(ValueError, KeyError):  # Pillow names the damage better
+            height, width, *_ = simplejpeg.decode_jpeg_header(data)
+            return _Header(width, height)
+    return None
+
+
+def _any_header(data: bytes) -> _Header:
+    image = read_header(io.BytesIO(data))
+    tags = {} if image.format == "TIFF" else exif_tags(image)  # Pillow turns a TIFF by itself
+    is_jpeg = image.format in ("JPEG", "MPO")
+    return _Header(*image.size, is_jpeg, tags.get(ExifTags.Base.Orientation, 1))
+
+
 class Picture:
     """A file that is read once and decoded once for each size asked of it."""
 
     def __init__(self, path: str) -> None:
         with open_file(path) as stream:
-            header = read_header(stream)
-            check_pixel_count(header)
             if os.fstat(stream.fileno()).st_size > _MAX_FILE_BYTES:
                 raise FrameError(UNREADABLE, "the file is over 2 GiB")
-            # Pillow turns a TIFF upright by itself.
-            tags = {} if header.format == "TIFF" else exif_tags(header)
-            self._turn = _TURNS.get(tags.get(ExifTags.Base.Orientation, 1), (False, None))
-            stream.seek(0)
             self._data = stream.read()
-        self._is_jpeg = header.format in ("JPEG", "MPO")
-        self._stored_size = header.size
+            header = _header_of_bare_jpeg(self._data) or _any_header(self._data)
+            check_pixel_count(header)
+        self._turn = _TURNS.get(header.orientation, (False, None))
+        self._is_jpeg = header.is_jpeg
+        self._stored_size = header.width, header.height
         self._decoded: dict[int, Pixels] = {}
-        self.size: Size = (header.height, header.width) if self._turn[0] else header.size
+        self.size: Size = (header.height, header.width) if self._turn[0] else self._stored_size
 
     def digest(self) -> bytes:
         """Identify the file by its content, without decoding it."""
@@ -77,7 +104,7 @@ class Picture:
         return self._decoded[shrink]
 
 
-def check_pixel_count(header: Image.Image) -> None:
+def check_pixel_count(header: Image.Image | _Header) -> None:
     if header.width * header.height > MAX_PIXELS:
         raise FrameError(UNREADABLE, f"{header.width}x{header.height} px is over 200 Mpx")
 
@@ -126,7 +153,7 @@ def _has_only_stray_bytes(data: bytes, complaint: str) -> bool:
     padding = len(body) - len(body.rstrip(b"\0"))
     if padding > _MAX_STRAY_BYTES:
         return abs(padding - count) <= 16  # the decoder reads a few bytes ahead
-    scan = body[body.rfind(b"\xff\xda") :]
+    scan = body[body.rfind(_START_OF_SCAN) :]
     return count <= _MAX_STRAY_BYTES and bytes(2 * _MAX_STRAY_BYTES) not in scan
 
 
