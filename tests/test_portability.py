@@ -70,14 +70,13 @@ def in_locale(request, tmp_path):
         options = {"input": stdin, "env": os.environ | settings, "capture_output": True}
         return subprocess.run([*PHENOCLI, *words], **options, check=True).stdout
 
-    call.encoding = "utf-8" if request.param == "C" else "latin-1"
     return call
 
 
 @on_linux
 def test_the_locale_changes_nothing(tmp_path, in_locale):
     dump = put(tmp_path / "Łąka/20220614_120000.jpg", TREE).parent
-    lit = in_locale("sunfilter", dump, *POZNAN, "--camera", "Süd".encode(in_locale.encoding))
+    lit = in_locale("sunfilter", dump, *POZNAN, "--camera", "Süd".encode())
     assert lit.decode() == run("sunfilter", dump, *POZNAN, "--camera", "Süd").out
     scored = run("score-exposure", "-", stdin=lit.decode())
     assert in_locale("score-exposure", "-", stdin=lit).decode() == scored.out

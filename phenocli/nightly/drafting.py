@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import yaml
 
 from phenocli.nightly.discovery import Found
+from phenocli.tables.cells import readable
 
 _PLAIN = re.compile(r"[\w/][\w./+-]*", re.ASCII)
 _TOP = """\
@@ -47,7 +48,7 @@ def _names(cameras: Sequence[Found]) -> list[str]:
         ]
     taken: Counter[str] = Counter()
     for index, name in enumerate(names):
-        name = name.encode("utf-8", "replace").decode()
+        name = readable(name)
         taken[name.casefold()] += 1
         names[index] = name if taken[name.casefold()] == 1 else f"{name}-{taken[name.casefold()]}"
     return names
