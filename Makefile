@@ -4,6 +4,7 @@ INSTALLED := .venv/installed
 SITE := --lat 52.43 --lon 16.89 --tz Europe/Warsaw
 # The baselines and real frames that benchmarks and some tests read. They are not in this repository.
 SHARED ?= ../shared
+MOSAICS ?= demo/mosaics
 
 SHELL := bash
 .SHELLFLAGS := -e -o pipefail -c
@@ -52,12 +53,15 @@ check-install: install
 	$(BIN)/python scripts/check_install.py
 
 bench: install
-	$(BIN)/python benchmarks/speed.py $(SHARED)
-	$(BIN)/python benchmarks/forecast_speed.py $(SHARED)
+	for name in speed scale predict_speed train_speed nightly_speed forecast_speed; do \
+	  $(BIN)/python benchmarks/$$name.py $(SHARED); done
+	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) mobilenet_v3_large
+	$(BIN)/python benchmarks/survey_scale.py selection
 	$(BIN)/python benchmarks/phenoformer_step.py
 
 accuracy: install
-	$(BIN)/python benchmarks/accuracy.py $(SHARED)
+	for name in accuracy classifier_accuracy int8_answers explain_patches label_picks \
+	  dates_accuracy health_accuracy; do $(BIN)/python benchmarks/$$name.py $(SHARED); done
 	for part in auto intervals spring autumn; do \
 	  $(BIN)/python benchmarks/forecast_accuracy.py $(SHARED) $$part; done
 
