@@ -110,7 +110,7 @@ def _lay_tape(random: Generator, pixels: Pixels) -> None:
         strip[: width // 5, x : x + width : max(width // 6, 2)] //= 2
     angle = random.choice((0, 90)) + random.normal(0, 15)
     turn = cv2.getRotationMatrix2D((side, width / 2), angle, 1)
-    turn[:, 2] += random.uniform(0, side, 2) - (side, width / 2)
+    turn[:, 2] = turn[:, 2] + (random.uniform(0, side, 2) - (side, width / 2))
     cv2.warpAffine(strip, turn, (side, side), pixels, borderMode=cv2.BORDER_TRANSPARENT)
 
 
