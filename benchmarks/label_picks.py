@@ -61,7 +61,8 @@ class Simulation:
         if len(set(self.data.targets[known])) < 2:
             return self.spread(known, rest, count, seed)
         novelty = Novelty(self.embeddings.shape[1])
-        novelty.fit(self.embeddings[known], self.store.layouts[known], np.arange(len(known)) % 5)
+        seen = self.embeddings[known], self.store.layouts[known], self.store.data.targets[known]
+        novelty.fit(*seen, np.arange(len(known)) % 5, np.full(len(known), np.nan))
         strange = novelty(
             torch.tensor(self.embeddings[rest]), torch.tensor(self.store.pixels[rest])
         )

@@ -95,7 +95,7 @@ complete -c phenocli -n '__fish_seen_subcommand_from train' -l colour-constancy 
 complete -c phenocli -n '__fish_seen_subcommand_from train' -l folds -r -d 'Folds for the held-out scores.'
 complete -c phenocli -n '__fish_seen_subcommand_from train' -l split -x -a 'blocked random' -d 'Hold out whole days or cameras, or single frames.'
 complete -c phenocli -n '__fish_seen_subcommand_from train' -l one-split -d 'Save time: do not score on the other split too.'
-complete -c phenocli -n '__fish_seen_subcommand_from train' -l epochs -r -d 'The most epochs to run.'
+complete -c phenocli -n '__fish_seen_subcommand_from train' -l epochs -r -d 'The most epochs to run. Default: 12.'
 complete -c phenocli -n '__fish_seen_subcommand_from train' -l batch-size -r -d 'Frames in a step. Default: 16 to 128, more for more frames.'
 complete -c phenocli -n '__fish_seen_subcommand_from train' -l learning-rate -r -d 'Adam'"'"'s, at its peak. Default: one that suits the network.'
 complete -c phenocli -n '__fish_seen_subcommand_from train' -l device -x -a 'auto cpu cuda' -d 'Where the network runs.'

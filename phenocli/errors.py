@@ -34,6 +34,8 @@ def explain(error: Exception) -> str:
         return f"{error.filename or 'Cannot write the output'}: {error.strerror}."
     if isinstance(error, MemoryError):
         return "Out of memory. Try fewer --workers, or less input at a time."
+    if type(error).__name__ == "OutOfMemoryError":  # torch's, which is too slow to import here
+        return "The GPU is out of memory. Try --workers 1, a smaller network, or --device cpu."
     if isinstance(error, RuntimeError) and str(error).startswith("Symlink loop"):  # Path.resolve
         return f"{error}: the link leads back to itself. Remove it."
     if isinstance(error, ImportError) and (extra := _EXTRAS.get(str(error.name).split(".")[0])):

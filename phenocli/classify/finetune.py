@@ -96,7 +96,7 @@ class Tuner:
         embeddings = self._stepper.embed(test)
         logits = self._stepper.logits(embeddings)
         seconds = course.seconds, time.perf_counter() - start
-        seen = self._stepper.embed(train[spread_over(len(train))])
+        seen = self._stepper.embed(train[spread_over(self._store.data.targets[train])])
         results = {"logits": logits, "distances": distances(embeddings, seen), "seconds": seconds}
         results |= {"losses": course.losses, "best_epoch": course.best_epoch}
         return {name: torch.tensor(values) for name, values in results.items()}

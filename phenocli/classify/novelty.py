@@ -45,25 +45,32 @@ class Novelty(nn.Module):
         return torch.maximum(torch.maximum(content, view), blank)
 
     def fit(
-        self, embeddings: Rows, layouts: Rows, fold_of: Indices, held_out: Rows | None = None
+        self, embeddings: Rows, layouts: Rows, targets: Indices, fold_of: Indices, held_out: Rows
     ) -> None:
         """Remember the training frames, and set the limits by how far apart the folds lie.
 
-        A fine-tuned network has seen all of `embeddings`, so it gives as `held_out` the
-        `distances` that its folds' networks found.
+        `held_out` has the `distances` that the folds' networks found, and NaN for untested frames.
         """
-        self.contents.copy_(_examples(embeddings))
-        self.views.copy_(_examples(layouts[:, :-1]))
+        self.contents.copy_(_examples(embeddings[spread_over(targets)]))
+        self.views.copy_(_examples(layouts[spread_over(targets), :-1]))
         self.least_detail.fill_(0.5 * float(np.quantile(layouts[:, -1], 0.01)))
         in_turn = np.arange(len(fold_of)) % 5
         fold_of = fold_of if len(set(fold_of)) > 1 else in_turn
-        contents = _between_folds(embeddings, fold_of) if held_out is None else held_out
+        if np.isnan(held_out).all():
+            held_out = _between_folds(embeddings, targets, fold_of)
+        tested = ~np.isnan(held_out)
+        contents = held_out[tested]
         # A few days of like weather lie close together, and must not make the next one strange.
         lenient = min(4 * float(np.median(contents)), 1.0)
         # One odd day, far from all others, must not pass every view: most frames have to differ.
-        apart, mixed = (_between_folds(layouts[:, :-1], folds) for folds in (fold_of, in_turn))
-        usual = min(_limit(apart), _USUAL_SPREAD * float(np.median(apart)))
-        limits = max(_limit(contents), lenient), max(_limit(mixed), usual, _SAME_VIEW)
+        apart, mixed = (
+            _between_folds(layouts[:, :-1], targets, folds) for folds in (fold_of, in_turn)
+        )
+        usual = min(_limit(apart, targets), _USUAL_SPREAD * float(np.median(apart)))
+        limits = (
+            max(_limit(contents, targets[tested]), lenient),
+            max(_limit(mixed, targets), usual, _SAME_VIEW),
+        )
         self.limits.copy_(torch.tensor(limits))
 
 
@@ -74,13 +81,18 @@ def layouts(crops: Pixels) -> Rows:
 
 
 def distances(rows: Rows, seen: Rows) -> Rows:
-    """Return how far each row is from its nearest among `seen`, from 0 to 2."""
+    """Return how far each row is from its nearest among the `spread_over` rows `seen`, 0 to 2."""
     return _distances(torch.tensor(rows), _examples(seen)).numpy()
 
 
-def spread_over(count: int) -> Indices:
-    """Choose the frames to remember."""
-    return np.linspace(0, count - 1, min(count, _EXAMPLES)).astype(np.intp)
+def spread_over(targets: Indices) -> Indices:
+    """Choose the frames to remember, so that a rare class has as many as a common one if it can."""
+    chosen: list[int] = []
+    classes = sorted((np.flatnonzero(targets == one) for one in np.unique(targets)), key=len)
+    for done, own in enumerate(classes):
+        count = min(len(own), (_EXAMPLES - len(chosen)) // (len(classes) - done))
+        chosen += own[np.linspace(0, len(own) - 1, count).astype(np.intp)].tolist()
+    return np.sort(chosen)
 
 
 def _layouts(crops: Tensor) -> Tensor:
@@ -114,10 +126,10 @@ def _mean_within(planes: Tensor, weights: Tensor) -> Tensor:
 
 
 def _examples(rows: Rows) -> Tensor:
-    """Return unit vectors spread over `rows`. Spare places hold zeros, which are near nothing."""
-    chosen = spread_over(len(rows))
-    examples = functional.normalize(torch.tensor(rows[chosen]))
-    return functional.pad(examples, (0, 0, 0, _EXAMPLES - len(chosen)))
+    """Return `rows` as unit vectors. Spare places hold zeros, which are near nothing."""
+    return functional.pad(
+        functional.normalize(torch.tensor(rows)), (0, 0, 0, _EXAMPLES - len(rows))
+    )
 
 
 def _distances(rows: Tensor, examples: Tensor) -> Tensor:
@@ -125,9 +137,14 @@ def _distances(rows: Tensor, examples: Tensor) -> Tensor:
     return (2 - 2 * cosines).clamp(min=1e-6).sqrt().mean(1)
 
 
-def _between_folds(rows: Rows, fold_of: Indices) -> Rows:
-    return np.concatenate([distances(rows[fold_of == f], rows[fold_of != f]) for f in set(fold_of)])
+def _between_folds(rows: Rows, targets: Indices, fold_of: Indices) -> Rows:
+    apart = np.zeros(len(rows), np.float32)
+    for own in (fold_of == fold for fold in set(fold_of)):
+        apart[own] = distances(rows[own], rows[~own][spread_over(targets[~own])])
+    return apart
 
 
-def _limit(held_out: Rows) -> float:
-    return 1.1 * float(np.quantile(held_out, 0.97))
+def _limit(held_out: Rows, targets: Indices) -> float:
+    """Most frames of every class must pass, however rare it is."""
+    by_class = (np.quantile(held_out[targets == one], 0.9) for one in np.unique(targets))
+    return 1.1 * float(max(np.quantile(held_out, 0.97), *by_class))

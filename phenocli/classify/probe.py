@@ -106,7 +106,7 @@ class Prober:
         # The folds share one pass of the backbone, so each is charged for its test frames' part.
         test_s = self._frame_s * len(test)
         train_s = time.perf_counter() - start + test_s * len(self._views)
-        apart = distances(tested, self._embeddings[train[spread_over(len(train))]])
+        apart = distances(tested, self._embeddings[train[spread_over(self._data.targets[train])]])
         return FoldFit(head.logits(tested), apart, FoldCost(train_s, test_s))
 
     def _embed(self, crops: Pixels) -> Embeddings:

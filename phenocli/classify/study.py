@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -58,8 +58,13 @@ class Study:
         self.chosen.log_summary()
 
 
-def run_study(data: Labelled, settings: TrainingSettings, folder: Path) -> Study:
-    """Train, and write the model. Run again after a kill, it goes on where it stopped."""
+def run_study(
+    data: Labelled,
+    settings: TrainingSettings,
+    folder: Path,
+    report: Callable[[Study, Path], None] | None = None,
+) -> Study:
+    """Train, and write the model and its `report`. After a kill, it goes on where it stopped."""
     with closing(Checkpoints(folder)) as checkpoints:
         bench = Bench(data, settings, checkpoints)
         names = [n for arch in settings.archs for n in _expanded(arch)]
@@ -77,6 +82,8 @@ def run_study(data: Labelled, settings: TrainingSettings, folder: Path) -> Study
             raise InputError(
                 "The GPU has no room for the network. Give a smaller --arch or --size."
             ) from error
+        if report:
+            report(study, folder)
         checkpoints.clear()
     return study
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from phenocli.classify.calibration import fit_temperature, held_out_probabilities
+from phenocli.classify.calibration import calibrate, held_out_probabilities
 from phenocli.classify.checkpoints import Checkpoints
 from phenocli.classify.fits import FoldFit, Learner
 from phenocli.classify.network import Classifier, Design, Network
@@ -73,12 +73,14 @@ class Trial:
         network = self._learner.network
         embeddings, epochs = self._learner.fit_all(folds)
         logits = _by_frame(folds, split, data)[split.tested]
-        temperature = fit_temperature(logits, data.targets[split.tested])
-        network.cpu().head.load_state_dict(
-            {name: value / temperature for name, value in network.head.state_dict().items()}
-        )
-        held_out = np.concatenate([fold.distances for fold in folds]) if folds else None
-        network.novelty.fit(embeddings, self._store.layouts, split.fold_of, held_out)
+        temperature, offsets = calibrate(logits, data.targets[split.tested])
+        head = network.cpu().head
+        bias = head.bias / temperature + torch.from_numpy(offsets)
+        head.load_state_dict({"weight": head.weight / temperature, "bias": bias})
+        held_out = np.full(len(embeddings), np.nan, np.float32)
+        for fold, (_, test) in zip(folds, split, strict=True):
+            held_out[test] = fold.distances
+        network.novelty.fit(embeddings, self._store.layouts, data.targets, split.fold_of, held_out)
 
         region = settings.region
         if len(self._store.frame_sizes) == 1:

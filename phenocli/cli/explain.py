@@ -33,18 +33,17 @@ def explain(
     from phenocli.frames.driver import run_stages
     from phenocli.frames.inputs import load_frames
     from phenocli.frames.regions import load_region
-    from phenocli.models.folders import check_model_folder, model_path, read_record
+    from phenocli.models.folders import model_path, read_record
     from phenocli.models.records import CLASSIFIER
+    from phenocli.tables.files import check_folder
 
     model = model_path(model)
     if model.is_file():
         raise InputError(f"{model} is a file. explain needs the folder that train wrote.")
-    if out.is_file():
-        raise InputError(f"{out} is a file. --out names the folder for the pictures.")
-    check_model_folder(out)
+    check_folder(out)
     classes = read_record(model, CLASSIFIER).get("classes", ())
     region = None if roi is None else load_region(roi)
-    inputs = frames.inputs(paths, out, roi, frames.setting("roi", None), workers=workers)
+    inputs = frames.inputs(paths, roi, frames.setting("roi", None), workers=workers)
     manifest = load_frames(inputs, classes=classes)
 
     from phenocli.classify.saliency import Explainer

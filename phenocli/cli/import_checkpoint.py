@@ -32,8 +32,9 @@ def import_checkpoint(
     Example: phenocli import-checkpoint model_best.pth.tar --out plantclef/
     """
     from phenocli.models.folders import check_model_folder
+    from phenocli.models.records import SPECIES
 
-    check_model_folder(out)
+    check_model_folder(out, SPECIES)
     from phenocli.quadrats.checkpoint import import_plantclef
 
     model = import_plantclef(checkpoint, class_mapping, names, taxonomy)

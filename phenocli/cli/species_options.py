@@ -85,6 +85,7 @@ class SpeciesOptions:
     ) -> None:
         """`unused` holds the values of the flags that only phase classifiers have."""
         from phenocli.models.folders import check_model_folder
+        from phenocli.models.records import SPECIES
         from phenocli.quadrats.specimens import load_specimens
 
         assert self.taxonomy
@@ -94,7 +95,7 @@ class SpeciesOptions:
             raise UsageError("A species model takes one --arch and --size, or --backbone.")
         if self.backbone and self.backbone.resolve() == out.resolve():
             raise UsageError(f"--out {out} would replace --backbone. Name a new folder.")
-        check_model_folder(out)
+        check_model_folder(out, SPECIES)
         specimens = load_specimens(inputs, self.taxonomy, self.non_plant)
 
         from phenocli.quadrats.training import SpeciesSettings, train_species

@@ -57,11 +57,14 @@ def train(
         bool, typer.Option("--one-split", help="Save time: do not score on the other split too.")
     ] = False,
     epochs: Annotated[
-        int,
+        int | None,
         typer.Option(
-            min=1, metavar="N", help="The most epochs to run.", rich_help_panel=_FINETUNING
+            min=1,
+            metavar="N",
+            help="The most epochs to run. Default: 12.",
+            rich_help_panel=_FINETUNING,
         ),
-    ] = 12,
+    ] = None,
     batch_size: Annotated[
         int | None,
         typer.Option(
@@ -89,22 +92,25 @@ def train(
 
     Example: phenocli train good.csv --periods notes.csv --otherwise not_flowering --out lime/
     """
+    _check_out(out, [*labelled, *filter(None, [periods])])
+    tuning = {"--epochs": epochs, "--batch-size": batch_size, "--learning-rate": learning_rate}
     if species.is_chosen():
-        unused = {"--periods": periods, "--otherwise": otherwise, "--roi": roi}
+        unused = {"--periods": periods, "--otherwise": otherwise, "--roi": roi, **tuning}
         flags = {"--mode finetune": mode == "finetune", "--colour-constancy": colour_constancy}
-        inputs = frames.inputs(labelled, out, workers=workers)
+        inputs = frames.inputs(labelled, workers=workers)
         species.train(inputs, out, arch or [], size, device, seed, unused | flags)
         return
     from phenocli.classify.settings import Recipe, TrainingSettings
     from phenocli.frames.labelled import load_labelled
     from phenocli.frames.regions import load_region
-    from phenocli.models.folders import FRAMES_FILE, check_model_folder
+    from phenocli.models.folders import check_model_folder
+    from phenocli.models.records import CLASSIFIER
 
-    check_model_folder(out)
-    written = {(out / name).resolve() for name in (FRAMES_FILE, "metrics.csv")}
-    for path in filter(None, (*labelled, periods)):
-        if path.resolve() in written:
-            raise UsageError(f"Training into {out} would replace {path}. Copy it elsewhere first.")
+    check_model_folder(out, CLASSIFIER)
+    if given := next((flag for flag, value in tuning.items() if value), None):
+        if mode == "probe":
+            raise UsageError(f"{given} is for --mode finetune, and a probe has no use for it.")
+        mode = "finetune"
     roi = frames.setting("roi", roi)
     settings = TrainingSettings(
         region=load_region(roi),
@@ -115,17 +121,25 @@ def train(
         both_splits=not one_split,
         size_px=size,
         colour_constancy=colour_constancy,
-        recipe=Recipe(epochs, batch_size, learning_rate),
+        recipe=Recipe(epochs or Recipe.epochs, batch_size, learning_rate),
         device=device,
         seed=seed,
         workers=workers,
     )
-    data = load_labelled(frames.inputs(labelled, roi, out, workers=workers), periods, otherwise)
+    data = load_labelled(frames.inputs(labelled, roi, workers=workers), periods, otherwise)
 
     from phenocli.classify.study import run_study
     from phenocli.reports.training import write_study
 
-    study = run_study(data, settings, out)
-    write_study(study, out)
+    study = run_study(data, settings, out, report=write_study)
     study.log_summary()
     log.info("Wrote %s. The scores are in %s.", out, out / "report.html")
+
+
+def _check_out(out: Path, inputs: list[Path]) -> None:
+    from phenocli.models.folders import FRAMES_FILE
+
+    written = {(out / name).resolve() for name in (FRAMES_FILE, "metrics.csv")}
+    for path in inputs:
+        if path.resolve() in written:
+            raise UsageError(f"Training into {out} would replace {path}. Copy it elsewhere first.")

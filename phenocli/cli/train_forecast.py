@@ -54,10 +54,11 @@ def train_forecast(
     from phenocli.forecast.method import FitSettings
     from phenocli.forecast.methods import AUTO, resolve_methods
     from phenocli.models.folders import check_model_folder
+    from phenocli.models.records import DATES
     from phenocli.reports.study import ranking_text, write_study_report
     from phenocli.tables.writer import write_table
 
-    check_model_folder(out)
+    check_model_folder(out, DATES)
     methods = resolve_methods([name for text in method or [AUTO] for name in text.split(",")])
     design = study.Design(_splits(split or ["structured"]), runs, train_until, test_from)
     if (train_until or test_from) and "structured" not in design.splits:

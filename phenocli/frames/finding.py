@@ -16,6 +16,7 @@ _JUNK_FOLDER = re.compile(
     r"|lost\+found|ROI",
     re.IGNORECASE,
 )
+EXPLANATION_SUFFIX, OVERLAY_SUFFIX = _DRAWN_BY_US = "_explained.jpg", ".overlay.jpg"
 FILM, OTHER_FILE = "film", "other"
 LIST_OF_COPIES = ".phenocli-copies"  # what --copy-to wrote in a folder, and so may remove
 
@@ -36,7 +37,8 @@ def kind_of_non_frame(name: str) -> str | None:
     """Return FILM or OTHER_FILE for a file that is not a frame, and None for a frame."""
     lower = name.lower()
     if lower.endswith(_IMAGE_SUFFIXES):
-        return OTHER_FILE if lower[0] == "." or lower in _NEWEST_FRAME_ALIASES else None
+        is_other = lower[0] == "." or lower in _NEWEST_FRAME_ALIASES or lower.endswith(_DRAWN_BY_US)
+        return OTHER_FILE if is_other else None
     return FILM if lower.endswith(_FILM_SUFFIXES) else OTHER_FILE
 
 

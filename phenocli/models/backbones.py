@@ -86,6 +86,8 @@ def find_backbone(arch: str, size_px: int | None = None) -> Backbone:
     own_px = config.input_size[-1] if is_fixed or "swin_" in name else _SIZE_PX
     if is_fixed and size_px not in (None, own_px):
         raise UsageError(f"--arch {arch} only runs at {own_px} px. Leave --size out.")
+    if name.startswith("vgg") and (size_px or own_px) < own_px:  # its pooling would not export
+        raise UsageError(f"--arch {arch} needs a --size of {own_px} or more.")
     size_px = size_px or own_px
     if (patch := re.search(r"_patch(\d+)_", name)) and not is_fixed:
         # Pixels beyond the last whole patch would never be seen.

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from phenocli.errors import InputError
@@ -13,18 +14,22 @@ from phenocli.models.records import (
     read_model_file,
     reading_model,
 )
-from phenocli.tables.files import check_folder_writable, write_file
+from phenocli.tables.files import check_folder, write_file
 
 _RECORD_FILE = "model.json"
 FRAMES_FILE = "training-frames.csv"
 
 
-def check_model_folder(folder: Path) -> None:
-    """Fail now, and not after training, if a model cannot be saved in `folder`."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir():
-        raise InputError(f"{existing} is a file. --out names the model's folder.")
-    check_folder_writable(existing, for_target=folder)
+def check_model_folder(folder: Path, kind: str) -> None:
+    """Fail now, and not after training, if a model of `kind` cannot be saved in `folder`."""
+    check_folder(folder)
+    earlier = kind
+    with suppress(OSError, ValueError, KeyError, TypeError):  # a damaged one may go
+        earlier = json.loads((folder / _RECORD_FILE).read_bytes())["kind"]
+    if earlier != kind:
+        raise InputError(
+            f"{folder} holds a model of another kind ({earlier}). Name another folder."
+        )
 
 
 def write_model(folder: Path, record: Record, weights: bytes) -> None:

@@ -97,7 +97,7 @@ def quantise(
 
     before, after = (_outputs(version, judging, workers) for version in (model, candidate))
     figures = _figures(checks, before, after)
-    where = f"With {share:.0%} of the work in 8 bits, on {len(judging)} held-out pictures"
+    where = f"With {share:.0%} of the work in 8 bits, on {len(judging)} further pictures"
     for check, figure in figures.items():
         if not figure <= check.limit:
             raise InputError(

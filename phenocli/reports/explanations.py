@@ -16,6 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 from phenocli.classify.saliency import Evidence, Explainer
 from phenocli.errors import InputError
 from phenocli.frames.driver import Stage, Verdict
+from phenocli.frames.finding import EXPLANATION_SUFFIX
 from phenocli.frames.frame import INFRARED, Frame
 from phenocli.frames.labelled import is_unscreened_infrared
 from phenocli.frames.pictures import Picture, Pixels
@@ -101,15 +102,13 @@ def _captioned(panels: Pixels, *lines: str) -> bytes:
 
 def _name_pictures(frames: Sequence[Frame], folder: Path) -> dict[str, Path]:
     """Name each picture after its frame. Only an earlier explanation is ever replaced."""
-    if os.path.realpath(folder) in map(os.path.realpath, {os.path.dirname(f.path) for f in frames}):
-        raise InputError(f"{folder} holds the frames themselves. Name another folder.")
     stems = {f.path: os.fsencode(Path(f.path).stem)[:200].decode(errors="ignore") for f in frames}
     counts = Counter(stem.casefold() for stem in stems.values())
     targets = {}
     for path, stem in stems.items():
         if counts[stem.casefold()] > 1:
             stem += f"_{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}"
-        target = targets[path] = folder / f"{stem}_explained.jpg"
+        target = targets[path] = folder / f"{stem}{EXPLANATION_SUFFIX}"
         if os.path.lexists(target) and not _is_explanation(target):
             raise InputError(f"{target} was not drawn by explain. Move it, or name another folder.")
     return targets

@@ -38,9 +38,10 @@ def write_labelling_page(
     """Return how many frames the page shows: those of `choice` that can be read."""
     shown = list(read_frames(choice.frames, _ThumbnailReader(region, size_px), workers))
     paths = [frame.path for frame, _ in shown]
+    cameras = sorted({frame.camera for frame in choice.frames})
     job = {
         # Browsers give all local files one store, so each page needs a key of its own.
-        "key": _digest([str(target.resolve()), sorted(choice.classes)]),
+        "key": _digest([str(target.resolve()), sorted(choice.classes), cameras]),
         "picks": _digest(paths),
         "name": target.stem,
         "classes": choice.classes,

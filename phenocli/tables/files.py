@@ -18,6 +18,14 @@ def check_writable(target: Path) -> None:
         check_folder_writable(target.resolve().parent, for_target=target)
 
 
+def check_folder(folder: Path) -> None:
+    """Fail now, and not after the work, if `folder` cannot be made or written to."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise InputError(f"{existing} is a file, where a folder is needed.")
+    check_folder_writable(existing, for_target=folder)
+
+
 def check_folder_writable(folder: Path, *, for_target: Path) -> None:
     if not folder.is_dir():
         raise InputError(f"Cannot write {for_target}: there is no folder {folder}.")

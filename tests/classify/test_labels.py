@@ -92,3 +92,11 @@ def test_periods_go_by_the_sites_day_not_by_utc(tmp_path):
     notes = put(tmp_path / "notes.csv", "start,end,label\n2022-06-14,2022-06-14,bloom\n")
     data = load_labelled(Inputs([tmp_path / "lit.csv"]), notes, "rest")
     assert [data.classes[target] for target in data.targets] == ["rest", "bloom"]
+
+
+def test_training_replaces_no_model_of_another_kind(tmp_path):
+    put(tmp_path / "model.json", '{"kind": "species"}')
+    assert run("train", SAMPLES, "--out", tmp_path).fails(1, "another kind")
+    assert run("train", SAMPLES, "--out", tmp_path / "new", "--mode", "probe", "--epochs", 3).fails(
+        2, "--epochs"
+    )

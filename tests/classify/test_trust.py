@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
-from phenocli.classify.calibration import fit_temperature
+from phenocli.classify.calibration import calibrate
 from phenocli.classify.choosing import choose
+from phenocli.classify.novelty import spread_over
 from phenocli.classify.probe import fit_head
 from phenocli.classify.stage import load_predictor
 from phenocli.frames.labelled import Labelled
@@ -23,13 +23,15 @@ def test_a_known_temperature_is_found(temperature):
     random = np.random.default_rng(0)
     logits = random.normal(0, 2, (4000, 3))
     truth = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
-    assert fit_temperature(logits * temperature, truth) == pytest.approx(temperature, rel=0.05)
+    assert calibrate(logits * temperature, truth).temperature == pytest.approx(
+        temperature, rel=0.05
+    )
 
 
 def test_a_few_right_answers_do_not_prove_certainty():
     truth = np.arange(18) % 2
     logits = 3 * np.eye(2)[truth]
-    assert softmax(logits[0] / fit_temperature(logits, truth))[0] == pytest.approx(0.95, abs=0.001)
+    assert calibrate(logits, truth).probabilities(logits)[0, 0] == pytest.approx(0.95, abs=0.001)
 
 
 @pytest.mark.parametrize("width", [5, 80])
@@ -109,3 +111,17 @@ def test_the_stage_pickles_without_its_network(lime_onnx):
     sent, crops = pickle.dumps(stage), [pixels_of(TREE)[:224, :224]]
     assert len(sent) < 500_000
     assert pickle.loads(sent).conclude(crops) == stage.conclude(crops)
+
+
+def test_a_rare_class_is_not_named_too_readily():
+    random = np.random.default_rng(0)
+    truth = (random.random(20_000) < 0.05).astype(int)
+    sign = random.normal(2 * truth - 1.0)
+    logits = np.column_stack([-sign, sign])  # right for classes of equal size
+    rare = calibrate(logits, truth).probabilities(logits)[:, 1]
+    assert truth[rare > 0.5].mean() == pytest.approx(rare[rare > 0.5].mean(), abs=0.05)
+
+
+def test_every_frame_of_a_rare_class_is_remembered():
+    targets = np.repeat([0, 1, 0], [1500, 12, 1500])
+    assert np.bincount(targets[spread_over(targets)]).tolist() == [500, 12]

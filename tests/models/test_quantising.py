@@ -102,7 +102,7 @@ def test_the_gate_sees_pictures_that_chose_nothing():
     pictures[judging] = pictures[judging] / 2
     assert quantise(model, list(pictures), [close(0.01)]).model == first.model
     pictures[judging] *= 100
-    with pytest.raises(InputError, match=r"on 40 held-out pictures, [\d.]+ % error, and the limit"):
+    with pytest.raises(InputError, match=r"on 40 further pictures, [\d.]+ % error, and the limit"):
         quantise(model, list(pictures), [close(0.01)])
 
 

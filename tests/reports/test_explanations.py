@@ -74,7 +74,7 @@ def test_mistakes_are_named_and_cost_no_picture(lime_folder, lime_onnx, tmp_path
     command = "explain", frame, "--model", lime_folder, "--out"
     assert run(*command, mine.parent).fails(1, "x_explained.jpg", "not drawn by explain")
     assert mine.read_bytes() == TREE.read_bytes()
-    assert run(*command, tmp_path).fails(1, "holds the frames")
+    assert [len(run(*command, tmp_path).rows) for _ in range(2)] == [1, 1]  # no picture is a frame
     assert run(*command, frame).fails(1, "is a file")
     assert run(*command, tmp_path / "new", "--class", "snow").fails(2, "not_flowering")
     assert run("explain", frame, "--model", lime_onnx, "--out", tmp_path).fails(1, "folder")

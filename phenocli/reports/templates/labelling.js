@@ -125,8 +125,10 @@ function cell(text) {
 }
 
 function save() {
-  const fresh = job.paths.map((path, index) => [path, work.labels[index]]);
-  const rows = [["path", "label"], ...job.earlier, ...fresh.filter(([, label]) => label)];
+  keep();
+  const known = new Map(job.earlier);
+  const given = Object.entries(byPath).filter(([path, label]) => label && !known.has(path));
+  const rows = [["path", "label"], ...job.earlier, ...given];
   const text = rows.map((row) => `${row.map(cell).join(",")}\n`).join("");
   // A file name's bytes that are not UTF-8 arrive as lone surrogates, and leave as they were.
   const parts = text
