@@ -12,7 +12,7 @@ LAYERS = (
     {"models"},
     {"frames"},
     {"tables"},
-    {"errors", "__init__", "__version__"},
+    {"errors", "numeric", "__init__", "__version__"},
 )
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from phenocli.models.metrics import Floats
-from phenocli.models.splits import Indices, Split
+from phenocli.models.splits import Split
+from phenocli.numeric import Floats, Indices
 
 Logits = NDArray[np.floating]
 

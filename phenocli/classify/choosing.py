@@ -6,7 +6,7 @@ import numpy as np
 
 from phenocli.models.evaluation import Evaluation
 from phenocli.models.metrics import macro_f1
-from phenocli.models.splits import Indices
+from phenocli.numeric import Indices
 
 _GOOD_ENOUGH_F1 = 0.95
 _FEW_MISTAKES = 5  # no other network could show that it is better

@@ -22,7 +22,8 @@ from phenocli.errors import InputError
 from phenocli.frames.parallel import usable_cores
 from phenocli.models.evaluation import FoldCost
 from phenocli.models.metrics import balancing_weights
-from phenocli.models.splits import Indices, Split, SplitKind, validation_split
+from phenocli.models.splits import Split, SplitKind, validation_split
+from phenocli.numeric import Indices
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from phenocli.classify.crops import OUTSIDE_RGB
 from phenocli.frames.pictures import Pixels
-from phenocli.models.splits import Indices
+from phenocli.numeric import Indices
 
 Rows = NDArray[np.float32]
 

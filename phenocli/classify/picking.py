@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phenocli.classify.stage import PredictStage
 from phenocli.frames import columns as known
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture, Pixels, resize
-
-Floats = NDArray[np.float64]
+from phenocli.numeric import Floats
 
 _CANDIDATES_PER_PICK = 25
 _LOOK_PX = 4

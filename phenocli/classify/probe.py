@@ -21,8 +21,9 @@ from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Pixels
 from phenocli.models.embeddings import EmbeddingCache, Embeddings
 from phenocli.models.evaluation import FoldCost
-from phenocli.models.metrics import Floats, balancing_weights
-from phenocli.models.splits import Indices, Split
+from phenocli.models.metrics import balancing_weights
+from phenocli.models.splits import Split
+from phenocli.numeric import Floats, Indices
 
 log = logging.getLogger(__name__)
 

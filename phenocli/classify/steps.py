@@ -12,7 +12,7 @@ from phenocli.classify.network import Network
 from phenocli.classify.novelty import Rows
 from phenocli.classify.store import CropStore
 from phenocli.models.metrics import balancing_weights
-from phenocli.models.splits import Indices
+from phenocli.numeric import Indices
 
 _LEAST_ZOOMED_SIDE = 0.8
 _LABEL_SMOOTHING = 0.1

@@ -18,7 +18,7 @@ from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.labelled import Labelled
 from phenocli.frames.pictures import Picture, Pixels, Size
-from phenocli.models.splits import Indices
+from phenocli.numeric import Indices
 
 _SHARE_OF_GPU = 0.4  # the rest is for the network
 

@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.exposure.features import Floats, shrunk, strips
+from phenocli.exposure.features import shrunk, strips
 from phenocli.frames.pictures import Pixels
+from phenocli.numeric import Floats
 
 Plane = NDArray[np.float32]
 

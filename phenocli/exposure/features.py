@@ -7,11 +7,9 @@ from typing import cast
 import cv2
 import numpy as np
 from cv2.typing import MatLike
-from numpy.typing import NDArray
 
 from phenocli.frames.pictures import Pixels
-
-Floats = NDArray[np.float64]
+from phenocli.numeric import Floats
 
 _STRIP_PIXELS = 80_000
 _BINS_PER_LIGHTNESS = 40

@@ -10,7 +10,6 @@ import numpy as np
 from phenocli.exposure.banners import picture_bounds
 from phenocli.exposure.brisque import brisque_scores, contrast_moments, sampled_contrast_moments
 from phenocli.exposure.features import (
-    Floats,
     colour_features,
     halo_features,
     sharpness_features,
@@ -20,6 +19,7 @@ from phenocli.frames.columns import EXPOSURE_FEATURES
 from phenocli.frames.infrared import is_grey
 from phenocli.frames.pictures import Picture, Pixels, every_nth, largest_shrink, resize
 from phenocli.frames.regions import Area
+from phenocli.numeric import Floats
 
 WORKING_SIZE_PX = 640
 _SIZE_TOLERANCE = 1.1  # 648 px, half a PhenoCam frame, is near enough to need no resizing

@@ -26,9 +26,10 @@ from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Picture
 from phenocli.frames.regions import Region
 from phenocli.models.evaluation import Evaluation
-from phenocli.models.metrics import Floats, balancing_weights, overall_scores
+from phenocli.models.metrics import balancing_weights, overall_scores
 from phenocli.models.records import EXPOSURE, RECORD_KEY, new_record
-from phenocli.models.splits import Indices, SplitKind, make_split, validation_split
+from phenocli.models.splits import SplitKind, make_split, validation_split
+from phenocli.numeric import Floats, Indices
 
 Features = NDArray[np.float32]
 Parameters = dict[str, Any]

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from phenocli.forecast.data import TMEAN, Dataset, Floats, Windows
+from phenocli.forecast.data import TMEAN, Dataset, Windows
 from phenocli.forecast.method import Arrays, DateModel, FitSettings
+from phenocli.numeric import Floats
 
 _FIRST_OF_MARCH, _LAST_OF_MAY = 60, 151
 # A line through two dates fits their noise exactly, and its slope can be anything.

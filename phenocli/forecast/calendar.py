@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from phenocli.forecast.data import DAYS, Floats, Season
+from phenocli.forecast.data import DAYS, Season
+from phenocli.numeric import Floats
 
 _SOUTHERN_LAG_DAYS = 182
 _LAST_SPRING_DAY = 225  # mid-August; the autumn models cannot begin before July

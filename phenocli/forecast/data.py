@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.forecast.weather.station import VARIABLES
+from phenocli.numeric import Floats, Indices
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 Season = Literal["spring", "autumn"]
 
 DAYS = 365

@@ -12,19 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
-from phenocli.forecast.data import (
-    DAYS,
-    DRIVERS,
-    FIRST_DAY,
-    Dataset,
-    Floats,
-    Indices,
-    Season,
-    Windows,
-)
+from phenocli.forecast.data import DAYS, DRIVERS, FIRST_DAY, Dataset, Season, Windows
 from phenocli.forecast.method import Arrays, DateModel, FitSettings
 from phenocli.frames.parallel import parallel_map
 from phenocli.models.trees import Tree, Trees
+from phenocli.numeric import Floats, Indices
 
 Features = NDArray[np.float32]
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.forecast.calendar import year_and_day, year_start
-from phenocli.forecast.data import DAYS, FIRST_DAY, TMEAN, Floats, Season
+from phenocli.forecast.data import DAYS, FIRST_DAY, TMEAN, Season
 from phenocli.forecast.weather.station import Station
+from phenocli.numeric import Floats
 
 LONGEST_FILLED_GAP_DAYS = 5
 _NORMAL_YEARS = 30

@@ -4,7 +4,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from phenocli.forecast.data import Floats, Indices, Season
+from phenocli.forecast.data import Season
+from phenocli.numeric import Floats, Indices
 
 COVERAGE = 0.9
 Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)

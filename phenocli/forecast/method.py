@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from phenocli.forecast.data import CORE_START_DAY, Dataset, Floats, Season, Windows
+from phenocli.forecast.data import CORE_START_DAY, Dataset, Season, Windows
+from phenocli.numeric import Floats
 
 Arrays = dict[str, NDArray[Any]]
 

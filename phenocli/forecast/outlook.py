@@ -8,23 +8,14 @@ import numpy as np
 
 from phenocli.errors import InputError
 from phenocli.forecast.calendar import to_date
-from phenocli.forecast.data import (
-    DAYLENGTH,
-    DAYS,
-    DRIVERS,
-    FIRST_DAY,
-    TMAX,
-    TMEAN,
-    Floats,
-    Season,
-    Windows,
-)
+from phenocli.forecast.data import DAYLENGTH, DAYS, DRIVERS, FIRST_DAY, TMAX, TMEAN, Season, Windows
 from phenocli.forecast.datasets import SpringDays, with_spring_days
 from phenocli.forecast.forecaster import SeasonModel
 from phenocli.forecast.history import has_long_gap
 from phenocli.forecast.intervals import interval
 from phenocli.forecast.outlook_row import Forecast
 from phenocli.forecast.places import Place, make_windows
+from phenocli.numeric import Floats
 
 NEVER_REACHED, WEATHER_GAP = "never_reached", "weather_gap"
 NO_WEATHER, NEEDS_PAST_YEARS = "no_weather", "needs_past_years"

@@ -10,19 +10,11 @@ import numpy as np
 
 from phenocli.errors import InputError, suggest
 from phenocli.forecast.calendar import day_lengths_h
-from phenocli.forecast.data import (
-    DAYLENGTH,
-    DAYS,
-    DRIVERS,
-    FIRST_DAY,
-    TNORMAL,
-    Floats,
-    Season,
-    Windows,
-)
+from phenocli.forecast.data import DAYLENGTH, DAYS, DRIVERS, FIRST_DAY, TNORMAL, Season, Windows
 from phenocli.forecast.history import LONGEST_FILLED_GAP_DAYS, History
 from phenocli.forecast.sites import Site
 from phenocli.forecast.weather.station import Station
+from phenocli.numeric import Floats
 from phenocli.tables.cells import name_key
 
 log = logging.getLogger(__name__)

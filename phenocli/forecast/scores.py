@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.forecast.data import DAYS, FIRST_DAY, Floats, Indices, Season, Target
+from phenocli.forecast.data import DAYS, FIRST_DAY, Season, Target
 from phenocli.models.averages import deviation_of_defined, mean_of_defined
+from phenocli.numeric import Floats, Indices
 from phenocli.tables.cells import format_number
 
 COLUMNS = ("method", "split", "run", "species", "phase", "n", "rmse", "mae", "r2", "never_reached")

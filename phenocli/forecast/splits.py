@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError, UsageError
-from phenocli.forecast.data import Indices
+from phenocli.numeric import Indices
 from phenocli.tables.cells import name_key
 from phenocli.tables.reader import Table, read_table
 

@@ -13,16 +13,7 @@ import numpy as np
 
 from phenocli.errors import InputError
 from phenocli.forecast.calendar import to_date
-from phenocli.forecast.data import (
-    DAYS,
-    DRIVERS,
-    FIRST_DAY,
-    Dataset,
-    Floats,
-    Indices,
-    Season,
-    Target,
-)
+from phenocli.forecast.data import DAYS, DRIVERS, FIRST_DAY, Dataset, Season, Target
 from phenocli.forecast.datasets import Evidence
 from phenocli.forecast.forecaster import Forecaster, SeasonModel
 from phenocli.forecast.intervals import USUAL_ERROR_DAYS, spread_factor
@@ -32,6 +23,7 @@ from phenocli.forecast.process.catalogue import PROCESSES
 from phenocli.forecast.scores import HeldOut, error_days, ranking
 from phenocli.forecast.splits import Parts, SplitName, make_parts, read_parts
 from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
+from phenocli.numeric import Floats, Indices
 
 if TYPE_CHECKING:
     from phenocli.forecast.phenoformer.model import PhenoFormer

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.forecast.compiling import compiled
-from phenocli.forecast.data import Floats, Indices
 from phenocli.models.trees import Tree
+from phenocli.numeric import Floats, Indices
 
 Rows = NDArray[np.unsignedinteger[Any]]
 

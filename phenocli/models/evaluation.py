@@ -11,13 +11,13 @@ import numpy as np
 from phenocli.frames.labelled import Labelled
 from phenocli.models.averages import deviation_of_defined, mean_of_defined
 from phenocli.models.metrics import (
-    Floats,
     calibration_scores,
     class_scores,
     confusion_matrix,
     overall_scores,
 )
-from phenocli.models.splits import Indices, Split
+from phenocli.models.splits import Split
+from phenocli.numeric import Floats, Indices
 
 log = logging.getLogger(__name__)
 

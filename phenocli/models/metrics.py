@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.models.averages import mean_of_defined
-from phenocli.models.splits import Indices
+from phenocli.numeric import Floats, Indices
 
-Floats = NDArray[np.float64]
 METRICS = (
     "accuracy",
     "balanced_accuracy",

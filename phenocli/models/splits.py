@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phenocli.frames.labelled import Labelled
+from phenocli.numeric import Indices
 
-Indices = NDArray[np.intp]
 SplitKind = Literal["blocked", "random"]
 
 NEVER_TESTED = -1

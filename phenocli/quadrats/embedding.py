@@ -7,13 +7,13 @@ from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
 from phenocli.models.embeddings import EmbeddingCache, Embeddings
+from phenocli.numeric import Indices
 from phenocli.quadrats.calibration import draw_mosaic
 from phenocli.quadrats.ground import draw_ground, earthy_corners, patch_ground
 from phenocli.quadrats.store import EmbeddingStore
@@ -22,7 +22,6 @@ from phenocli.quadrats.views import draw_view
 
 log = logging.getLogger(__name__)
 
-Indices = NDArray[np.intp]
 
 _BATCH_TILES, _BACKDROPS = 32, 96
 _SEARCH_PX, _TILES_OF_A_CORNER = 400, 6

@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from phenocli.frames.parallel import with_progress
+from phenocli.numeric import Indices
 from phenocli.quadrats.store import EmbeddingStore
-
-Indices = NDArray[np.intp]
 
 PLANT, ORGAN = "plant", "organ"
 _BATCH_ROWS = 256

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.quadrats.heads import ORGAN, PLANT, Examples, Head, HeadFitter, HeadScore, Indices
+from phenocli.numeric import Indices
+from phenocli.quadrats.heads import ORGAN, PLANT, Examples, Head, HeadFitter, HeadScore
 from phenocli.quadrats.specimens import NO_ORGAN
 from phenocli.quadrats.taxonomy import LEVELS, Flora
 

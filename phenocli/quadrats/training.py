@@ -17,11 +17,12 @@ from phenocli.models.backbones import find_backbone
 from phenocli.models.devices import torch_device
 from phenocli.models.embeddings import EmbeddingCache, Embeddings
 from phenocli.models.folders import model_path
+from phenocli.numeric import Indices
 from phenocli.quadrats.calibration import USUAL_THRESHOLD, Calibration, calibrate
 from phenocli.quadrats.effort import default_tiling, plan_effort
 from phenocli.quadrats.embedding import TrainingEmbedder
 from phenocli.quadrats.evidence import POOLING, TileRule, TileScores
-from phenocli.quadrats.heads import Examples, Head, HeadFitter, Indices
+from phenocli.quadrats.heads import Examples, Head, HeadFitter
 from phenocli.quadrats.hydra import Hydra, Trial, organ_task, plant_task, taxon_tasks
 from phenocli.quadrats.network import Embedder, Heads, SpeciesModel
 from phenocli.quadrats.specimens import Specimens

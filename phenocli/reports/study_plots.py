@@ -9,7 +9,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
-from phenocli.forecast.data import Floats, Indices, Target
+from phenocli.forecast.data import Target
+from phenocli.numeric import Floats, Indices
 from phenocli.reports.figures import (
     BLUE,
     GREY,

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from phenocli.seasons.series import YEAR_DAYS, Days, Flags, Floats, stretches
+from phenocli.numeric import Floats
+from phenocli.seasons.series import YEAR_DAYS, Days, Flags, stretches
 from phenocli.seasons.snow import find_lying_snow
 
 LEAST_NOISE = 0.0003  # of GCC; no camera is steadier

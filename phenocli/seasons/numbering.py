@@ -7,7 +7,8 @@ from datetime import date
 
 import numpy as np
 
-from phenocli.seasons.series import YEAR_DAYS, Days, Floats, Reason, SeasonDate
+from phenocli.numeric import Floats
+from phenocli.seasons.series import YEAR_DAYS, Days, Reason, SeasonDate
 
 _NEW_YEAR_DAYS = 60  # how far a date may stray across New Year and keep its usual year
 _VAGUE_DAYS = 45

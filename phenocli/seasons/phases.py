@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from phenocli.numeric import Floats
 from phenocli.seasons.numbering import Event, Season, edge_reasons, name_dates
 from phenocli.seasons.series import (
     BREAK_DAYS,
     GAP_DAYS,
     Curve,
     Days,
-    Floats,
     Probabilities,
     Reason,
     gap_around,

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from phenocli.numeric import Floats
+
 Days = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 

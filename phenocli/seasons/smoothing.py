@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
+from phenocli.numeric import Floats
 from phenocli.seasons.cleaning import LEAST_NOISE, local_noise, persistence
-from phenocli.seasons.series import GAP_DAYS, Days, Floats
+from phenocli.seasons.series import GAP_DAYS, Days
 
 _BANDWIDTHS_DAYS = np.geomspace(1.5, 24, 17)
 _BEND = np.array([1.0, -2.0, 1.0])

@@ -13,7 +13,8 @@ from phenocli.errors import InputError, suggest
 from phenocli.frames import columns as known
 from phenocli.greenness.roistats import header_of
 from phenocli.greenness.tables import is_per_frame, summarise_table
-from phenocli.seasons.series import Days, Flags, Floats
+from phenocli.numeric import Floats
+from phenocli.seasons.series import Days, Flags
 from phenocli.tables.arrays import read_numbers
 from phenocli.tables.cells import name_key
 from phenocli.tables.reader import Table

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from phenocli.seasons.series import Flags, Floats, turning_points
+from phenocli.numeric import Floats
+from phenocli.seasons.series import Flags, turning_points
 from phenocli.seasons.smoothing import Spline
 
 LEAST_AMPLITUDE = 0.008  # of GCC; evergreens have 0.02 or more

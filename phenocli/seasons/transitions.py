@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from phenocli.seasons.series import Days, Floats, gap_around
+from phenocli.numeric import Floats
+from phenocli.seasons.series import Days, gap_around
 from phenocli.seasons.smoothing import Spline
 
 _Z_90 = 1.645

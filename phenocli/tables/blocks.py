@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from phenocli.numeric import Indices
 from phenocli.tables.headers import Expected
 from phenocli.tables.rows import Limits, RowReader, first_named, start_data_rows
 from phenocli.tables.table import Table
-
-Indices = NDArray[np.intp]
 
 _LIMITS = Limits(lines=40_000_000, cells=1_000_000_000)  # rows become numbers, which are small
 _BLOCK_CHARACTERS = 2**22

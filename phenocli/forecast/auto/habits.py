@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.forecast.data import Floats, Indices
+from phenocli.numeric import Floats, Indices
 
 _DRIFT_YEARS = 15.0
 _LAGS = np.arange(1, 21)

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phenocli.forecast.data import DAYS, FIRST_DAY, Floats, Season, Windows
+from phenocli.forecast.data import DAYS, FIRST_DAY, Season, Windows
 from phenocli.forecast.process.calibration import Problem, calibrate
 from phenocli.forecast.process.catalogue import PROCESSES
 from phenocli.forecast.process.kernels import crossing_rows
+from phenocli.numeric import Floats
 
 # Thirty dates will do if several sites widen the range of weather.
 _FEWEST_TO_CALIBRATE, _FEWEST_AT_ONE_SITE = 30, 100

@@ -14,10 +14,11 @@ from phenocli.forecast.auto.members import (
     prior_weights,
 )
 from phenocli.forecast.auto.population import Population
-from phenocli.forecast.data import DAYS, FIRST_DAY, Dataset, Floats, Indices, Season, Windows
+from phenocli.forecast.data import DAYS, FIRST_DAY, Dataset, Season, Windows
 from phenocli.forecast.intervals import USUAL_ERROR_DAYS, independent_count, spread_factor
 from phenocli.forecast.method import Arrays, DateModel, FitSettings
 from phenocli.frames.parallel import parallel_map
+from phenocli.numeric import Floats, Indices
 
 _VALIDATION_SHARE = 0.5
 _PRIOR_YEARS = 4  # how many years of data the usual error counts for

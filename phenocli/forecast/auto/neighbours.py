@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from phenocli.forecast.data import Floats, Windows
+from phenocli.forecast.data import Windows
+from phenocli.numeric import Floats
 
 _REACH_KM = 100.0
 _KM_A_DEGREE = 111.2

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from phenocli.forecast.auto.habits import Parts
 from phenocli.forecast.auto.members import Member
 from phenocli.forecast.auto.neighbours import coordinates, landmarks, nearness
-from phenocli.forecast.data import DAYS, FIRST_DAY, TMEAN, TNORMAL, Floats, Indices, Season, Windows
+from phenocli.forecast.data import DAYS, FIRST_DAY, TMEAN, TNORMAL, Season, Windows
+from phenocli.numeric import Floats, Indices
 
 # Priors, in days for each unit. With little data the fit stays near the plain weighted mean.
 _TOTAL_WEIGHT: dict[Season, float] = {"spring": 1.0, "autumn": 0.35}

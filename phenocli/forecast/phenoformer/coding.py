@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
-from phenocli.forecast.data import DAYS, DRIVERS, Dataset, Floats, Indices, Season, Windows
+from phenocli.forecast.data import DAYS, DRIVERS, Dataset, Season, Windows
+from phenocli.numeric import Floats, Indices
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from phenocli.forecast.data import Floats, Windows
+from phenocli.forecast.data import Windows
 from phenocli.forecast.method import Predictor
 from phenocli.forecast.phenoformer.coding import Coding
 from phenocli.models.sessions import Session
+from phenocli.numeric import Floats
 
 _PREDICTED_AT_ONCE = 64
 

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from phenocli.errors import InputError
-from phenocli.forecast.data import DAYS, FIRST_DAY, Dataset, Floats, Windows
+from phenocli.forecast.data import DAYS, FIRST_DAY, Dataset, Windows
 from phenocli.forecast.method import Arrays, DateModel, FitSettings
 from phenocli.forecast.phenoformer.coding import Coding, Singles, mean_days
 from phenocli.forecast.phenoformer.network import Network
 from phenocli.forecast.phenoformer.training import Samples, Trainer, small_matrices
 from phenocli.frames.parallel import parallel_map, usable_cores
 from phenocli.models.devices import torch_device
+from phenocli.numeric import Floats
 
 _PREDICTED_AT_ONCE = 32
 

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from phenocli.forecast.data import Indices
 from phenocli.forecast.phenoformer.coding import Singles
 from phenocli.forecast.phenoformer.network import Network
 from phenocli.forecast.phenoformer.stepping import BATCH, Stepper, loss_weights
+from phenocli.numeric import Indices
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,10 @@ from typing import Self
 
 import numpy as np
 
-from phenocli.forecast.data import DAYS, Floats, Indices
+from phenocli.forecast.data import DAYS
 from phenocli.forecast.process.catalogue import Process
 from phenocli.forecast.process.kernels import crossing_rows, surplus
+from phenocli.numeric import Floats, Indices
 
 _SEARCH_SITE_YEARS = 500  # a larger set is searched on a sample, and only polished whole
 _QUANTILE_SITE_YEARS = 48

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from phenocli.forecast.data import Floats, Season
+from phenocli.forecast.data import Season
 from phenocli.forecast.process import equations as eq
+from phenocli.numeric import Floats
 
 Equation = Callable[[Floats, eq.Day, Floats, eq.State], eq.Step]
 

@@ -13,7 +13,8 @@ import math
 
 import numpy as np
 
-from phenocli.forecast.data import DAYS, Floats
+from phenocli.forecast.data import DAYS
+from phenocli.numeric import Floats
 
 Day = tuple[int, float, float, float]
 State = tuple[float, float]

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from phenocli.forecast.data import DAYLENGTH, DAYS, TMEAN, TMIN, Floats, Indices
+from phenocli.forecast.data import DAYLENGTH, DAYS, TMEAN, TMIN
 from phenocli.forecast.process import equations
 from phenocli.forecast.process.catalogue import Equation, Process
+from phenocli.numeric import Floats, Indices
 
 Scan = Callable[[Floats, Indices, Floats, Floats, Indices], Floats]
 

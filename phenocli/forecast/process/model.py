@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from phenocli.errors import InputError
-from phenocli.forecast.data import FIRST_DAY, Dataset, Floats, Season, Windows
+from phenocli.forecast.data import FIRST_DAY, Dataset, Season, Windows
 from phenocli.forecast.method import Arrays, DateModel, FitSettings
 from phenocli.forecast.process.calibration import Problem, calibrate
 from phenocli.forecast.process.catalogue import PROCESSES, Process
 from phenocli.forecast.process.kernels import crossing_rows, first_rows
 from phenocli.forecast.process.summer import summer_summary, usual_spring_rows
 from phenocli.frames.parallel import parallel_map
+from phenocli.numeric import Floats
 from phenocli.tables.arrays import read_numbers
 from phenocli.tables.reader import read_table
 

@@ -4,17 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from phenocli.forecast.data import (
-    DAYLENGTH,
-    DAYS,
-    PRECIP,
-    TMEAN,
-    TMIN,
-    VPD,
-    Floats,
-    Indices,
-    Windows,
-)
+from phenocli.forecast.data import DAYLENGTH, DAYS, PRECIP, TMEAN, TMIN, VPD, Windows
+from phenocli.numeric import Floats, Indices
 
 
 def spring_rows(windows: Windows) -> Indices:

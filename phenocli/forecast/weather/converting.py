@@ -5,7 +5,6 @@ import logging
 import numpy as np
 
 from phenocli.errors import InputError, UsageError
-from phenocli.forecast.data import Floats
 from phenocli.forecast.weather.gathering import RawTable
 from phenocli.forecast.weather.units import (
     FAHRENHEIT,
@@ -19,6 +18,7 @@ from phenocli.forecast.weather.units import (
     system_of_ghcn_order,
     to_metric,
 )
+from phenocli.numeric import Floats
 
 _ASK_FOR_UNITS = "--units metric (C, mm), imperial (F, inches) or tenths (of C and mm)"
 _HOTTEST_MONTH_C = 43  # the highest monthly mean on record is 42.3

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
-from phenocli.forecast.data import Floats
 from phenocli.forecast.weather.columns import Column, Columns, identify_columns
 from phenocli.forecast.weather.sources import Source
 from phenocli.forecast.weather.stamps import TIME_ROLES, read_stamps
 from phenocli.forecast.weather.units import QUANTITIES
+from phenocli.numeric import Floats
 from phenocli.tables.arrays import CodedColumn, NumberReader
 from phenocli.tables.blocks import Block
 from phenocli.tables.reader import Table

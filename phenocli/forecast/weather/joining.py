@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
-from phenocli.forecast.data import Floats
 from phenocli.forecast.weather.records import Records
 from phenocli.forecast.weather.stamps import DAY, HOUR
 from phenocli.forecast.weather.station import TMAX, TMEAN, TMIN, VARIABLES, Station
 from phenocli.forecast.weather.subdaily import reduce_to_days
+from phenocli.numeric import Floats
 
 Stamps = NDArray[np.int64]
 

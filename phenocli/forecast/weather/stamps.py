@@ -7,7 +7,7 @@ from datetime import date, datetime
 import numpy as np
 
 from phenocli.errors import InputError
-from phenocli.forecast.data import Floats
+from phenocli.numeric import Floats
 from phenocli.tables.arrays import CodedColumn, check_whole, read_numbers
 from phenocli.tables.reader import Table
 from phenocli.tables.times import YEARS, read_plausible_times, to_24_hours

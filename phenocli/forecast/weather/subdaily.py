@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.forecast.data import Floats
 from phenocli.forecast.weather.stamps import DAY, HOUR
 from phenocli.forecast.weather.station import PRECIP, TMAX, TMEAN, TMIN, VPD
+from phenocli.numeric import Floats
 
 Stamps = NDArray[np.int64]
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from phenocli.forecast.data import Floats
+from phenocli.numeric import Floats
 
 UnitSystem = Literal["metric", "imperial", "tenths"]
 
