@@ -35,7 +35,7 @@ _phenocli() {
     "survey --format") words="long wide plantclef" ;;
     "survey --values") words="presence cover score" ;;
     "survey --device") words="auto cpu cuda" ;;
-    "survey "*) [[ $current == -* ]] && words="--crop --scales --overlap --resize --jpeg-quality --tile-filter --plant-threshold --no-cache --threshold --min-species --max-species --top-k --max-over-tiles --pooling --kernel --z-score --unlisted-weight --blend-visits --merge-visits --plot-pattern --by-year --model --out --format --values --overlay --species-list --mean-species --device --workers --quiet --debug --help" ;;
+    "survey "*) [[ $current == -* ]] && words="--crop --scales --overlap --resize --jpeg-quality --tile-filter --plant-threshold --no-cache --threshold --min-species --max-species --top-k --max-over-tiles --pooling --kernel --z-score --unlisted-weight --blend-visits --merge-visits --plot-pattern --by-year --scheduler --model --out --format --values --overlay --species-list --mean-species --device --workers --quiet --debug --help" ;;
     "import-checkpoint "*) [[ $current == -* ]] && words="--out --class-mapping --names --taxonomy --quiet --debug --help" ;;
     "forecast --units") words="metric imperial tenths" ;;
     "forecast --device") words="auto cpu cuda" ;;

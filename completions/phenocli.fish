@@ -207,6 +207,7 @@ complete -c phenocli -n '__fish_seen_subcommand_from survey' -l blend-visits -r 
 complete -c phenocli -n '__fish_seen_subcommand_from survey' -l merge-visits -r -d 'A species on N visits is listed on all.'
 complete -c phenocli -n '__fish_seen_subcommand_from survey' -l plot-pattern -r -d 'Finds the plot in an id. Default: all but its date.'
 complete -c phenocli -n '__fish_seen_subcommand_from survey' -l by-year -d 'Keep the years apart.'
+complete -c phenocli -n '__fish_seen_subcommand_from survey' -l scheduler -r -d 'Read the frames on this Dask cluster.'
 complete -c phenocli -n '__fish_seen_subcommand_from survey' -l model -r -d 'A species model. Repeat it to average several.'
 complete -c phenocli -n '__fish_seen_subcommand_from survey' -l out -r -d 'Write the CSV here, not to standard output.'
 complete -c phenocli -n '__fish_seen_subcommand_from survey' -l format -x -a 'long wide plantclef' -d 'A row per species, a matrix, or a submission file.'

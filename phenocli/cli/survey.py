@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from phenocli.cli.options import Device, FramePaths, Workers
+from phenocli.cli.options import ClusterOptions, Device, FramePaths, Workers
 from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.cli.survey_options import SelectionOptions, TileOptions
 from phenocli.errors import UsageError
@@ -20,6 +20,7 @@ def survey(
     paths: FramePaths,
     tiles: TileOptions,
     selection: SelectionOptions,
+    cluster: ClusterOptions,
     model: Annotated[
         list[Path],
         typer.Option(
@@ -63,11 +64,12 @@ def survey(
     check_outputs({"--out": out}, [*paths, *model, species_list])
     if overlay:
         _check_overlay_folder(overlay)
+    from phenocli.frames.inputs import Inputs, list_frames
     from phenocli.quadrats import formats
     from phenocli.quadrats.evidence import TileRule
     from phenocli.quadrats.loading import open_model
     from phenocli.quadrats.selection import ListRule
-    from phenocli.quadrats.survey import SurveySettings, list_photos, run_survey
+    from phenocli.quadrats.survey import SurveySettings, run_survey
     from phenocli.quadrats.tile_filter import TileFilter
 
     settings = SurveySettings(
@@ -96,7 +98,7 @@ def survey(
         use_cache=not tiles.no_cache,
         workers=workers,
     )
-    manifest = list_photos(paths, exclude=list(filter(None, [tiles.tile_filter])))
+    manifest = list_frames(Inputs(paths, exclude=list(filter(None, [tiles.tile_filter]))))
     models = [open_model(path, device) for path in model]
     if table_format == "plantclef" and not all(t.id.isdecimal() for t in models[0].flora.taxa):
         raise UsageError(

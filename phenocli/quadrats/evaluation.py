@@ -19,7 +19,10 @@ Lists = dict[str, set[str]]
 
 _QUADRAT = f"{QUADRAT_ID}|quadrat|path|plot_id|plot"
 _IDS = "species_ids|species_id"
-_NOT_SPECIES = f"{_QUADRAT}|transect|date|notes|keep|reason".split("|")
+_AMOUNTS = "presence|present|cover|abundance|count"
+_OF_THE_PLOT = "transect|site|date|year|notes|observer|altitude|elevation|slope|aspect|ph"
+_NOT_SPECIES = f"{_QUADRAT}|{_OF_THE_PLOT}|latitude|longitude|lat|lon|keep|reason".split("|")
+_ABSENT = re.compile(r"0+([.,]0*)?\s*%?|false|no|absent", re.IGNORECASE)
 _PRESENT = frozenset(("x", "+", "r"))  # the last two are Braun-Blanquet's marks for a trace
 
 
@@ -31,12 +34,13 @@ def evaluate_quadrats(
     if all(name_key(column) in _NOT_SPECIES for column in truth.columns):
         raise InputError(f"{truth.name} has no column species, nor a column for each species.")
     by_id = _by_id(predicted, truth)
-    ours, theirs = _lists(predicted, by_id), _lists(truth, by_id)
+    our_ids, their_ids = _spelt_alike(_quadrats(predicted), _quadrats(truth)), _quadrats(truth)
+    ours, theirs = _lists(predicted, our_ids, by_id), _lists(truth, their_ids, by_id)
     _check_overlap(ours, theirs, predicted.name, truth.name)
     given = {
         quadrat: name
-        for table in (predicted, truth)
-        for quadrat, name in zip(_quadrats(table), table.names("transect"), strict=True)
+        for table, ids in ((predicted, our_ids), (truth, their_ids))
+        for quadrat, name in zip(ids, table.names("transect"), strict=True)
         if name and not pattern
     }
     f1, by_transect = {}, defaultdict(list)
@@ -89,10 +93,24 @@ def _quadrats(table: Table) -> list[str]:
     return [re.sub(r"\.(jpe?g|png|tiff?)$", "", name, flags=re.IGNORECASE) for name in names]
 
 
-def _lists(table: Table, by_id: bool) -> Lists:
+def _spelt_alike(ours: list[str], theirs: list[str]) -> list[str]:
+    """Give our ids the truth's letter case, unless that would join two of them."""
+    spelling, own = {name.casefold(): name for name in theirs}, set(ours)
+    if len(set(map(str.casefold, own))) < len(own) or len(spelling) < len(set(theirs)):
+        return ours
+    return [spelling.get(name.casefold(), name) for name in ours]
+
+
+def _lists(table: Table, quadrats: list[str], by_id: bool) -> Lists:
+    """A field list may have rows for absent species. In survey's, cover 0 is still listed."""
+    amounts = table.cells(table.first_of(_AMOUNTS))
+    is_field_list = table.index("score") is None
     lists: Lists = {}
-    for quadrat, species in zip(_quadrats(table), _species(table, by_id), strict=True):
-        lists.setdefault(quadrat, set()).update(species)
+    rows = zip(quadrats, _species(table, by_id), amounts, table.booleans("keep"), strict=True)
+    for quadrat, species, amount, keep in rows:
+        if keep is not False:
+            is_absent = is_field_list and _ABSENT.fullmatch(amount)
+            lists.setdefault(quadrat, set()).update([] if is_absent else species)
     return lists
 
 
@@ -140,5 +158,9 @@ def _check_overlap(ours: Lists, theirs: Lists, our_name: str, their_name: str) -
             *(len(missing), their_name, missing[0]),
         )
     listed, true = (sorted(set().union(*lists.values())) for lists in (ours, theirs))
+    if len(theirs) > 2 and (odd := sorted(set.intersection(*theirs.values()) - set(listed))):
+        log.warning(
+            "%s is in every quadrat of %s, and never listed. Is it a species?", odd[0], their_name
+        )
     if listed and true and set(listed).isdisjoint(true):
         log.warning("No species is in both tables: one has %s, the other %s.", listed[0], true[0])

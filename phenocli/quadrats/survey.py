@@ -12,9 +12,7 @@ import numpy as np
 
 from phenocli.errors import InputError, UsageError
 from phenocli.frames.driver import read_outcomes
-from phenocli.frames.finding import OTHER_FILE
 from phenocli.frames.frame import UNREADABLE, Frame, FrameError
-from phenocli.frames.inputs import Inputs, list_frames
 from phenocli.frames.manifest import Manifest
 from phenocli.quadrats import plots
 from phenocli.quadrats.evidence import Evidence, TileRule
@@ -28,7 +26,6 @@ from phenocli.quadrats.tiles import MAX_TILES, TOO_SMALL, Tiling
 
 log = logging.getLogger(__name__)
 
-OVERLAY_SUFFIX = ".overlay.jpg"
 _OWN_REASONS = (UNREADABLE, TOO_SMALL)
 _FAILURES_SHOWN = 5
 
@@ -72,16 +69,6 @@ class Survey:
     tiling: Tiling
     threshold: float
     origins: Counter[str]  # photos by where their scores came from
-
-
-def list_photos(paths: Sequence[Path], exclude: Sequence[Path] = ()) -> Manifest:
-    """An overlay is never a photo, so overlays may lie among the photos."""
-    manifest = list_frames(Inputs(paths, exclude=exclude))
-    photos = [frame for frame in manifest.frames if not frame.path.endswith(OVERLAY_SUFFIX)]
-    if not photos:
-        raise InputError(f"{paths[0]} holds only overlays, and no photos.")
-    manifest.skipped[OTHER_FILE] += len(manifest.frames) - len(photos)
-    return replace(manifest, frames=photos)
 
 
 def run_survey(manifest: Manifest, models: Sequence[Model], settings: SurveySettings) -> Survey:

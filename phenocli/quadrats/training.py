@@ -131,8 +131,8 @@ def train_species(data: Specimens, settings: SpeciesSettings) -> tuple[SpeciesMo
         log.info("The threshold %g gives F1 %.3f on their mosaics.", threshold, calibration.f1)
     else:
         log.warning(
-            "The threshold %g was not set on mosaics, which need two species with three "
-            "pictures or observations each. Check it against plots that you know.",
+            "The threshold %g was not set on mosaics. That takes --mosaics above 0, and two "
+            "species with three observations each. Check it against plots that you know.",
             threshold,
         )
     return model, Validation(data, trials, held_out, predicted, calibration)

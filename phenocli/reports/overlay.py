@@ -9,9 +9,10 @@ from pathlib import Path
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
+from phenocli.frames.finding import OVERLAY_SUFFIX
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Picture, largest_shrink, resize
-from phenocli.quadrats.survey import OVERLAY_SUFFIX, Quadrat, Survey
+from phenocli.quadrats.survey import Quadrat, Survey
 from phenocli.reports.figures import INK, label
 from phenocli.tables.files import write_file
 

@@ -93,3 +93,22 @@ def test_only_the_author_is_dropped_from_a_name():
         "Common Bird Foot",
     ]
     assert len(set(map(without_author, distinct))) == len(distinct)
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        "quadrat_id,species,cover\nA,Poa annua,5\nA,Bellis perennis,0\n",
+        "quadrat_id,altitude,Poa annua,Bellis perennis\nA,1200,1,0\n",
+        "quadrat_id,species\na,Poa annua\n",
+    ],
+)
+def test_field_lists_as_botanists_keep_them(tmp_path, truth):
+    predicted = "quadrat_id,species,score,cover\nA,Poa annua,0.2,0\n"
+    assert metrics(evaluate(tmp_path, predicted, truth))["f1"] == 1
+
+
+def test_a_rejected_photo_is_no_prediction(tmp_path):
+    predicted = "quadrat_id,species,keep\nA,Poa annua,true\nB,,false\n"
+    scores = metrics(evaluate(tmp_path, predicted, "quadrat_id,species\nA,Poa annua\nB,\n"))
+    assert scores["truth_only"] == 1
