@@ -1,6 +1,6 @@
 """Time `run`: a first run beside the separate commands, and a night on a large store.
 
-Usage: python benchmarks/nightly_speed.py SHARED_FOLDER [MODEL.onnx]
+Usage: python benchmarks/nightly_speed.py SHARED_FOLDER [week|year|monthly|flat ...]
 """
 
 import json
@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
-from speed import PHENOCLI, cost
+from speed import PHENOCLI, cost, train_snow_model
 
 from phenocli.cli.app import main as phenocli
 from phenocli.nightly import settling
@@ -39,7 +39,7 @@ def add_frames(folder, numbers, sources, *, flat=False):
 
 def write_config(folder, mask, model):
     camera = {"frames": "site", "lat": 35.97, "lon": -79.1, "tz": "UTC-5", "roi": str(mask)}
-    camera |= {"model": str(model)} if model else {}
+    camera["model"] = str(model)
     (folder / "p.yaml").write_text(json.dumps({"cameras": {"site": camera}}))
     return folder / "p.yaml"
 
@@ -52,7 +52,7 @@ def first_run(folder, sources, mask, model, title, numbers):
     add_frames(folder / "site", numbers, sources)
     config, table = write_config(folder, mask, model), folder / "frames.csv"
     own = "--config", config, "--camera", "site", "--quiet"
-    stages = ["score-exposure", "greenness", *["predict"] * bool(model)]
+    stages = ["score-exposure", "greenness", "predict"]
     commands = [
         ("sunfilter", folder / "site", "--out", table, "--workers", 1),
         *((stage, table, "--out", table, "--workers", 1) for stage in stages),
@@ -95,7 +95,8 @@ def large_store(folder, sources, mask, model, *, flat):
         nights.append(night(config))
     listing = cost(sys.executable, "-c", LISTING, folder / "site")
     layout = "one folder" if flat else "monthly folders"
-    for title, ours in ((NIGHT, min(nights, key=lambda one: one.cpu_s)), ("no", night(config))):
+    idle = night(config)
+    for title, ours in ((NIGHT, min(nights, key=lambda one: one.cpu_s)), ("no", idle)):
         print(
             f"| {title} new on {STORED:,}, {layout} | {ours.cpu_s:.1f} "
             f"| {listing.cpu_s:.1f}, listing | {ours.peak_mb:.0f} |",
@@ -103,11 +104,12 @@ def large_store(folder, sources, mask, model, *, flat):
         )
 
 
-def main(shared, model, scratch):
+def main(shared, parts, scratch):
+    model = train_snow_model(shared, scratch)
     real = shared / "data/frames/dukehw"
     mask = next((real / "ROI").glob("*.tif")).resolve()
     print("| run | CPU s | beside | peak MB |\n|---|---|---|---|")
-    for name in ("week", "year", "monthly", "flat"):
+    for name in parts or ("week", "year", "monthly", "flat"):
         folder = scratch / name
         folder.mkdir()
         sources = [shutil.copy(path, folder) for path in sorted((real / "images").glob("*.jpg"))]
@@ -123,5 +125,4 @@ def main(shared, model, scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        onnx = Path(sys.argv[2]).resolve() if sys.argv[2:] else None
-        main(Path(sys.argv[1]), onnx, Path(temporary))
+        main(Path(sys.argv[1]), sys.argv[2:], Path(temporary))

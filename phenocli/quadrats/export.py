@@ -50,7 +50,8 @@ def export_species(
     calibrated_on = hashlib.sha256(b"".join(photo[0].tobytes() for photo in photos)).hexdigest()
     record["weights"] += f" as ONNX {calibrated_on[:12]}"
     names = "pixels", "scores", "plant", "tiles"
-    exported = trace(network, tiles, record, title=record["backbone"], names=names)
+    with network.embedder.sparing_patches():
+        exported = trace(network, tiles, record, title=record["backbone"], names=names)
     runner = Runner(exported)
     pairs = zip(runner.outputs(tiles), network.outputs(tiles), strict=True)
     difference = max(float(np.abs(ours - theirs).max()) for ours, theirs in pairs)

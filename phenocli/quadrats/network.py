@@ -1,6 +1,7 @@
 """The species model in torch, and its model folder."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Self
@@ -9,6 +10,7 @@ import numpy as np
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from phenocli.frames.pictures import Pixels
@@ -38,6 +40,15 @@ class Embedder(nn.Module):
             # Its last layer is shaped to ImageNet's classes, and drops detail that plants need.
             return torch.cat([embeddings, features.mean(dim=(2, 3))], dim=1)
         return embeddings
+
+    @contextmanager
+    def sparing_patches(self) -> Iterator[None]:
+        """Run a transformer's last MLP for the class token alone, since nothing else is read."""
+        with ExitStack() as stack:
+            if isinstance(self.body, VisionTransformer) and self.body.global_pool == "token":
+                norm = self.body.blocks[-1].get_submodule("norm2")
+                stack.enter_context(norm.register_forward_pre_hook(lambda _, x: x[0][:, :1]))
+            yield
 
     @torch.inference_mode()
     def embeddings(self, tiles: Pixels) -> NDArray[np.float32]:

@@ -18,7 +18,7 @@ Resampling = Literal["area", "bilinear", "lanczos"]
 
 TOO_SMALL = "too_small"
 MIN_TILE_PX, MAX_TILES = 24, 2000
-_BATCH_PIXELS = {"cpu": 4 * 224**2, "cuda": 8 * 518**2}
+_BATCH_PIXELS = {"cpu": 224**2, "cuda": 8 * 518**2}
 
 
 class Box(NamedTuple):

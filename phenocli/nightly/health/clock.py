@@ -6,6 +6,7 @@ alike, so that one offset mends both.
 
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from statistics import median
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ _OFFSETS_H = [half_hours / 2 for half_hours in range(-23, 25)]
 _LIT_DOWN_TO_DEG, _DARK_UP_TO_DEG, _USUAL_EDGE_DEG = -8.0, 0.0, -5.0
 _MIN_WITNESSES = 3
 _STRIDE_DAYS = 10
+_remembered_elevation_deg = lru_cache(4096)(
+    sun_elevation_deg
+)  # trial offsets meet at the same times
 
 
 class _Witness(NamedTuple):
@@ -96,7 +100,7 @@ def _epoch_s(local: datetime, site: Site) -> float:
 
 def _elevation_deg(witness: _Witness, site: Site, offset_h: float = 0) -> float:
     true_s = witness.epoch_s - 3600 * offset_h
-    return sun_elevation_deg(true_s, site.latitude_deg, site.longitude_deg)
+    return _remembered_elevation_deg(true_s, site.latitude_deg, site.longitude_deg)
 
 
 def _contradicts(witness: _Witness, elevation_deg: float) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from phenocli.nightly.health.days import History
@@ -17,6 +17,7 @@ SIZE_CHANGED = "size_changed"
 _REMEMBERED_DAYS, _REMEMBERED_SPAN = 365, timedelta(2 * 365)
 _MIN_SHIFT_PX, _MIN_SHIFT_SHARE = 7.0, 0.003  # whichever is more; the share is of the width
 _REFERENCES = 3  # earlier days to try, since fog hides any one of them
+_BLOCK_DAYS = 10
 _MAX_GAP_DAYS = 366  # over longer, trees outgrow their places
 _OTHER_VIEW_UNLIKENESS, _OTHER_VIEW_GAP_DAYS = 0.5, 7
 _NEW_MASK = "draw a new mask and give it a row that starts on that day in the ROI list"
@@ -64,6 +65,13 @@ class _Tracker:
         self.strangers.append(day)
         if len(self.strangers) == _REFERENCES or len(self.placed) < _REFERENCES:
             self._adopt_strangers(width)
+
+    def is_unmoved(self, day: date, width: int) -> bool:
+        """Tell that `day` still shows the view, so that the days up to it need no look."""
+        if not self.placed or self.strangers:
+            return False
+        match = self._match(self.placed[-1], day)
+        return bool(match.tiles) and match.distance < _limit(width) / 2
 
     def _match(self, earlier: date, later: date) -> Match:
         return Match(*self.compare(earlier, later) or ())
@@ -114,11 +122,17 @@ def _limit(width: int) -> float:
 def shifted_view(history: History, compare: Compare, masks_from: date) -> Finding | None:
     """Report the latest shift that has been neither undone nor given a mask."""
     tracker, size = _Tracker(compare), (0, 0)
-    for when, day in _remembered([entry for entry in history if entry[1].kept]):
-        if math.dist(size, (day.width, day.height)) > _MIN_SHIFT_PX / 2:
-            tracker.placed, tracker.strangers, size = [], [], (day.width, day.height)
-        if day.width:
-            tracker.follow(when, day.width)
+    days = _remembered([entry for entry in history if entry[1].kept])
+    # Blocks are fixed in the calendar, so that each night asks for the comparisons it has stored.
+    for _, in_block in groupby(days, lambda entry: entry[0].toordinal() // _BLOCK_DAYS):
+        block = list(in_block)
+        end, last = block[-1]
+        is_past = (days[-1][0] - end).days > _BLOCK_DAYS and size == (last.width, last.height)
+        for when, day in block[-1:] if is_past and tracker.is_unmoved(end, last.width) else block:
+            if math.dist(size, (day.width, day.height)) > _MIN_SHIFT_PX / 2:
+                tracker.placed, tracker.strangers, size = [], [], (day.width, day.height)
+            if day.width:
+                tracker.follow(when, day.width)
     shifts = [shift for shift in tracker.shifts if masks_from <= shift.before]
     if not shifts:
         return None
