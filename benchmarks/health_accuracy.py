@@ -51,7 +51,8 @@ def view_of(path, move=(0, 0)):
     moved = cv2.warpAffine(pixels, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
     banner = slice(round(BANNER_SHARE * height)), slice(width // 3)
     moved[banner] = pixels[banner]
-    return ViewReader().measure(SimpleNamespace(pixels=lambda _: moved, size=(width, height)), None)
+    picture = SimpleNamespace(pixels=lambda _: moved, size=(width, height))
+    return ViewReader().measure(picture, SimpleNamespace(path=path))
 
 
 def day_of(path):

@@ -137,7 +137,9 @@ def _read_batch(readers: Sequence[Reader[Any, Any]], frames: Sequence[Frame]) ->
     for step, reader in enumerate(readers):
         waiting = [row for row in measured if step < len(row)]
         waiting = [row for row in waiting if not isinstance(row[step], FrameError)]
-        results = reader.conclude([row[step] for row in waiting]) if waiting else []
+        size = reader.batch_size  # a network slows down once its layers outgrow the CPU's cache
+        parts = (waiting[start : start + size] for start in range(0, len(waiting), size))
+        results = chain.from_iterable(reader.conclude([r[step] for r in part]) for part in parts)
         for row, result in zip(waiting, results, strict=True):
             row[step] = result
             if isinstance(result, Verdict) and result.reason:

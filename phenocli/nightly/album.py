@@ -7,11 +7,21 @@ from datetime import date
 from phenocli.frames.frame import UNREADABLE
 from phenocli.nightly.health.days import noon_sighting
 from phenocli.nightly.results import Judged
-from phenocli.nightly.store import Store, StoredFrame
+from phenocli.nightly.store import UNDATED, Store, StoredFrame
 from phenocli.nightly.summaries import sighting_of
 
 NOON, LATEST, REJECTED = "noon", "latest", "rejected"
 _DAYS_KEPT = {LATEST: 1, REJECTED: 6}
+
+
+def spared_thumbnails(days: Mapping[str, Sequence[Judged]]) -> set[str]:
+    """One frame of each hour is enough to choose from, except on the newest two days."""
+    spared = set()
+    for day in sorted(day for day in days if day != UNDATED)[:-2]:
+        to_read = [one for one in days[day] if one.lacking]
+        by_hour = {one.local_time.hour: one for one in to_read if one.local_time}
+        spared |= {one.frame.path for one in to_read} - {one.frame.path for one in by_hour.values()}
+    return spared
 
 
 def choose_pictures(

@@ -9,7 +9,7 @@ from typing import Any
 
 from phenocli.frames.driver import Reader, read_outcomes
 from phenocli.frames.manifest import cells_of, frame_order
-from phenocli.nightly.album import choose_pictures
+from phenocli.nightly.album import choose_pictures, spared_thumbnails
 from phenocli.nightly.plan import CameraPlan, Step
 from phenocli.nightly.results import Judged, judge, record
 from phenocli.nightly.store import UNDATED, Retry, Store
@@ -29,9 +29,9 @@ def settle(store: Store, plan: CameraPlan, workers: int | None) -> int:
     columns = _known_columns(store, plan)
     count = 0
     for days in _batches(store, plan, columns):
-        thumbnails = {}
+        thumbnails, spared = {}, spared_thumbnails(days)
         for steps, group in _by_lacking_steps(store, days).items():
-            readers: list[Reader[Any, Any]] = [ViewReader(), *(step.stage for step in steps)]
+            readers: list[Reader[Any, Any]] = [ViewReader(spared), *(step.stage for step in steps)]
             outcomes = read_outcomes([one.frame for one in group], readers, workers)
             for one, outcome in zip(group, outcomes, strict=True):
                 record(one, outcome)

@@ -1,6 +1,7 @@
 """What the health checks and the report keep of an opened frame."""
 
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import cast
@@ -11,29 +12,38 @@ import simplejpeg
 
 from phenocli.frames.driver import Reader
 from phenocli.frames.frame import Frame, FrameError
-from phenocli.frames.pictures import Picture, Pixels, Size, resize
+from phenocli.frames.pictures import Picture, Pixels, Size, every_nth, resize
 from phenocli.frames.regions import Region
 from phenocli.nightly.health.days import Look
 
 THUMBNAIL_PX = 432  # the longer side
 _QUALITY = 70
-_SAMPLED_PX = 48
+_SAMPLE_WIDTH_PX, _SAMPLED_PX = 192, 48
 _BLANK_SPREAD = 8
 
 
 @dataclass(frozen=True)
 class View:
     look: Look
-    thumbnail: bytes  # JPEG
+    thumbnail: bytes  # JPEG, or empty
 
 
+@dataclass
 class ViewReader(Reader[View, View]):
+    spared: Collection[str] = ()  # paths that need no thumbnail, which costs ten times the rest
+
     may_fork = True
 
     def measure(self, picture: Picture, frame: Frame) -> View:
-        small = _shrink(picture.pixels(1))
-        jpeg = simplejpeg.encode_jpeg(small, _QUALITY, colorsubsampling="420", fastdct=True)
-        return View(Look(*picture.size, *_light_and_fingerprint(small)), jpeg)
+        pixels = picture.pixels(1)
+        sample = every_nth(pixels, max(1, picture.size[0] // _SAMPLE_WIDTH_PX))
+        look = Look(*picture.size, *_light_and_fingerprint(sample))
+        if frame.path in self.spared:
+            return View(look, b"")
+        small = _shrink(pixels)
+        return View(
+            look, simplejpeg.encode_jpeg(small, _QUALITY, colorsubsampling="420", fastdct=True)
+        )
 
     def conclude(self, measurements: list[View]) -> list[View]:
         return measurements

@@ -43,7 +43,7 @@ def test_init_tells_cameras_from_dates_and_cards(tmp_path):
 )
 def test_init_quotes_any_name(tmp_path, name):
     found = folders_by_camera(tmp_path, f"{name}/20240501_120000.jpg")
-    assert found == {name.replace("\udcff", "?"): name}
+    assert found == {name.replace("\udcff", "\\xff"): name}
 
 
 def test_init_says_what_it_saw_and_leaves_the_place_open(tmp_path):
