@@ -139,6 +139,10 @@ def main(shared, scratch):
     full_size = "`score-exposure --full-size`"
     compare(full_size, dump, FRAMES, "score-exposure", ["--full-size"], "exposure.py")
     compare("`greenness`", many, MANY_FRAMES, "greenness", ["--roi", mask], "greenness.py", mask)
+    own_mask, duke = next((real / "dukehw/ROI").glob("*.tif")), scratch / "duke"
+    make_dump(duke, [path for path in sources if "dukehw" in path], MANY_FRAMES)
+    title, flags = "`greenness`, dukehw with its own mask", ["--roi", own_mask]
+    compare(title, duke, MANY_FRAMES, "greenness", flags, "greenness.py", own_mask)
     large_sources = [enlarged(s, scratch / f"large{n}.jpg") for n, s in enumerate(sources[::9])]
     large = make_dump(scratch / "large", large_sources, LARGE_FRAMES)
     large_mask = enlarged(mask, scratch / "large.png")
