@@ -126,9 +126,9 @@ def shifted_view(history: History, compare: Compare, masks_from: date) -> Findin
     # Blocks are fixed in the calendar, so that each night asks for the comparisons it has stored.
     for _, in_block in groupby(days, lambda entry: entry[0].toordinal() // _BLOCK_DAYS):
         block = list(in_block)
-        end, last = block[-1]
-        is_past = (days[-1][0] - end).days > _BLOCK_DAYS and size == (last.width, last.height)
-        for when, day in block[-1:] if is_past and tracker.is_unmoved(end, last.width) else block:
+        end, newest = block[-1]
+        is_past = (days[-1][0] - end).days > _BLOCK_DAYS and size == (newest.width, newest.height)
+        for when, day in block[-1:] if is_past and tracker.is_unmoved(end, newest.width) else block:
             if math.dist(size, (day.width, day.height)) > _MIN_SHIFT_PX / 2:
                 tracker.placed, tracker.strangers, size = [], [], (day.width, day.height)
             if day.width:
