@@ -2,20 +2,14 @@
 
 import io
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
 from phenocli.models.records import RECORD_KEY, Record
-from phenocli.models.sessions import Runner
-from phenocli.tables.files import write_file
 
 _TRACED = 2  # fewer than a trial has, so that the check meets another batch size
 
@@ -48,19 +42,3 @@ def trace(
     model = onnx.load_from_string(graph.getvalue())
     onnx.helper.set_model_props(model, {RECORD_KEY: json.dumps(record)})
     return bytes(model.SerializeToString())
-
-
-@contextmanager
-def exporting(
-    network: torch.nn.Module,
-    trial: NDArray[Any],
-    record: Record,
-    target: Path,
-    *,
-    title: str,
-    names: tuple[str, ...],
-) -> Iterator[NDArray[np.float32]]:
-    """Yield the file's first output for `trial`. It becomes `target` unless the block raises."""
-    model = trace(network, trial, record, title=title, names=names)
-    yield Runner(model).run(trial)
-    write_file(target, model)

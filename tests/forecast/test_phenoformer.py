@@ -20,7 +20,7 @@ from phenocli.forecast.phenoformer.model import VARIANTS, PhenoFormer
 from phenocli.forecast.phenoformer.network import WIDTH, Network, Parts, position_encoding
 from phenocli.forecast.phenoformer.stepping import Stepper, loss_weights
 from phenocli.models.records import DATES, new_record
-from phenocli.models.sessions import Session
+from phenocli.models.sessions import Runner, Session
 
 CPU = torch.device("cpu")
 BRIEF = FitSettings(epochs=2, workers=1, device="cpu")
@@ -305,7 +305,7 @@ def test_the_onnx_file_predicts_the_same(method, tmp_path):
 
 def test_an_export_that_disagrees_is_not_written(tmp_path, monkeypatch):
     model = PhenoFormer.fit("phenoformer-b", synthetic(4), None, BRIEF)
-    monkeypatch.setattr(Session, "run", lambda _, inputs: np.zeros((len(inputs), 2)))
+    monkeypatch.setattr(Runner, "run", lambda _, inputs: np.zeros((len(inputs), 2)))
     with pytest.raises(InputError, match="differ"):
         export_onnx(model, new_record(DATES), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

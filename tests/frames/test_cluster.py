@@ -13,6 +13,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.nightly.networks import make_network, night, outputs_of, watching
+from tests.quadrats.plants import write_colour_model
 from tests.support import POZNAN, SAMPLES, run, with_exif
 
 distributed = pytest.importorskip("distributed", reason="the cluster extra is not installed")
@@ -81,6 +82,12 @@ def test_training_gives_the_local_model(cluster, season, tmp_path):
         json.loads((tmp_path / name / "model.json").read_text()) for name in ("far", "near")
     )
     assert (far["weights"], far["region"]) == (near["weights"], near["region"])
+
+
+def test_survey_gives_the_local_output(cluster, tmp_path):
+    model = write_colour_model(tmp_path / "colours.onnx")
+    arguments = "survey", SAMPLES / "tonight", "--model", model, "--no-cache"
+    assert on_cluster(cluster, *arguments).rows == run(*arguments).rows
 
 
 def test_run_gives_the_local_output(cluster, tmp_path):

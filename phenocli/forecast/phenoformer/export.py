@@ -8,8 +8,10 @@ import torch
 from phenocli.errors import InputError
 from phenocli.forecast.data import DAYS
 from phenocli.forecast.phenoformer.model import PhenoFormer
-from phenocli.models.exporting import exporting
+from phenocli.models.exporting import trace
 from phenocli.models.records import DATES, Record
+from phenocli.models.sessions import Runner
+from phenocli.tables.files import write_file
 
 _TOLERANCE_DAYS = 0.01
 
@@ -21,19 +23,16 @@ def export_onnx(model: PhenoFormer, record: Record, target: Path) -> float:
     """
     shape = 5, len(model.coding.input_means), DAYS
     trial = np.random.default_rng(0).standard_normal(shape, np.float32)
-    with exporting(
-        model.networks,
-        trial,
-        {**record, "kind": DATES},
-        target,
-        title="PhenoFormer",
-        names=("inputs", "dates", "site_years"),
-    ) as exported:
-        original = model.networks(torch.from_numpy(trial)).numpy()
-        difference = float((np.abs(exported - original) * model.coding.day_spreads).max())
-        if not difference <= _TOLERANCE_DAYS:
-            raise InputError(
-                f"{target} was not written: its dates differ from the model's by "
-                f"{difference:.2f} days. Forecast from the model's folder."
-            )
+    names = "inputs", "dates", "site_years"
+    graph = trace(
+        model.networks, trial, {**record, "kind": DATES}, title="PhenoFormer", names=names
+    )
+    original = model.networks(torch.from_numpy(trial)).numpy()
+    errors = np.abs(Runner(graph).run(trial) - original) * model.coding.day_spreads
+    if not (difference := float(errors.max())) <= _TOLERANCE_DAYS:
+        raise InputError(
+            f"{target} was not written: its dates differ from the model's by "
+            f"{difference:.2f} days. Forecast from the model's folder."
+        )
+    write_file(target, graph)
     return difference
