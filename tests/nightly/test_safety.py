@@ -9,7 +9,7 @@ import filelock
 import pytest
 
 from tests.nightly.networks import findings_of, frames_of, make_network, night, outputs_of
-from tests.support import ROOT, SAMPLES, TREE, put, run, run_process
+from tests.support import PHENOCLI, ROOT, SAMPLES, TREE, put, run, run_process, with_exif
 
 NEW = "lime/lime_20230701_120000.jpg"
 
@@ -124,3 +124,25 @@ def test_it_is_an_error_every_night_if_no_camera_can_run(tmp_path):
     config = make_network(tmp_path)
     (tmp_path / "crown.png").unlink()
     assert all(run("run", config, "--quiet").fails(1, "crown.png") for _ in range(2))
+
+
+@pytest.mark.skipif(not shutil.which("setpriv"), reason="setpriv is absent")
+def test_what_a_permission_hid_is_read_once_it_is_mended(tmp_path):
+    def as_mortal():
+        shed = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+        return subprocess.run([*shed, *PHENOCLI, "run", config], capture_output=True, text=True)
+
+    config = make_network(tmp_path)
+    named = put(tmp_path / NEW, TREE)
+    unnamed = with_exif(tmp_path / "lime/IMG_1.jpg", "2023:07:02 12:00:00")
+    closed = put(tmp_path / "lime/closed/lime_20230703_120000.jpg", TREE).parent
+    for path in (named, unnamed, closed):
+        path.chmod(0)
+    assert "Folder unlistable" in as_mortal().stderr
+    assert [row["reason"] for row in frames_of(config)[-2:]] == ["unreadable"] * 2
+    for path in (named, unnamed, closed):
+        path.chmod(0o700)
+    as_mortal()
+    last = frames_of(config)[-3:]
+    assert [row["time_local"][:10] for row in last] == ["2023-07-01", "2023-07-02", "2023-07-03"]
+    assert "unreadable" not in [row["reason"] for row in last]
