@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from phenocli.cli.options import FrameOptions
+from phenocli.cli.options import FrameOptions, OutTable
 from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.errors import UsageError
 
@@ -42,10 +42,7 @@ def dates(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the seasons, as PNG, SVG or PDF.")
     ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the CSV here, not to standard output."),
-    ] = None,
+    out: OutTable = None,
 ) -> None:
     """Find season dates, with a 90 % interval, in greenness or in class probabilities.
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from phenocli.cli.options import OutTable
 from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.errors import UsageError
 
@@ -30,10 +31,7 @@ def evaluate(
         str | None,
         typer.Option(metavar="REGEX", help="Finds the transect in a quadrat's id."),
     ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the CSV here, not to standard output."),
-    ] = None,
+    out: OutTable = None,
 ) -> None:
     """Score predicted classes, species lists or dates against the truth.
 

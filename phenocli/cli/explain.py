@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from phenocli.cli.options import Device, FrameOptions, FramePaths, Workers
+from phenocli.cli.options import Device, FrameOptions, FramePaths, ModelRoi, Workers
 from phenocli.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -19,10 +19,7 @@ def explain(
         str | None,
         typer.Option("--class", metavar="NAME", help="Default: each frame's predicted class."),
     ] = None,
-    roi: Annotated[
-        str | None,
-        typer.Option(metavar="REGION", help="Replace the model's region, as for a moved camera."),
-    ] = None,
+    roi: ModelRoi = None,
     device: Device = "auto",
     workers: Workers = None,
 ) -> None:

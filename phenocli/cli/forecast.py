@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from phenocli.cli.forecast_options import SourceOptions
-from phenocli.cli.options import Device, Seed, Workers
+from phenocli.cli.options import Device, OutTable, Seed, Workers
 from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.errors import UsageError
 
@@ -33,10 +33,7 @@ def forecast(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the forecast, as PNG, SVG or PDF.")
     ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the CSV here, not to standard output."),
-    ] = None,
+    out: OutTable = None,
     device: Device = "auto",
     seed: Seed = 0,
     workers: Workers = None,

@@ -30,6 +30,14 @@ Roi = Annotated[
     str | None,
     typer.Option(metavar="REGION", help="A mask (black inside), a PhenoCam ROI list, or x,y,w,h."),
 ]
+OutTable = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Write the CSV here, not to standard output."),
+]
+ModelRoi = Annotated[
+    str | None,
+    typer.Option(metavar="REGION", help="Replace the model's region, as for a moved camera."),
+]
 Workers = Annotated[
     int | None, typer.Option(min=1, max=1024, metavar="N", help="Cores to use. Default: all.")
 ]
@@ -118,12 +126,9 @@ class FrameOptions(ClusterOptions):
     ) -> "Inputs":
         from phenocli.frames.dating import Clock
         from phenocli.frames.inputs import Inputs
-        from phenocli.frames.names import TimeFormat
 
         codes = self.setting("time_format", self.time_format)
-        clock = Clock(
-            TimeFormat(codes) if codes else None, self.setting("time_from", self.time_from)
-        )
+        clock = Clock.from_settings(codes, self.setting("time_from", self.time_from))
         exclude = [Path(path) for path in not_frames if path]
         return Inputs(paths, self.camera, clock, exclude, workers)
 

@@ -4,7 +4,14 @@ from typing import Annotated
 
 import typer
 
-from phenocli.cli.options import Device, FrameOptions, FramePaths, ManifestOptions, Workers
+from phenocli.cli.options import (
+    Device,
+    FrameOptions,
+    FramePaths,
+    ManifestOptions,
+    ModelRoi,
+    Workers,
+)
 
 
 def predict(
@@ -14,10 +21,7 @@ def predict(
     model: Annotated[
         Path | None, typer.Option(metavar="DIR|FILE.onnx", help="From train or export-onnx.")
     ] = None,
-    roi: Annotated[
-        str | None,
-        typer.Option(metavar="REGION", help="Replace the model's region, as for a moved camera."),
-    ] = None,
+    roi: ModelRoi = None,
     device: Device = "auto",
     workers: Workers = None,
 ) -> None:

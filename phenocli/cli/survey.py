@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from phenocli.cli.options import ClusterOptions, Device, FramePaths, Workers
+from phenocli.cli.options import ClusterOptions, Device, FramePaths, OutTable, Workers
 from phenocli.cli.outputs import check_outputs, output_file
 from phenocli.cli.survey_options import SelectionOptions, TileOptions
 from phenocli.errors import UsageError
@@ -27,10 +27,7 @@ def survey(
             metavar="DIR|FILE.onnx", help="A species model. Repeat it to average several."
         ),
     ],
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the CSV here, not to standard output."),
-    ] = None,
+    out: OutTable = None,
     table_format: Annotated[
         Literal["long", "wide", "plantclef"],
         typer.Option("--format", help="A row per species, a matrix, or a submission file."),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 from operator import itemgetter
-from typing import Literal
+from typing import Literal, Self
 
 from phenocli.errors import UsageError
 from phenocli.frames import cluster
@@ -32,6 +32,10 @@ class Clock:
 
     time_format: TimeFormat | None = None
     time_from: TimeFrom | None = None
+
+    @classmethod
+    def from_settings(cls, time_format: str | None, time_from: TimeFrom | None) -> Self:
+        return cls(TimeFormat(time_format) if time_format else None, time_from)
 
     def stamp(self, path: str) -> tuple[PathStamp | None, str]:
         """Return the stamp in a path, and the `time_source` that it stands for."""

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone
 from operator import itemgetter
@@ -47,9 +47,7 @@ class Manifest:
         columns = [name for name in self.columns if name != known.LATER_REASONS]
         if any(len(frame.reasons) > 1 for frame in frames):
             columns.append(known.LATER_REASONS)
-        blanks = [""] * len(columns)
-        rows = (list(map(cells_of(frame).get, columns, blanks)) for frame in frames)
-        write_table(columns, rows, target)
+        write_table(columns, rows_of(frames, columns), target)
 
 
 def frame_order(frame: Frame) -> tuple[str, str, str]:
@@ -58,7 +56,12 @@ def frame_order(frame: Frame) -> tuple[str, str, str]:
     return frame.camera, time, frame.path
 
 
-def cells_of(frame: Frame) -> dict[str, str]:
+def rows_of(frames: Iterable[Frame], columns: Sequence[str]) -> Iterator[list[str]]:
+    blanks = [""] * len(columns)
+    return (list(map(_cells(frame).get, columns, blanks)) for frame in frames)
+
+
+def _cells(frame: Frame) -> dict[str, str]:
     return frame.cells | {
         "path": frame.path,
         "camera": frame.camera,

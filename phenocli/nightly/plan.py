@@ -14,7 +14,6 @@ from phenocli.exposure.stage import ExposureStage
 from phenocli.frames import columns as known
 from phenocli.frames.dating import Clock
 from phenocli.frames.driver import Stage
-from phenocli.frames.names import TimeFormat
 from phenocli.frames.regions import Area, Region, load_region
 from phenocli.frames.sunfilter import Site
 from phenocli.frames.zones import parse_zone
@@ -63,8 +62,7 @@ class CameraPlan:
         self.name, self.settings, self.root = name, settings, str(settings.frames)
         self.zone: tzinfo = parse_zone(settings.tz)
         self.site = Site(settings.lat, settings.lon, self.zone)
-        codes = settings.time_format
-        self.clock = Clock(TimeFormat(codes) if codes else None, settings.time_from)
+        self.clock = Clock.from_settings(settings.time_format, settings.time_from)
         self.region = load_region(settings.roi)
         own_region = self.region if settings.roi else None
         exposure_model = settings.exposure_model or DEFAULT_MODEL

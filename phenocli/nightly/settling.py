@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from phenocli.frames.driver import Reader, read_outcomes
-from phenocli.frames.manifest import cells_of, frame_order
+from phenocli.frames.manifest import frame_order, rows_of
 from phenocli.nightly.album import choose_pictures, spared_thumbnails
 from phenocli.nightly.plan import CameraPlan, Step
 from phenocli.nightly.results import Judged, judge, record
@@ -101,9 +101,7 @@ def _finish_day(
     judged: Sequence[Judged],
     thumbnails: Mapping[int | None, bytes],
 ) -> None:
-    blanks = [""] * len(plan.columns)
-    cells = (list(map(cells_of(one.frame).get, plan.columns, blanks)) for one in judged)
-    rows = b"".join(render_rows(cells))
+    rows = b"".join(render_rows(rows_of((one.frame for one in judged), plan.columns)))
     if store.execute("SELECT rows FROM csv WHERE day = ?", (day,)).fetchone() != (rows,):
         store.execute("REPLACE INTO csv VALUES (?, ?)", (day, rows))
         store.set_fact(UNPUBLISHED, True)
