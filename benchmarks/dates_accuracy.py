@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from phenocli.forecast.observations import read_observations
+from phenocli.forecasting.observations import read_observations
 from phenocli.seasons.dating import curves_of
 from phenocli.seasons.reading import read_series
 from phenocli.seasons.series import Greenness, Probabilities, mean_of_day

@@ -13,17 +13,17 @@ from pathlib import Path
 
 import numpy as np
 
-from phenocli.forecast.data import Target
-from phenocli.forecast.datasets import gather_evidence
-from phenocli.forecast.method import FitSettings
-from phenocli.forecast.methods import METHODS, serves
-from phenocli.forecast.observations import read_observations
-from phenocli.forecast.outlook import Outlook
-from phenocli.forecast.places import locate
-from phenocli.forecast.scores import ranking
-from phenocli.forecast.sites import read_sites
-from phenocli.forecast.study import Design, compare, fit_best
-from phenocli.forecast.weather.reading import read_weather
+from phenocli.forecasting.data import Target
+from phenocli.forecasting.datasets import gather_evidence
+from phenocli.forecasting.method import FitSettings
+from phenocli.forecasting.methods import METHODS, serves
+from phenocli.forecasting.observations import read_observations
+from phenocli.forecasting.outlook import Outlook
+from phenocli.forecasting.places import locate
+from phenocli.forecasting.scores import ranking
+from phenocli.forecasting.sites import read_sites
+from phenocli.forecasting.study import Design, compare, fit_best
+from phenocli.weather.reading import read_weather
 
 COLOURING = (
     *("Horse_chestnut", "European_beech", "European_white_birch", "Common_rowan"),

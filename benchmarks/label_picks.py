@@ -21,9 +21,9 @@ from phenocli.classify.picking import Opinion, look_of, pick_spread, pick_uncert
 from phenocli.classify.probe import fit_head
 from phenocli.classify.store import CropStore
 from phenocli.frames.inputs import Inputs
-from phenocli.frames.labelled import load_labelled
-from phenocli.frames.regions import Region
+from phenocli.frames.labels import load_labelled
 from phenocli.models.backbones import find_backbone
+from phenocli.views.regions import Region
 
 RUNS, ROUNDS = 30, 4
 # The labels, the frames in a round, and what is held out together.

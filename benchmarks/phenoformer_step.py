@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from phenocli.forecast.data import DAYS, DRIVERS, FIRST_DAY
-from phenocli.forecast.phenoformer.model import network_to_train
-from phenocli.forecast.phenoformer.network import HEADS, HIDDEN, WIDTH, position_encoding
-from phenocli.forecast.phenoformer.stepping import (
+from phenocli.forecasting.data import DAYS, DRIVERS, FIRST_DAY
+from phenocli.forecasting.phenoformer.model import network_to_train
+from phenocli.forecasting.phenoformer.network import HEADS, HIDDEN, WIDTH, position_encoding
+from phenocli.forecasting.phenoformer.stepping import (
     BATCH,
     DROPOUT,
     LEARNING_RATE,
@@ -22,7 +22,7 @@ from phenocli.forecast.phenoformer.stepping import (
     Stepper,
     loss_weights,
 )
-from phenocli.forecast.phenoformer.training import small_matrices
+from phenocli.forecasting.phenoformer.training import small_matrices
 
 CPU = torch.device("cpu")
 TARGETS = 1, 9, 15  # variants a, b and c on the Swiss spring data

@@ -16,7 +16,7 @@ from exposure_frames import write_training_set
 from phenocli.exposure.model import DEFAULT_MODEL
 from phenocli.exposure.training import ExposureSettings, train_exposure
 from phenocli.frames.inputs import Inputs
-from phenocli.frames.regions import Region
+from phenocli.views.regions import Region
 
 CREDIT = "Fitted on PhenoCam Network and NEON imagery (CC BY 4.0) by scripts/fit_exposure.py."
 

@@ -1,4 +1,4 @@
-"""Fit phenocli/forecast/default-model/: `auto` on the PhenoCam dates, without any site's record.
+"""Fit phenocli/forecasting/default-model/: `auto` on the PhenoCam dates, without any site's record.
 
 Usage: python scripts/fit_forecast.py PHENOCAM_FOLDER
 """
@@ -7,10 +7,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from phenocli.forecast.forecaster import DEFAULT_MODEL, Forecaster
-from phenocli.forecast.method import FitSettings
-from phenocli.forecast.sources import Sources
-from phenocli.forecast.study import Design, compare, fit_best
+from phenocli.forecasting.forecaster import DEFAULT_MODEL, Forecaster
+from phenocli.forecasting.method import FitSettings
+from phenocli.forecasting.sources import Sources
+from phenocli.forecasting.study import Design, compare, fit_best
 
 CREDIT = (
     "Fitted by scripts/fit_forecast.py on PhenoCam transition dates (Richardson et al.) and Daymet "

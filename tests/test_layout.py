@@ -5,14 +5,18 @@ import ast
 from tests.support import ROOT
 
 LAYERS = (
-    {"cli", "__main__"},
+    {"cli", "__main__", "__init__"},
+    {"api"},
     {"nightly"},
+    {"config"},
     {"reports"},
-    {"exposure", "greenness", "classify", "quadrats", "seasons", "forecast"},
+    {"evaluation"},
+    {"exposure", "indices", "classify", "quadrats", "seasons", "forecasting", "weather"},
+    {"views"},
     {"models"},
     {"frames"},
     {"tables"},
-    {"errors", "numeric", "__init__", "__version__"},
+    {"errors", "numeric", "__version__"},
 )
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-from phenocli.nightly.config import folder_name
+from phenocli.config import folder_name
 from tests.quadrats.plants import write_colour_model
 from tests.support import PHENOCLI, POZNAN, SAMPLES, TREE, put, run
 

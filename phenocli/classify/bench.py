@@ -8,7 +8,7 @@ from phenocli.classify.settings import Mode, TrainingSettings
 from phenocli.classify.store import CropStore
 from phenocli.classify.training import Candidate, Trial
 from phenocli.errors import InputError
-from phenocli.frames.labelled import Labelled
+from phenocli.frames.labels import Labelled
 from phenocli.models.devices import torch_device
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ import numpy as np
 
 from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
-from phenocli.frames.regions import Region
 from phenocli.models.records import Record
+from phenocli.views.regions import Region
 
 MIN_SIZE_PX, MAX_SIZE_PX = 32, 1036
 OUTSIDE_RGB = (124, 116, 104)  # ImageNet's mean colour

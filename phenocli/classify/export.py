@@ -11,7 +11,7 @@ from phenocli.errors import InputError
 from phenocli.frames.inputs import Inputs
 from phenocli.frames.pictures import Pixels, resize
 from phenocli.models.exporting import trace
-from phenocli.models.quantising import quantise
+from phenocli.models.int8.quantise import quantise
 from phenocli.models.records import CLASSIFIER, reading_model
 from phenocli.models.sessions import Runner
 from phenocli.tables.files import write_file

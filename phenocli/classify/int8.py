@@ -13,10 +13,10 @@ from phenocli.classify.store import CropReader
 from phenocli.errors import InputError
 from phenocli.frames.driver import read_frames
 from phenocli.frames.inputs import Inputs, load_frames
-from phenocli.frames.labelled import is_unscreened_infrared
+from phenocli.frames.labels import is_unscreened_infrared
 from phenocli.frames.pictures import Pixels
-from phenocli.models.folders import FRAMES_FILE
-from phenocli.models.quantising import CHANGED_ANSWERS, MOVED_PROBABILITIES, Check
+from phenocli.models.int8.quantise import CHANGED_ANSWERS, MOVED_PROBABILITIES, Check
+from phenocli.models.records import FRAMES_FILE
 from phenocli.models.sessions import Outputs
 from phenocli.tables.arrays import read_numbers
 from phenocli.tables.reader import read_table

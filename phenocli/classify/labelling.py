@@ -11,7 +11,7 @@ from phenocli.exposure.stage import CLASSES as EXPOSURE_CLASSES
 from phenocli.exposure.stage import ExposureStage
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, load_frames
-from phenocli.frames.labelled import is_unscreened_infrared
+from phenocli.frames.labels import is_unscreened_infrared
 from phenocli.tables.cells import name_key
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,14 @@ from phenocli.classify.crops import MAX_SIZE_PX, MIN_SIZE_PX, OUTSIDE_RGB
 from phenocli.classify.novelty import Novelty
 from phenocli.frames.pictures import Pixels
 from phenocli.models.backbones import Backbone
-from phenocli.models.folders import read_record, read_weights, write_model
-from phenocli.models.records import CLASSIFIER, Record, reading_model
+from phenocli.models.records import (
+    CLASSIFIER,
+    Record,
+    read_record,
+    read_weights,
+    reading_model,
+    write_model,
+)
 
 _POOLED_BLOCKS = 4
 _SHADES_OF_GREY = 6  # the norm that Finlayson and Trezzi (2004) found best

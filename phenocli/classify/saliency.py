@@ -23,10 +23,10 @@ from phenocli.classify.crops import Cropper
 from phenocli.classify.network import Classifier
 from phenocli.errors import InputError, UsageError
 from phenocli.frames.pictures import Pixels
-from phenocli.frames.regions import Region
 from phenocli.models.devices import torch_device
 from phenocli.models.records import CLASSIFIER, reading_model
 from phenocli.tables.cells import name_key
+from phenocli.views.regions import Region
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from phenocli.frames.regions import Region
 from phenocli.models.splits import SplitKind
+from phenocli.views.regions import Region
 
 Mode = Literal["probe", "finetune"]
 

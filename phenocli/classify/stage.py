@@ -17,12 +17,11 @@ from phenocli.errors import InputError
 from phenocli.frames import columns as known
 from phenocli.frames.driver import Stage, Verdict
 from phenocli.frames.frame import INFRARED, Frame
-from phenocli.frames.labelled import is_unscreened_infrared
+from phenocli.frames.labels import is_unscreened_infrared
 from phenocli.frames.pictures import Picture, Pixels
-from phenocli.frames.regions import Region
-from phenocli.models.folders import model_path, read_record
-from phenocli.models.records import CLASSIFIER, Record, reading_model
+from phenocli.models.records import CLASSIFIER, Record, model_path, read_record, reading_model
 from phenocli.tables.cells import format_probability, name_key
+from phenocli.views.regions import Region
 
 _GPU_BATCH_SIZE = 32
 _LOADING = threading.Lock()

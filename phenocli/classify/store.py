@@ -16,7 +16,7 @@ from phenocli.classify.novelty import Rows, layouts
 from phenocli.errors import InputError
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
-from phenocli.frames.labelled import Labelled
+from phenocli.frames.labels import Labelled
 from phenocli.frames.pictures import Picture, Pixels, Size
 from phenocli.numeric import Indices
 

@@ -17,12 +17,18 @@ from phenocli.classify.defaults import QUICK_ARCH, try_stronger
 from phenocli.classify.settings import TrainingSettings
 from phenocli.classify.training import Candidate
 from phenocli.errors import InputError
-from phenocli.frames.labelled import Labelled
+from phenocli.frames.labels import Labelled
 from phenocli.frames.pictures import Pixels
 from phenocli.models.backbones import STUDY_NETWORKS
 from phenocli.models.evaluation import Evaluation
-from phenocli.models.folders import FRAMES_FILE, read_record, read_weights, write_model
-from phenocli.models.records import CLASSIFIER, Record
+from phenocli.models.records import (
+    CLASSIFIER,
+    FRAMES_FILE,
+    Record,
+    read_record,
+    read_weights,
+    write_model,
+)
 from phenocli.tables.cells import format_probability
 from phenocli.tables.writer import write_table
 

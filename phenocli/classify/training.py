@@ -14,7 +14,7 @@ from phenocli.classify.probe import Prober
 from phenocli.classify.settings import Mode, TrainingSettings
 from phenocli.classify.store import CropStore
 from phenocli.errors import UsageError
-from phenocli.frames.labelled import Labelled
+from phenocli.frames.labels import Labelled
 from phenocli.models.backbones import Backbone, find_backbone
 from phenocli.models.evaluation import Evaluation
 from phenocli.models.records import CLASSIFIER, new_record

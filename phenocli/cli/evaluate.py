@@ -48,17 +48,17 @@ def evaluate(
     check_outputs({"--out": out}, [predicted, truth])
 
     def classes(table: "Table") -> Scores:
-        from phenocli.reports.season_class_scores import score_classes
+        from phenocli.evaluation.classes import score_classes
 
         return score_classes(table, predicted, truth, otherwise)
 
     def dates(table: "Table") -> Scores:
-        from phenocli.reports.season_date_scores import score_dates
+        from phenocli.evaluation.dates import score_dates
 
         return score_dates(table, truth)
 
     def quadrats(table: "Table") -> Scores:
-        from phenocli.quadrats.evaluation import evaluate_quadrats
+        from phenocli.evaluation.species import evaluate_quadrats
 
         return evaluate_quadrats(table, truth, transect_pattern)
 

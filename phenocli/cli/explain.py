@@ -29,10 +29,9 @@ def explain(
     """
     from phenocli.frames.driver import run_stages
     from phenocli.frames.inputs import load_frames
-    from phenocli.frames.regions import load_region
-    from phenocli.models.folders import model_path, read_record
-    from phenocli.models.records import CLASSIFIER
+    from phenocli.models.records import CLASSIFIER, model_path, read_record
     from phenocli.tables.files import check_folder
+    from phenocli.views.regions import load_region
 
     model = model_path(model)
     if model.is_file():

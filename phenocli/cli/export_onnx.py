@@ -32,8 +32,7 @@ def export_onnx(
     check_output_file(out)
     if frames and not int8:
         raise UsageError("--frames names the frames that --int8 is checked on. Give both.")
-    from phenocli.models.folders import exportable_kind
-    from phenocli.models.records import DATES, SPECIES
+    from phenocli.models.records import DATES, SPECIES, exportable_kind
 
     kind = exportable_kind(folder, out)
     if out.is_file() and out.suffix.lower() != ".onnx":
@@ -42,7 +41,7 @@ def export_onnx(
     if kind == DATES:
         if int8:
             raise UsageError(f"--int8 is for models of pictures, and {folder} is a date model.")
-        from phenocli.forecast.exporting import export_forecaster
+        from phenocli.forecasting.exporting import export_forecaster
 
         summary = f"Its days are within {export_forecaster(folder, out):.1e} of the original's."
     elif kind == SPECIES:

@@ -42,9 +42,9 @@ def forecast(
 
     Example: phenocli forecast --weather station.csv --lat 46.9 --observations my-dates.csv
     """
-    from phenocli.forecast import forecasting
-    from phenocli.forecast.method import FitSettings
-    from phenocli.forecast.outlook_row import COLUMNS
+    from phenocli.forecasting import forecasting
+    from phenocli.forecasting.method import FitSettings
+    from phenocli.forecasting.outlook_row import COLUMNS
     from phenocli.reports.outlook import plot_forecasts
     from phenocli.reports.plot_files import check_plot_path
     from phenocli.tables.writer import write_table

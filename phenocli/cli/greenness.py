@@ -58,9 +58,9 @@ def greenness(
 
     Example: phenocli greenness good.csv --roi canopy.tif --days 3 --out gcc.csv
     """
-    from phenocli.greenness import measuring, tables
-    from phenocli.greenness.naming import name_regions
-    from phenocli.greenness.network_files import network_series, write_network_files
+    from phenocli.indices import measuring, tables
+    from phenocli.indices.naming import name_regions
+    from phenocli.indices.network_files import network_series, write_network_files
     from phenocli.tables.writer import write_table
 
     is_manifest = not days and output.format == "csv"

@@ -31,8 +31,7 @@ def import_checkpoint(
 
     Example: phenocli import-checkpoint model_best.pth.tar --out plantclef/
     """
-    from phenocli.models.folders import check_model_folder
-    from phenocli.models.records import SPECIES
+    from phenocli.models.records import SPECIES, check_model_folder
 
     check_model_folder(out, SPECIES)
     from phenocli.quadrats.checkpoint import import_plantclef

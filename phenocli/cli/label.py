@@ -41,8 +41,8 @@ def label(
         raise UsageError(f"--out {out} must end in .html. The page itself saves the CSV.")
     from phenocli.classify.labelling import choose_frames
     from phenocli.classify.stage import load_predictor
-    from phenocli.frames.regions import load_region
     from phenocli.reports.labelling import write_labelling_page
+    from phenocli.views.regions import load_region
 
     masks = roi, frames.setting("roi", None)
     region = load_region(frames.setting("roi", roi))

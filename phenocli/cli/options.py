@@ -117,7 +117,7 @@ class FrameOptions(ClusterOptions):
             return {}
         if not self.camera:
             raise UsageError("--config needs --camera NAME, to say whose settings to take.")
-        from phenocli.nightly.config import camera_settings
+        from phenocli.config import camera_settings
 
         return camera_settings(self.config, self.camera).model_dump()
 

@@ -34,7 +34,7 @@ def predict(
     from phenocli.frames.columns import UNFAMILIAR
     from phenocli.frames.driver import run_stages
     from phenocli.frames.inputs import load_frames
-    from phenocli.frames.regions import load_region
+    from phenocli.views.regions import load_region
 
     stage = load_predictor(model, device, None if roi is None else load_region(roi))
     masks = roi, frames.setting("roi", None)

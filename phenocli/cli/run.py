@@ -28,9 +28,9 @@ def run(
 
     Example: phenocli run /etc/phenocli.yaml --quiet
     """
+    from phenocli.config import read_network
     from phenocli.errors import InputError
     from phenocli.nightly.camera import Camera
-    from phenocli.nightly.config import read_network
     from phenocli.nightly.network import FORESEEN_COLUMNS, foresee_network, run_network
     from phenocli.tables.writer import write_table
 

@@ -34,7 +34,7 @@ def score_exposure(
     from phenocli.exposure.stage import CLASSES, ExposureStage
     from phenocli.frames.driver import run_stages
     from phenocli.frames.inputs import load_frames
-    from phenocli.frames.regions import load_region
+    from phenocli.views.regions import load_region
 
     roi = frames.setting("roi", roi)
     stage = ExposureStage(

@@ -84,8 +84,7 @@ class SpeciesOptions:
         unused: Mapping[str, object],
     ) -> None:
         """`unused` holds the values of the flags that only phase classifiers have."""
-        from phenocli.models.folders import check_model_folder
-        from phenocli.models.records import SPECIES
+        from phenocli.models.records import SPECIES, check_model_folder
         from phenocli.quadrats.specimens import load_specimens
 
         assert self.taxonomy

@@ -101,10 +101,9 @@ def train(
         species.train(inputs, out, arch or [], size, device, seed, unused | flags)
         return
     from phenocli.classify.settings import Recipe, TrainingSettings
-    from phenocli.frames.labelled import load_labelled
-    from phenocli.frames.regions import load_region
-    from phenocli.models.folders import check_model_folder
-    from phenocli.models.records import CLASSIFIER
+    from phenocli.frames.labels import load_labelled
+    from phenocli.models.records import CLASSIFIER, check_model_folder
+    from phenocli.views.regions import load_region
 
     check_model_folder(out, CLASSIFIER)
     if given := next((flag for flag, value in tuning.items() if value), None):
@@ -137,7 +136,7 @@ def train(
 
 
 def _check_out(out: Path, inputs: list[Path]) -> None:
-    from phenocli.models.folders import FRAMES_FILE
+    from phenocli.models.records import FRAMES_FILE
 
     written = {(out / name).resolve() for name in (FRAMES_FILE, "metrics.csv")}
     for path in inputs:

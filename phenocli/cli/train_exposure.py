@@ -47,9 +47,9 @@ def train_exposure(
     if out.is_file() and any(path.is_file() and path.samefile(out) for path in labelled):
         raise UsageError(f"--out {out} holds the labels. Name a .json file for the model.")
     from phenocli.exposure import training
-    from phenocli.frames.regions import load_region
     from phenocli.reports.training import write_gains, write_metrics, write_report
     from phenocli.tables.files import write_file
+    from phenocli.views.regions import load_region
 
     roi = frames.setting("roi", roi)
     settings = training.ExposureSettings(load_region(roi), full_size, split, folds, trials, seed)

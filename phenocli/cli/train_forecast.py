@@ -50,11 +50,10 @@ def train_forecast(
 
     Example: phenocli train-forecast --observations obs.csv --weather w.csv --lat 46.9 --out dates/
     """
-    from phenocli.forecast import scores, study
-    from phenocli.forecast.method import FitSettings
-    from phenocli.forecast.methods import AUTO, resolve_methods
-    from phenocli.models.folders import check_model_folder
-    from phenocli.models.records import DATES
+    from phenocli.forecasting import scores, study
+    from phenocli.forecasting.method import FitSettings
+    from phenocli.forecasting.methods import AUTO, resolve_methods
+    from phenocli.models.records import DATES, check_model_folder
     from phenocli.reports.study import ranking_text, write_study_report
     from phenocli.tables.writer import write_table
 

@@ -16,10 +16,9 @@ from phenocli.exposure.features import (
     tone_features,
 )
 from phenocli.frames.columns import EXPOSURE_FEATURES
-from phenocli.frames.infrared import is_grey
-from phenocli.frames.pictures import Picture, Pixels, every_nth, largest_shrink, resize
-from phenocli.frames.regions import Area
+from phenocli.frames.pictures import Picture, Pixels, every_nth, is_grey, largest_shrink, resize
 from phenocli.numeric import Floats
+from phenocli.views.regions import Area
 
 WORKING_SIZE_PX = 640
 _SIZE_TOLERANCE = 1.1  # 648 px, half a PhenoCam frame, is near enough to need no resizing

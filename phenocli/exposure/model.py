@@ -12,10 +12,10 @@ import numpy as np
 
 from phenocli.exposure.measuring import MODEL_INPUTS
 from phenocli.frames.pictures import MAX_PIXELS
-from phenocli.frames.regions import Region
 from phenocli.models.records import EXPOSURE, RECORD_KEY, check_record, read_json, reading_model
 from phenocli.models.trees import Tree, Trees
 from phenocli.numeric import Floats
+from phenocli.views.regions import Region
 
 DEFAULT_MODEL = Path(__file__).with_name("default-model.json")
 _TREE_KEYS = ("left_children", "right_children", "split_indices", "split_conditions")

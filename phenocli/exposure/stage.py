@@ -9,8 +9,8 @@ from phenocli.frames.cameras import is_infrared_twin
 from phenocli.frames.driver import Stage, Verdict
 from phenocli.frames.frame import INFRARED, Frame
 from phenocli.frames.pictures import Picture
-from phenocli.frames.regions import Region
 from phenocli.tables.cells import format_number, format_probability
+from phenocli.views.regions import Region
 
 BAD_EXPOSURE = "bad_exposure"
 CLASSES = ("bad", "good")

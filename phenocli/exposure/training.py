@@ -21,15 +21,15 @@ from phenocli.exposure.stage import CLASSES, ExposureStage
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs
-from phenocli.frames.labelled import Labelled, load_labelled
+from phenocli.frames.labels import Labelled, load_labelled
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Picture
-from phenocli.frames.regions import Region
 from phenocli.models.evaluation import Evaluation
 from phenocli.models.metrics import balancing_weights, overall_scores
 from phenocli.models.records import EXPOSURE, RECORD_KEY, new_record
 from phenocli.models.splits import SplitKind, make_split, validation_split
 from phenocli.numeric import Floats, Indices
+from phenocli.views.regions import Region
 
 Features = NDArray[np.float32]
 Parameters = dict[str, Any]

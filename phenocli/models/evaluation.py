@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from phenocli.frames.labelled import Labelled
-from phenocli.models.averages import deviation_of_defined, mean_of_defined
+from phenocli.frames.labels import Labelled
 from phenocli.models.metrics import (
     calibration_scores,
     class_scores,
     confusion_matrix,
+    deviation_of_defined,
+    mean_of_defined,
     overall_scores,
 )
 from phenocli.models.splits import Split

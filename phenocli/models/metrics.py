@@ -1,10 +1,23 @@
 """Held-out scores of a classifier."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.models.averages import mean_of_defined
 from phenocli.numeric import Floats, Indices
+
+
+def mean_of_defined(values: Iterable[float]) -> float:
+    defined = [value for value in values if not math.isnan(value)]
+    return float(np.mean(defined)) if defined else math.nan
+
+
+def deviation_of_defined(values: Iterable[float]) -> float:
+    defined = [value for value in values if not math.isnan(value)]
+    return float(np.std(defined, ddof=1)) if len(defined) > 1 else math.nan
+
 
 METRICS = (
     "accuracy",

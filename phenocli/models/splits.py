@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from phenocli.frames.labelled import Labelled
+from phenocli.frames.labels import Labelled
 from phenocli.numeric import Indices
 
 SplitKind = Literal["blocked", "random"]

@@ -10,8 +10,8 @@ from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 
+from phenocli.config import TABLES, CameraSettings, folder_name
 from phenocli.nightly.album import compare_days
-from phenocli.nightly.config import TABLES, CameraSettings, folder_name
 from phenocli.nightly.forgetting import forget
 from phenocli.nightly.health.examining import examine
 from phenocli.nightly.health.findings import Finding

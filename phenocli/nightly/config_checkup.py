@@ -5,14 +5,14 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
+from phenocli.config import CameraSettings, read_network
 from phenocli.errors import InputError
-from phenocli.forecast.forecaster import Forecaster
-from phenocli.forecast.observations import read_observations
-from phenocli.forecast.sources import Sources
+from phenocli.forecasting.forecaster import Forecaster
+from phenocli.forecasting.observations import read_observations
+from phenocli.forecasting.sources import Sources
 from phenocli.frames.frame import UNREADABLE, Frame, FrameError
 from phenocli.frames.pictures import Picture
 from phenocli.nightly.checkup import OK, PROBLEM, WARNING, CaveatError, Check, attempt, check_output
-from phenocli.nightly.config import CameraSettings, read_network
 from phenocli.nightly.discovery import Found, joined, survey_folders
 from phenocli.nightly.plan import CameraPlan
 

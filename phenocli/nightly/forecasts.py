@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from phenocli.forecast.data import Target
-from phenocli.forecast.outlook_row import Forecast
+from phenocli.forecasting.data import Target
+from phenocli.forecasting.outlook_row import Forecast
 from phenocli.nightly.plan import CameraPlan
 from phenocli.seasons.series import SeasonDate
 from phenocli.tables.cells import name_key
@@ -24,10 +24,10 @@ def forecast_rows(
     forecasts: list[Forecast] = []
     reason = NO_HISTORY if settings.weather else NO_WEATHER_FILE
     if settings.weather and (history or settings.forecast_model):
-        from phenocli.forecast import forecasting
-        from phenocli.forecast.datasets import NoUsableDatesError
-        from phenocli.forecast.method import FitSettings
-        from phenocli.forecast.sources import Sources
+        from phenocli.forecasting import forecasting
+        from phenocli.forecasting.datasets import NoUsableDatesError
+        from phenocli.forecasting.method import FitSettings
+        from phenocli.forecasting.sources import Sources
 
         sources = Sources(
             [settings.weather], history, settings.lat, site=plan.name, units=settings.units
@@ -48,7 +48,7 @@ def forecast_rows(
 @contextmanager
 def _remarks_hidden() -> Iterator[None]:
     """The same warning every night would have cron send mail every night."""
-    log = logging.getLogger("phenocli.forecast")
+    log = logging.getLogger("phenocli.forecasting")
     level = log.level
     if not log.isEnabledFor(logging.DEBUG):
         log.setLevel(logging.ERROR)

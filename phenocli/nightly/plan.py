@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from phenocli import __version__
+from phenocli.config import CameraSettings
 from phenocli.errors import InputError
 from phenocli.exposure.model import DEFAULT_MODEL, ExposureModel
 from phenocli.exposure.stage import ExposureStage
 from phenocli.frames import columns as known
 from phenocli.frames.dating import Clock
 from phenocli.frames.driver import Stage
-from phenocli.frames.regions import Area, Region, load_region
 from phenocli.frames.sunfilter import Site
 from phenocli.frames.zones import parse_zone
-from phenocli.greenness.stage import GreennessStage
-from phenocli.nightly.config import CameraSettings
+from phenocli.indices.stage import GreennessStage
+from phenocli.views.regions import Area, Region, load_region
 
 if TYPE_CHECKING:
     from phenocli.classify.stage import PredictStage

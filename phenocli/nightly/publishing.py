@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from phenocli.config import TABLES
 from phenocli.errors import InputError
-from phenocli.forecast.outlook_row import COLUMNS as FORECAST_COLUMNS
-from phenocli.greenness import periods
-from phenocli.nightly.config import TABLES
+from phenocli.forecasting.outlook_row import COLUMNS as FORECAST_COLUMNS
+from phenocli.indices import periods
 from phenocli.nightly.forecasts import forecast_rows
 from phenocli.nightly.plan import CameraPlan, digest
 from phenocli.nightly.settling import UNPUBLISHED

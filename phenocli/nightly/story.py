@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import date
 
-from phenocli.forecast.outlook_row import COLUMNS as FORECAST_COLUMNS
+from phenocli.forecasting.outlook_row import COLUMNS as FORECAST_COLUMNS
 from phenocli.nightly import album
 from phenocli.nightly.forecasts import NO_HISTORY, NO_PAST_WEATHER, NO_WEATHER_FILE
 from phenocli.nightly.plan import CameraPlan

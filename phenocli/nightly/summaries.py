@@ -6,8 +6,8 @@ from datetime import date
 from typing import NamedTuple
 
 from phenocli.frames import columns as known
-from phenocli.greenness import periods
-from phenocli.greenness.samples import samples_of
+from phenocli.indices import periods
+from phenocli.indices.samples import samples_of
 from phenocli.nightly.health.days import Day, Sighting, summarise_day
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.results import Judged

@@ -13,8 +13,8 @@ import simplejpeg
 from phenocli.frames.driver import Reader
 from phenocli.frames.frame import Frame, FrameError
 from phenocli.frames.pictures import Picture, Pixels, Size, every_nth, resize
-from phenocli.frames.regions import Region
 from phenocli.nightly.health.days import Look
+from phenocli.views.regions import Region
 
 THUMBNAIL_PX = 432  # the longer side
 _QUALITY = 70

@@ -13,8 +13,8 @@ from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, list_frames
 from phenocli.frames.pictures import Picture, Pixels
 from phenocli.models.exporting import trace
-from phenocli.models.folders import FRAMES_FILE
-from phenocli.models.quantising import FEWEST_PICTURES, Check, quantise
+from phenocli.models.int8.quantise import FEWEST_PICTURES, Check, quantise
+from phenocli.models.records import FRAMES_FILE
 from phenocli.models.sessions import Outputs, Runner
 from phenocli.quadrats.calibration import draw_mosaic
 from phenocli.quadrats.evidence import TileRule, TileScores

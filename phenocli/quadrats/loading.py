@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from phenocli.errors import InputError
 from phenocli.frames.pictures import Pixels
-from phenocli.models.folders import model_path, read_record
-from phenocli.models.records import SPECIES, Record, reading_model
+from phenocli.models.records import SPECIES, Record, model_path, read_record, reading_model
 from phenocli.quadrats.evidence import Scores
 from phenocli.quadrats.taxonomy import Flora
 

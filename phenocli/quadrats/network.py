@@ -15,8 +15,15 @@ from torch import Tensor, nn
 
 from phenocli.frames.pictures import Pixels
 from phenocli.models.backbones import Backbone
-from phenocli.models.folders import read_record, read_weights, write_model
-from phenocli.models.records import SPECIES, Record, new_record, reading_model
+from phenocli.models.records import (
+    SPECIES,
+    Record,
+    new_record,
+    read_record,
+    read_weights,
+    reading_model,
+    write_model,
+)
 from phenocli.quadrats.heads import PLANT, Head
 from phenocli.quadrats.taxonomy import Flora
 

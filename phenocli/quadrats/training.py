@@ -16,7 +16,7 @@ from phenocli.frames.parallel import usable_cores
 from phenocli.models.backbones import find_backbone
 from phenocli.models.devices import torch_device
 from phenocli.models.embeddings import EmbeddingCache, Embeddings
-from phenocli.models.folders import model_path
+from phenocli.models.records import model_path
 from phenocli.numeric import Indices
 from phenocli.quadrats.calibration import USUAL_THRESHOLD, Calibration, calibrate
 from phenocli.quadrats.effort import default_tiling, plan_effort

@@ -18,7 +18,7 @@ from phenocli.errors import InputError
 from phenocli.frames.driver import Stage, Verdict
 from phenocli.frames.finding import EXPLANATION_SUFFIX
 from phenocli.frames.frame import INFRARED, Frame
-from phenocli.frames.labelled import is_unscreened_infrared
+from phenocli.frames.labels import is_unscreened_infrared
 from phenocli.frames.pictures import Picture, Pixels
 from phenocli.reports.views import region_view
 from phenocli.tables.cells import format_probability

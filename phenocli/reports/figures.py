@@ -12,7 +12,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from phenocli.forecast.data import Target
+from phenocli.forecasting.data import Target
 
 # Told apart with any colour vision.
 BLUE, PALE_BLUE, ORANGE, INK, GREY = "#1b6ca8", "#a9cbe6", "#d55e00", "#1d2620", "#6b746e"

@@ -13,9 +13,9 @@ from phenocli.classify.labelling import Choice
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture
-from phenocli.frames.regions import Region
 from phenocli.reports.pages import write_page
 from phenocli.reports.views import region_view
+from phenocli.views.regions import Region
 
 
 @dataclass

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
-from phenocli.forecast.data import Target
-from phenocli.forecast.outlook_row import Forecast
+from phenocli.forecasting.data import Target
+from phenocli.forecasting.outlook_row import Forecast
 from phenocli.reports.plot_files import check_plot_path
 from phenocli.tables.files import write_file
 

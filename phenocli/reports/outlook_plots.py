@@ -11,7 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from phenocli.forecast.outlook_row import Forecast
+from phenocli.forecasting.outlook_row import Forecast
 from phenocli.reports.figures import (
     BLUE,
     GREY,

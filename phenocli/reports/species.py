@@ -4,8 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from phenocli.models.folders import FRAMES_FILE
-from phenocli.models.records import Record
+from phenocli.models.records import FRAMES_FILE, Record
 from phenocli.reports.figures import BLUE, ORANGE, data_uri, drawing
 from phenocli.reports.pages import write_page
 from phenocli.tables.cells import format_number

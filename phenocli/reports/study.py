@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phenocli.forecast.data import Target
-from phenocli.forecast.scores import (
+from phenocli.forecasting.data import Target
+from phenocli.forecasting.scores import (
     HeldOut,
     RankRow,
     error_days,

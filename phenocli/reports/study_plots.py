@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
-from phenocli.forecast.data import Target
+from phenocli.forecasting.data import Target
 from phenocli.numeric import Floats, Indices
 from phenocli.reports.figures import (
     BLUE,

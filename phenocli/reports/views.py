@@ -1,7 +1,7 @@
 """A frame's region as a person should see it."""
 
 from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
-from phenocli.frames.regions import Area
+from phenocli.views.regions import Area
 
 
 def region_view(

@@ -11,8 +11,8 @@ import numpy as np
 
 from phenocli.errors import InputError, suggest
 from phenocli.frames import columns as known
-from phenocli.greenness.roistats import header_of
-from phenocli.greenness.tables import is_per_frame, summarise_table
+from phenocli.indices.roistats import header_of
+from phenocli.indices.tables import is_per_frame, summarise_table
 from phenocli.numeric import Floats
 from phenocli.seasons.series import Days, Flags
 from phenocli.tables.arrays import read_numbers

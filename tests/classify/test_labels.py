@@ -3,7 +3,7 @@
 import pytest
 
 from phenocli.frames.inputs import Inputs
-from phenocli.frames.labelled import load_labelled
+from phenocli.frames.labels import load_labelled
 from tests.support import SAMPLES, TREE, put, run
 
 

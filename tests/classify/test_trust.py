@@ -11,7 +11,7 @@ from phenocli.classify.choosing import choose
 from phenocli.classify.novelty import spread_over
 from phenocli.classify.probe import fit_head
 from phenocli.classify.stage import load_predictor
-from phenocli.frames.labelled import Labelled
+from phenocli.frames.labels import Labelled
 from phenocli.models.evaluation import Evaluation
 from phenocli.models.splits import Split
 from tests.classify.test_training import BARE, GREEN, labels, record

@@ -9,7 +9,7 @@ from torch import nn
 
 from phenocli.errors import InputError
 from phenocli.models.exporting import trace
-from phenocli.models.quantising import CHANGED_ANSWERS, Check, deal_pictures, quantise
+from phenocli.models.int8.quantise import CHANGED_ANSWERS, Check, deal_pictures, quantise
 from phenocli.models.sessions import Runner
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")

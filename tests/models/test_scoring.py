@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from phenocli.frames.frame import Frame
-from phenocli.frames.labelled import Labelled
+from phenocli.frames.labels import Labelled
 from phenocli.models.metrics import overall_scores
 from phenocli.models.splits import make_split
 from tests.support import FOGGY_TREE, TREE, put, read_csv, run

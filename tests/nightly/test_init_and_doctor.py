@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from phenocli.nightly.config import read_network
+from phenocli.config import read_network
 from tests.support import SAMPLES, TREE, put, run, save, with_exif
 
 

@@ -4,7 +4,7 @@ from datetime import date
 import numpy as np
 import pytest
 
-from phenocli.forecast.observations import read_observations
+from phenocli.forecasting.observations import read_observations
 from phenocli.seasons.greenness import greenness_curve
 from phenocli.seasons.series import Greenness
 from tests.seasons import simulation

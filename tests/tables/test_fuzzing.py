@@ -11,19 +11,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from phenocli.config import read_network
 from phenocli.errors import InputError
-from phenocli.forecast.observations import read_observations, sites_in_observations
-from phenocli.forecast.sites import read_sites
-from phenocli.forecast.weather.reading import read_weather
+from phenocli.forecasting.observations import read_observations, sites_in_observations
+from phenocli.forecasting.sites import read_sites
 from phenocli.frames.cameras import camera_name
+from phenocli.frames.labels import read_periods
 from phenocli.frames.manifest import read_manifest
 from phenocli.frames.names import TimeFormat, stamp_in_path
-from phenocli.frames.periods import read_periods
-from phenocli.frames.regions import load_region
 from phenocli.frames.zones import parse_zone
-from phenocli.nightly.config import read_network
 from phenocli.tables.blocks import read_blocks
 from phenocli.tables.headers import Expected
+from phenocli.views.regions import load_region
+from phenocli.weather.reading import read_weather
 from tests.support import SAMPLES, put, to_csv
 
 MASK = SAMPLES / "ROI/crown.png"

@@ -1,0 +1,233 @@
+"""The YAML file that describes a network of cameras."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from phenocli.errors import InputError, UsageError, suggest
+from phenocli.views.regions import is_box
+
+_MAX_BYTES = 2**20
+_MAX_DEPTH = 10
+_MAX_VALUES = 200_000  # counting an alias each time that it is used
+_MERGE_KEY = "<<"
+_NOT_TEXT = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the rest are a path's odd bytes
+_HINTS = {
+    r"^ *\t": "Indent with spaces, not tabs.",
+    "\xa0": "The line has a no-break space; type it again.",
+    r'"[^"]*\\': "Put a path with backslashes in single quotes.",
+    r":\s+[%@`*]": "Put the value in quotes.",
+}
+
+
+class _Loader(yaml.BaseLoader):
+    depth = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        self.depth += 1
+        if self.depth > _MAX_DEPTH:
+            raise yaml.MarkedYAMLError(problem="nested too deeply", problem_mark=self.get_mark())
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self._values = 0
+
+    def build(self, node: yaml.Node, depth: int = 0) -> Any:
+        self._values += 1
+        if depth > _MAX_DEPTH or self._values > _MAX_VALUES:
+            raise yaml.MarkedYAMLError(problem="too many values, or an alias that holds itself")
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, depth + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, depth + 1) for item in node.value]
+        if _NOT_TEXT.search(node.value):
+            raise _error(node, "an escape such as \\0 stands for no character")
+        return node.value
+
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key = self.build(key_node, depth)
+            if not isinstance(key, str):
+                raise _error(key_node, "a key must be plain text; put it in quotes")
+            if key in own:  # as when a camera's block is copied and not renamed
+                raise _error(key_node, f"{key!r} is repeated")
+            own[key] = self.build(value_node, depth)
+        merged = own.pop(_MERGE_KEY, [])
+        for defaults in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(defaults, dict):
+                raise _error(node, f"{_MERGE_KEY} takes the alias of a block of keys")
+            own = defaults | own
+        return own
+
+
+def _error(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+def read_yaml(path: Path) -> Any:
+    """Return nested dicts and lists of strings, or None for an empty file."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > _MAX_BYTES:
+        raise InputError(f"{path} is over 1 MiB, which no config needs.")
+    try:
+        root = yaml.compose(data, _Loader)
+        return root and _Builder().build(root)
+    except yaml.MarkedYAMLError as error:
+        if not error.problem_mark:
+            raise InputError(f"{path} has {error.problem}.") from error
+        line = error.problem_mark.line
+        near = data.decode(errors="replace").splitlines()[max(line - 1, 0) : line + 1]
+        hints = (hint for sign, hint in _HINTS.items() if re.search(sign, "\n".join(near), re.M))
+        problem = f"{path}, line {line + 1} is not valid YAML: {error.problem}. {next(hints, '')}"
+        raise InputError(problem.strip()) from error
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two for `\UFFFFFFFF`
+        raise InputError(
+            f"{path} is not UTF-8 text, or holds a control character. Save it as UTF-8."
+        ) from error
+
+
+_UNFIT_FOR_FOLDER = re.compile(
+    r'[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]\Z|\.(?=(?:csv|html)\Z)'
+    r"|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z)).",  # Windows' devices
+    re.IGNORECASE,
+)
+_WANTED = {
+    "float_parsing": "write decimal degrees with a point, such as 52.43 or -7.58",
+    "model_type": "indented lines of `key: value` are expected; `phenocli init` writes an example",
+    "dict_type": "give each camera's name on a line of its own, as `name:`, with no dash before it",
+    "path_type": "give one path, in quotes if it starts with a bracket",
+    "string_type": "give one value, without brackets or in quotes",
+}
+TABLES = ("frames.csv", "daily.csv", "series.csv", "dates.csv", "forecast.csv")  # of each camera
+_PATH_KEYS = (
+    "frames",
+    "roi",
+    "model",
+    "exposure_model",
+    "weather",
+    "observations",
+    "forecast_model",
+)
+
+
+class CameraSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    frames: Path | None = None
+    lat: float | None = Field(default=None, ge=-90, le=90)
+    lon: float | None = Field(default=None, ge=-180, le=180)
+    tz: str | None = None
+    roi: str | None = None
+    species: str | None = None
+    model: Path | None = None
+    exposure_model: Path | None = None
+    weather: Path | None = None
+    observations: Path | None = None
+    forecast_model: Path | None = None
+    units: Literal["metric", "imperial", "tenths"] | None = None
+    time_format: str | None = None
+    time_from: Literal["name", "exif", "mtime"] | None = None
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    output: Path = Path("results")
+    defaults: CameraSettings = CameraSettings()
+    cameras: dict[str, CameraSettings]
+
+
+@dataclass(frozen=True)
+class Network:
+    """Each camera's settings over the defaults, with paths read against the file."""
+
+    output: Path
+    cameras: dict[str, CameraSettings]
+
+
+def read_network(path: Path) -> Network:
+    config = _read_config(path)
+
+    def place(value: Path | str) -> str:
+        return os.path.abspath(path.parent / os.path.expanduser(value))
+
+    cameras = {}
+    for name, own in config.cameras.items():
+        settings = config.defaults.model_dump() | own.model_dump(exclude_unset=True)
+        for key in _PATH_KEYS:
+            if settings[key] and not (key == "roi" and is_box(settings[key])):
+                settings[key] = place(settings[key])
+                if os.path.realpath(settings[key]) in _outputs(place(config.output), name):
+                    raise InputError(
+                        f"{path}: {key} of {name} is {settings[key]}, which run would overwrite. "
+                        "Move that file, or choose another output."
+                    )
+        cameras[name] = CameraSettings(**settings)
+    folders: dict[str, str] = {}
+    for name in cameras:
+        if (twin := folders.setdefault(folder_name(name).casefold(), name)) != name:
+            raise InputError(f"{path}: cameras {twin!r} and {name!r} differ only in case.")
+    return Network(Path(place(config.output)), cameras)
+
+
+def _outputs(output: str, camera: str) -> list[str]:
+    own = [os.path.join(folder_name(camera), name) for name in TABLES]
+    return [os.path.realpath(os.path.join(output, name)) for name in (*own, "health.csv")]
+
+
+def camera_settings(path: Path, camera: str) -> CameraSettings:
+    cameras = read_network(path).cameras
+    if camera not in cameras:
+        raise UsageError(
+            f"{path} has no camera {camera!r}.{suggest(camera, cameras)} "
+            f"It has {', '.join(list(cameras)[:8])}."
+        )
+    return cameras[camera]
+
+
+def folder_name(camera: str) -> str:
+    """Spell a camera's name so that it is one folder of its own, on any system."""
+    return _UNFIT_FOR_FOLDER.sub(lambda found: f"%{ord(found[0]):02X}", camera) or "%"
+
+
+def _read_config(path: Path) -> Config:
+    try:
+        return Config.model_validate(_without_blanks(read_yaml(path)))
+    except ValidationError as error:
+        problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        place = " ".join(".".join(map(str, problem["loc"])).split())[:200] or "the top level"
+        if problem["type"] != "extra_forbidden":
+            wanted = _WANTED.get(problem["type"], problem["msg"])
+            raise InputError(f"{path}, at {place}: {wanted}.") from error
+        keys = (Config if len(problem["loc"]) == 1 else CameraSettings).model_fields
+        hint = suggest(str(problem["loc"][-1]), keys) or f" The keys are {', '.join(keys)}."
+        if str(problem["loc"][-1]).isdigit():
+            hint = " Between { and }, write decimal points and put a box in quotes."
+        raise InputError(f"{path}: unknown key {place}.{hint}") from error
+
+
+def _without_blanks(node: Any, depth: int = 3) -> Any:
+    """Drop the keys that are left to be filled in. A camera with none of its own stays."""
+    if not isinstance(node, dict) or not depth:
+        return node
+    blank = ("", "~", "null")
+    if isinstance(cameras := node.get("cameras"), dict):
+        node = node | {"cameras": {k: {} if v in blank else v for k, v in cameras.items()}}
+    # An unknown key stays, to be refused: `{lat: 52,43}` is 52 and a blank key 43.
+    known = Config.model_fields.keys() | CameraSettings.model_fields.keys()
+    given = (key for key, value in node.items() if value not in blank or key not in known)
+    return {key: _without_blanks(node[key], depth - 1) for key in given}

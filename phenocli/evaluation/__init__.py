@@ -1,0 +1,1 @@
+"""Scores of predicted classes, dates and species lists against the truth."""

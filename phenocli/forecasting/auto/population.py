@@ -1,0 +1,191 @@
+"""The date to expect at any site: the members' weighted dates, with a learnt correction."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phenocli.forecasting.auto.habits import Parts
+from phenocli.forecasting.auto.members import Member
+from phenocli.forecasting.auto.neighbours import coordinates, landmarks, nearness
+from phenocli.forecasting.data import DAYS, FIRST_DAY, TMEAN, TNORMAL, Season, Windows
+from phenocli.numeric import Floats, Indices
+
+# Priors, in days for each unit. With little data the fit stays near the plain weighted mean.
+_TOTAL_WEIGHT: dict[Season, float] = {"spring": 1.0, "autumn": 0.35}
+_WEIGHT_SD = 0.2
+_PERIODS = ((-150, -90), (-90, -60), (-60, -30), (-30, 0))  # days from the usual date
+_PERIOD_SD = 0.05  # for each degree C
+_SITE_SD = (0.1, 0.1, 0.03, 8.0)  # usual temperature, latitude, longitude, km of elevation
+_YEAR_SD, _TILT_SD, _TREND_STEP_SD = 1.5, 1.0, 0.3
+_LEAST_QUARTER = (3.0, 6.0, 0.4)  # degrees, degrees and km: a small network has one weather
+_YEARS_TO_LOOSEN = 12
+_FEWEST_SITES_A_YEAR = 4  # to tell a year's effect from noise
+_FARTHEST_MEMBER_DAYS = 75
+
+
+@dataclass(frozen=True)
+class Population:
+    members: list[Member]
+    usual_day: float
+    # Of the features: range and centre in training, and coefficients.
+    low: list[float]
+    high: list[float]
+    centre: list[float]
+    coefficients: list[float] = field(default_factory=list)
+    level: float = 0.0
+    # What the weather left unexplained in each year from `first_year`: a drift, and the year's own.
+    first_year: int = 0
+    trend: list[float] = field(default_factory=list)
+    year_effects: list[list[float]] = field(default_factory=list)
+
+    # What neighbouring sites have in common: latitude, longitude and weight of each landmark.
+    landmarks: list[list[float]] = field(default_factory=list)
+
+    def days(self, windows: Windows) -> Floats:
+        """Return the expected day numbers, or NaN where no member ever reaches its threshold."""
+        features, never = _features(self.members, self.usual_day, windows)
+        days = self.usual_day + self.level + self._centred(features) @ self.coefficients
+        if self.landmarks:
+            places, weights = np.hsplit(np.array(self.landmarks), [2])
+            days += nearness(coordinates(windows), places) @ weights[:, 0]
+        if self.trend:
+            place = windows.years - self.first_year
+            known = place.clip(0, len(self.trend) - 1)
+            own = (np.take(self.year_effects, known, axis=0) * self._geography(features)).sum(
+                axis=1
+            )
+            days += np.take(self.trend, known) + own * (place == known)
+        return np.where(never, np.nan, days)
+
+    def year_variance(self, years: Indices) -> Floats:
+        """Return the variance that the effect of a year adds, where that is not known."""
+        if not self.trend:
+            return np.zeros(len(years))
+        beyond = np.maximum(
+            years - (self.first_year + len(self.trend) - 1), self.first_year - years
+        )
+        variance = (
+            float(np.square(self.year_effects).sum(axis=1).mean()) + _TREND_STEP_SD**2 * beyond
+        )
+        return np.where(beyond > 0, variance, 0)
+
+    def _centred(self, features: Floats) -> Floats:
+        """The correction is not carried beyond what training saw. The members are."""
+        held, count = features.clip(self.low, self.high), len(self.members)
+        held[:, :count] = features[:, :count]
+        return np.asarray(np.nan_to_num(held - self.centre))
+
+    def _geography(self, features: Floats) -> Floats:
+        """Return 1, then latitude, longitude and elevation in quarters of their range."""
+        quarter = np.maximum((np.subtract(self.high, self.low) / 4)[-3:], _LEAST_QUARTER)
+        return np.column_stack([np.ones(len(features)), self._centred(features)[:, -3:] / quarter])
+
+    @classmethod
+    def fit(
+        cls,
+        members: list[Member],
+        weights: Floats,
+        windows: Windows,
+        days: Floats,
+        sites: Indices,
+        noise: Parts,
+        neighbourly: float,
+    ) -> Self:
+        """Ridge regression with residuals of covariance `noise` [days^2]. `sites` are in runs.
+
+        `neighbourly` is the share of the sites' lasting differences that neighbours have in common.
+        """
+        usual_day = float(np.median(days))
+        features = _features(members, usual_day, windows)[0]
+        features[:, np.isnan(features).all(axis=0)] = 0
+        low, high, centre = (
+            f(features, axis=0).tolist() for f in (np.nanmin, np.nanmax, np.nanmean)
+        )
+        first_year = int(windows.years.min())
+        model = cls(members, usual_day, low, high, centre, first_year=first_year)
+
+        years = np.arange(first_year, windows.years.max() + 1)
+        if len(days) < _FEWEST_SITES_A_YEAR * len(np.unique(windows.years)):
+            years = years[:0]
+        steps = np.greater_equal.outer(windows.years, years)
+        # A year's own effect tilts across the map, so one odd spring cannot set the coefficients.
+        by_year = (
+            np.equal.outer(windows.years, years)[..., None] * model._geography(features)[:, None]
+        )
+        design = np.column_stack(
+            [np.ones(len(days)), model._centred(features), steps, by_year.reshape(len(days), -1)]
+        )
+        places = landmarks(windows)[: None if neighbourly else 0]
+        local_sd = np.sqrt(neighbourly * noise.lasting)
+        if len(places):
+            noise = noise._replace(lasting=noise.lasting - local_sd**2)
+        whitening = np.linalg.inv(
+            np.linalg.cholesky(nearness(places, places) + 0.01 * np.eye(len(places)))
+        ).T
+        design = np.column_stack([design, nearness(coordinates(windows), places) @ whitening])
+        prior = np.zeros(design.shape[1])
+        prior[1 : 1 + len(members)] = _TOTAL_WEIGHT[windows.season] * weights
+        deviations = np.concatenate(
+            [
+                [1000, *(_WEIGHT_SD * weights + 0.001), *[_PERIOD_SD] * len(_PERIODS), *_SITE_SD],
+                np.full(len(years), _TREND_STEP_SD),
+                np.tile([_YEAR_SD, _TILT_SD, _TILT_SD, _TILT_SD], len(years)),
+                np.full(len(places), local_sd),
+            ]
+        )
+        # Sites share their weather, so it takes many years to earn a correction, not many dates.
+        freedom = np.clip(len(np.unique(windows.years)) / _YEARS_TO_LOOSEN, 1, 4)
+        deviations[1 + len(members) : features.shape[1]] *= freedom
+        columns = np.column_stack([design, days - usual_day - design @ prior])
+        products = _weighted_products(columns, windows.years, sites, noise)
+        fitted = prior + np.linalg.solve(
+            products[:-1, :-1] + np.diag(deviations**-2), products[:-1, -1]
+        )
+        (level,), slopes, drift, effects, local = np.split(
+            fitted, np.cumsum([1, features.shape[1], len(years), 4 * len(years)])
+        )
+        return replace(
+            model,
+            level=float(level),
+            coefficients=slopes.tolist(),
+            trend=drift.cumsum().tolist(),
+            year_effects=effects.reshape(-1, 4).tolist(),
+            landmarks=np.column_stack([places, whitening @ local]).tolist(),
+        )
+
+
+def _features(
+    members: list[Member], usual_day: float, windows: Windows
+) -> tuple[Floats, NDArray[np.bool_]]:
+    dates = np.column_stack([member.days(windows) for member in members])
+    never = np.isnan(dates).all(axis=1)
+    farthest = usual_day - _FARTHEST_MEMBER_DAYS, usual_day + _FARTHEST_MEMBER_DAYS
+    row = usual_day - FIRST_DAY[windows.season]
+
+    def mean(driver: int, start: int, end: int) -> Floats:
+        first = int(np.clip(row + start, 0, DAYS - 1))
+        return np.asarray(
+            windows.weather[:, driver, first : max(int(row + end), first + 1)].mean(1)
+        )
+
+    columns = [
+        np.nan_to_num(dates, nan=farthest[1]).clip(*farthest),
+        *(mean(TMEAN, *period) for period in _PERIODS),
+        *(mean(TNORMAL, -120, 0), windows.latitude, windows.longitude, windows.elevation / 1000),
+    ]
+    return np.column_stack(columns), np.asarray(never)
+
+
+def _weighted_products(columns: Floats, years: Indices, sites: Indices, noise: Parts) -> Floats:
+    """Return columns' inv(covariance) columns, where only the years of one site are correlated."""
+    starts = np.flatnonzero(np.diff(sites, prepend=-1))
+    lengths = np.diff(starts, append=len(sites))
+    products = np.zeros((columns.shape[1],) * 2)
+    for length in np.unique(lengths):  # sites with as many years are solved together
+        rows = starts[lengths == length, None] + np.arange(length)
+        covariance = noise.at(years[rows][:, :, None] - years[rows][:, None, :])
+        solved = np.linalg.solve(covariance, columns[rows])
+        products += columns[rows.ravel()].T @ solved.reshape(rows.size, -1)
+    return products

@@ -1,0 +1,214 @@
+"""The process models, each as what one day adds to a sum and what that sum must reach.
+
+An equation takes the parameters `p` in their published order, the `day` (its row from 1, mean and
+minimum temperature [C], length [h]), the year's `summer` summary, and two running states that start
+at 0. It returns the day's rate, the threshold, and the new states. The date is the first row on
+which the summed rates reach the threshold.
+
+These are plain functions; kernels.py compiles them. Source: Garnot et al., "Deep learning meets
+tree phenology modeling: PhenoFormer vs. process-based models", and phenor (Hufkens et al.).
+"""
+
+import math
+
+import numpy as np
+
+from phenocli.forecasting.data import DAYS
+from phenocli.numeric import Floats
+
+Day = tuple[int, float, float, float]
+State = tuple[float, float]
+Step = tuple[float, float, float, float]
+ANOMALY, GROWTH_INDEX, SUMMER_TMIN, DRY_DAYS = range(4)
+MIDSUMMER_ROW, SOLSTICE_ROW = 182, 173
+
+
+def sigmoid(z: float) -> float:
+    if z > 40:
+        return 1.0
+    return 0.0 if z < -700 else 1 / (1 + math.exp(-z))
+
+
+def after(j: int, start: float) -> float:
+    """Return 1 from the row after `start`, which is rounded half to even."""
+    return 1.0 if j > np.rint(start) else 0.0
+
+
+def degrees_above(t: float, base: float) -> float:
+    return max(t - base, 0.0)
+
+
+def chill_rate(t: float, t_opt: float, t_min: float, t_max: float) -> float:
+    """A triangle that peaks at `t_opt`."""
+    if t_min <= t < t_opt:
+        return (t - t_min) / (t_opt - t_min)
+    return 1 - (t - t_opt) / (t_max - t_opt) if t_opt <= t <= t_max and t_opt < t_max else 0.0
+
+
+def dormancy_rate(t: float, length: float, a: float, b: float, l_crit: float) -> float:
+    return sigmoid(-a * (t - b)) * sigmoid(-10 * (length - l_crit))
+
+
+def power(value: float, exponent: float) -> float:
+    """Raise to an exponent that is rounded to 0, 1 or 2."""
+    whole = np.rint(exponent)
+    return 1.0 if whole <= 0 else value if whole == 1 else value * value
+
+
+def cooling(j: int, t: float, length: float, t_base: float, p_start: float, x: float) -> float:
+    """Degrees of cold, to the power `x`, on the short days after midsummer."""
+    return power(t_base - t, x) if j > MIDSUMMER_ROW and length < p_start and t < t_base else 0.0
+
+
+def shortened(j: int, length: float, p_start: float, already: float) -> float:
+    """Return 1 from the first day after the solstice that is no longer than `p_start`."""
+    return 1.0 if already or (j > SOLSTICE_ROW and length <= p_start) or j == DAYS else 0.0
+
+
+def tt(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, _ = day
+    t0, t_base, f_crit = p[0], p[1], p[2]
+    return after(j, t0) * degrees_above(t, t_base), f_crit, 0.0, 0.0
+
+
+def ptt(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    t0, t_base, f_crit = p[0], p[1], p[2]
+    return length / 24 * after(j, t0) * degrees_above(t, t_base), f_crit, 0.0, 0.0
+
+
+def ptts(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    t0, b, c, f_crit = p[0], p[1], p[2], p[3]
+    return length / 24 * after(j, np.floor(t0)) * sigmoid(b * (t - c)), f_crit, 0.0, 0.0
+
+
+def m1(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    t0, t_base, k, f_crit = p[0], p[1], p[2], p[3]
+    warmth = after(j, np.floor(t0)) * degrees_above(t, t_base)
+    return warmth * (length / 10) ** k if warmth else 0.0, f_crit, 0.0, 0.0
+
+
+def at(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, _ = day
+    t0, t_base, a, b, c = p[0], p[1], p[2], p[3], p[4]
+    chill_days, extra = state
+    if after(j, t0) and t < t_base:
+        chill_days += 1
+        extra = b * math.exp(min(c * chill_days, 600.0))
+    threshold = a + (extra if chill_days else b)
+    must_exceed = threshold + abs(threshold) * 2e-16 + 1e-300
+    return after(j, t0) * degrees_above(t, t_base), must_exceed, chill_days, extra
+
+
+def pa(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, _ = day
+    t0, t0_chill, t_base, t_opt, t_min, t_max = p[0], p[1], p[2], p[3], p[4], p[5]
+    chill, _ = state
+    c_ini, f_crit, c_req = p[6], p[7], p[8]
+    chill += after(j, t0_chill) * chill_rate(t, t_opt, t_min, t_max)
+    readiness = 1.0 if chill >= c_req else c_ini + chill * (1 - c_ini) / c_req
+    threshold = f_crit if t_min < t_opt < t_max else math.inf
+    return after(j, t0) * degrees_above(t, t_base) * readiness, threshold, chill, 0.0
+
+
+def sq(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, _ = day
+    t0, t0_chill, t_base, t_opt, t_min, t_max = p[0], p[1], p[2], p[3], p[4], p[5]
+    chill, _ = state
+    f_crit, c_req = p[6], p[7]
+    if j < np.rint(t0):
+        chill += after(j, t0_chill) * chill_rate(t, t_opt, t_min, t_max)
+    is_valid = t_min < t_opt < t_max and np.rint(t0_chill) < np.rint(t0)
+    rate = after(j, t0) * degrees_above(t, t_base) if chill >= c_req else 0.0
+    return rate, f_crit if is_valid else math.inf, chill, 0.0
+
+
+def dp(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    _, t, _, length = day
+    a, b, c, d, e, f, g = p[0], p[1], p[2], p[3], p[4], p[5], p[6]
+    dormancy, chill = state
+    f_crit, c_crit, l_crit, d_crit = p[7], p[8], p[9], p[10]
+    if dormancy < d_crit:
+        dormancy += dormancy_rate(t, length, a, b, l_crit)
+    if dormancy < d_crit:
+        return 0.0, f_crit, dormancy, chill
+    chill += sigmoid(-(c * (t - d) ** 2 + (t - d)))
+    half_length = 24 * sigmoid(-f * (chill - c_crit))
+    half_temperature = 60 * sigmoid(-g * (length - half_length))
+    return sigmoid(-e * (t - half_temperature)), f_crit, dormancy, chill
+
+
+def wm(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    t_b1, t_b2, p_b = p[0], p[1], p[2]
+    is_cold = (length < p_b and t < t_b1) or t < t_b2
+    return 1.0 if j > MIDSUMMER_ROW and is_cold else 0.0, 1.0, 0.0, 0.0
+
+
+def dm1(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    t_base, x, y, f_crit, p_start = p[0], p[1], p[2], p[3], p[4]
+    rate = cooling(j, t, length, t_base, p_start, x) * power(length / p_start, y)
+    return rate, f_crit, 0.0, 0.0
+
+
+def dm2(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    t_base, x, y, f_crit, p_start = p[0], p[1], p[2], p[3], p[4]
+    rate = cooling(j, t, length, t_base, p_start, x) * power(1 - length / p_start, y)
+    return rate, f_crit, 0.0, 0.0
+
+
+def dm1_za20(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    t_base, f_crit, p_start = p[0], p[1], p[2]
+    return cooling(j, t, length, t_base, p_start, 1.0) * (length / p_start), f_crit, 0.0, 0.0
+
+
+def jm(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    t_base, f_crit, p_start = p[0], p[1], p[2]
+    return cooling(j, t, length, t_base, p_start, 1.0), f_crit, 0.0, 0.0
+
+
+def dpdi(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    a, b, l_crit, d_crit = p[0], p[1], p[2], p[3]
+    dormancy, _ = state
+    dormancy += after(j, MIDSUMMER_ROW) * dormancy_rate(t, length, a, b, l_crit)
+    return dormancy, d_crit, dormancy, 0.0  # a sum of a sum, as published
+
+
+def dm1s(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    t_base, x, y, a_s, b_s, p_start = p[0], p[1], p[2], p[3], p[4], p[5]
+    rate = cooling(j, t, length, t_base, p_start, x) * power(length / p_start, y)
+    return rate, a_s + b_s * summer[ANOMALY], 0.0, 0.0
+
+
+def dpdis(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, t, _, length = day
+    a, b, a_s, b_s, l_crit = p[0], p[1], p[2], p[3], p[4]
+    dormancy, _ = state
+    dormancy += after(j, MIDSUMMER_ROW) * dormancy_rate(t, length, a, b, l_crit)
+    return dormancy, a_s + b_s * summer[ANOMALY], dormancy, 0.0
+
+
+def piag(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, _, tmin, length = day
+    a, b, n, o, p_start = p[0], p[1], p[2], p[3], p[4]
+    begun, _ = state
+    rate = sigmoid(-a * (tmin * length - b)) if begun else 0.0
+    return rate, n + o * summer[GROWTH_INDEX], shortened(j, length, p_start, begun), 0.0
+
+
+def dmp(p: Floats, day: Day, summer: Floats, state: State) -> Step:
+    j, _, tmin, length = day
+    a, b, g, h, i, p_start = p[0], p[1], p[2], p[3], p[4], p[5]
+    begun, _ = state
+    rate = sigmoid(-a * (tmin * length - b)) if begun else 0.0
+    begun = shortened(j, length, p_start, begun)
+    threshold = g + h * summer[SUMMER_TMIN] + i * summer[DRY_DAYS]
+    return rate, threshold if begun else math.inf, begun, 0.0

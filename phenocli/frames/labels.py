@@ -1,0 +1,232 @@
+"""`LABELLED`: class folders, a `path,label` table, or frames with field notes."""
+
+import logging
+import os
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, time
+from itertools import pairwise
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phenocli.errors import InputError, UsageError
+from phenocli.frames.cameras import is_infrared_twin
+from phenocli.frames.finding import is_junk_folder
+from phenocli.frames.frame import Frame
+from phenocli.frames.inputs import Inputs, identify_frames, list_frames, load_frames
+from phenocli.frames.manifest import Manifest
+from phenocli.tables.cells import name_key, readable
+from phenocli.tables.reader import read_table
+from phenocli.tables.times import read_times
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, order=True)
+class Period:
+    start: datetime
+    end: datetime  # included
+    label: str
+    listed_at: str
+
+
+def read_periods(path: Path) -> dict[str, list[Period]]:
+    """Return each camera's periods in time order, under its `name_key` or under ''."""
+    table = read_table(path, ["start", "end", "label"])
+    starts, ends = read_times(table, ["start", "end"])
+    by_camera: dict[str, list[Period]] = {}
+    rows = zip(starts, ends, table.words("label"), table.words("camera"), strict=True)
+    for row, (start, end, label, camera) in enumerate(rows):
+        if not (start and end and label):
+            raise table.error(row, "a period needs a start, an end and a label.")
+        if end.time() == time():
+            end = datetime.combine(end, time.max)
+        start, end = start.replace(tzinfo=None), end.replace(tzinfo=None)
+        if end < start:
+            raise table.error(row, f"the period ends on {end.date()}, before it starts.")
+        period = Period(start, end, label, table.place(row))
+        by_camera.setdefault(name_key(camera), []).append(period)
+    if not by_camera:
+        raise InputError(f"{path} has no periods.")
+    return by_camera
+
+
+def label_by_periods(frames: Sequence[Frame], path: Path, otherwise: str | None) -> list[str]:
+    """Return each frame's label, which is empty where the notes say nothing about it."""
+    noted = read_periods(path)
+    cameras = sorted({frame.camera for frame in frames})
+    listing = ", ".join(cameras[:8])
+    if "" in noted and len(cameras) > 1:
+        raise InputError(
+            f"{noted[''][0].listed_at}: the frames come from several cameras ({listing}). "
+            "Say in a camera column which one the period is for, or give --camera if they are one."
+        )
+    periods = {
+        camera: _in_order(noted.get("", []) + noted.get(name_key(camera), [])) for camera in cameras
+    }
+    if not any(periods.values()):
+        raise InputError(f"{path} names none of the frames' cameras ({listing}).")
+    for name in sorted(noted.keys() - {"", *map(name_key, cameras)}):
+        log.warning("%s: no frame is from the camera %r.", noted[name][0].listed_at, name)
+    years = {
+        (camera, year)
+        for camera, own in periods.items()
+        for period in own
+        for year in range(period.start.year, period.end.year + 1)
+    }
+    labels = []
+    for frame in frames:
+        label = ""
+        if frame.time:
+            taken, own = frame.time.replace(tzinfo=None), periods[frame.camera]
+            index = bisect_right(own, taken, key=lambda period: period.start) - 1
+            if index >= 0 and taken <= own[index].end:
+                label = own[index].label
+            elif otherwise and (frame.camera, taken.year) in years:
+                label = otherwise
+        labels.append(label)
+    _check_every_label_is_used(periods, labels)
+    return labels
+
+
+def _in_order(periods: list[Period]) -> list[Period]:
+    periods.sort()
+    for earlier, later in pairwise(periods):
+        if later.start <= earlier.end:
+            raise InputError(
+                f"{later.listed_at}: the period from {later.start.date()} overlaps the one to "
+                f"{earlier.end.date()} ({earlier.listed_at}). A period includes its last day."
+            )
+    return periods
+
+
+def _check_every_label_is_used(periods: dict[str, list[Period]], labels: list[str]) -> None:
+    used = {name_key(label) for label in set(labels)}
+    for own in periods.values():
+        for period in own:
+            if name_key(period.label) not in used:
+                raise InputError(
+                    f"{period.listed_at}: no kept frame is dated within a {period.label!r} period. "
+                    "Check the dates, or remove the period."
+                )
+
+
+@dataclass(frozen=True)
+class Labelled:
+    frames: list[Frame]
+    targets: NDArray[np.intp]  # each frame's index into `classes`
+    classes: tuple[str, ...]
+    otherwise: str | None = None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = np.bincount(self.targets, minlength=len(self.classes))
+        return dict(zip(self.classes, counts.tolist(), strict=True))
+
+    def subset(self, indices: NDArray[np.intp]) -> Self:
+        return replace(
+            self, frames=[self.frames[i] for i in indices], targets=self.targets[indices]
+        )
+
+    def only(self, measured: Iterable[Frame]) -> Self:
+        """Drop the frames that could not be measured. No class may be lost that way."""
+        paths = {frame.path for frame in measured}
+        rest = self.subset(np.flatnonzero([frame.path in paths for frame in self.frames]))
+        for name, count in rest.counts.items():
+            if not count:
+                raise InputError(f"No frame of the class {name!r} could be measured.")
+        if lost := len(self.frames) - len(rest.frames):
+            log.info("%d frame(s) could not be measured, and are left out.", lost)
+        return rest
+
+
+def load_labelled(
+    inputs: Inputs,
+    periods: Path | None = None,
+    otherwise: str | None = None,
+    *,
+    rejudged: Collection[str] = (),
+) -> Labelled:
+    """Return the kept frames that have a label, and those rejected for a reason in `rejudged`."""
+    if otherwise is not None and not (periods and otherwise.strip()):
+        raise UsageError("--otherwise names the class of frames outside --periods. Give both.")
+    manifest = load_frames(inputs, need="local") if periods else _list_labelled(inputs)
+    frames = [
+        frame
+        for frame in manifest.frames
+        if all(reason in rejudged for reason in frame.reasons) and not is_unscreened_infrared(frame)
+    ]
+    if not frames:
+        raise InputError(f"All {len(manifest.frames)} frames are rejected, so none can be used.")
+    if periods:
+        labels = label_by_periods(frames, periods, otherwise and otherwise.strip())
+    else:
+        labels = [readable(_label(frame)) for frame in frames]
+    spelling = _one_spelling(labels)
+    classes = tuple(sorted(set(spelling.values())))
+    if len(classes) < 2:
+        hint = " --otherwise names the class outside the periods." * bool(periods and not otherwise)
+        found = f"only {classes[0]!r}" if classes else "no label"
+        raise InputError(f"Training needs two classes or more, and the frames have {found}.{hint}")
+    index = {label: classes.index(name) for label, name in spelling.items()}
+    chosen = [(frame, index[label]) for frame, label in zip(frames, labels, strict=True) if label]
+    for frame, _ in chosen:
+        if frame.listed_at and not os.path.lexists(frame.path):
+            raise InputError(f"{frame.listed_at}: {frame.path} does not exist. Fix or remove it.")
+    labelled = Labelled(
+        [frame for frame, _ in chosen],
+        np.array([target for _, target in chosen]),
+        classes,
+        spelling.get((otherwise or "").strip()),
+    )
+    log.info(
+        "Labelled frames: %s. Left out: %d rejected, %d without a label.",
+        ", ".join(f"{count} {name}" for name, count in labelled.counts.items()),
+        len(manifest.frames) - len(frames),
+        len(frames) - len(chosen),
+    )
+    return labelled
+
+
+def is_unscreened_infrared(frame: Frame) -> bool:
+    """Tell an infrared twin, unless score-exposure has seen it and was told to keep it."""
+    return is_infrared_twin(frame.path) and not frame.cells.get("exposure_score")
+
+
+def _label(frame: Frame) -> str:
+    return frame.cells.get("label", "").strip()
+
+
+def _list_labelled(inputs: Inputs) -> Manifest:
+    manifest = list_frames(inputs)
+    for frame in manifest.frames:
+        top, *below = frame.path[len(frame.root) :].strip(os.sep).split(os.sep)
+        if below and not frame.listed_at:
+            frame.cells["label"] = top
+    labels = {_label(frame) for frame in manifest.frames} - {""}
+    if not labels:
+        raise InputError(
+            f"{inputs.paths[0]} has no labels. Give a folder with a sub-folder for each class, "
+            "a table with the columns path and label, or frames with --periods."
+        )
+    excluded = {os.path.abspath(path) for path in inputs.exclude}
+    for folder in (child for path in inputs.paths if path.is_dir() for child in path.iterdir()):
+        is_class = folder.is_dir() and not is_junk_folder(folder.name)
+        if is_class and folder.name not in labels and os.path.abspath(folder) not in excluded:
+            raise InputError(f"The class folder {folder} has no frames. Fill it or remove it.")
+    identify_frames(manifest, inputs, need="optional", classes=labels)
+    return manifest
+
+
+def _one_spelling(labels: Sequence[str]) -> dict[str, str]:
+    """Map `Flowering` and `flowering` to whichever is the commoner."""
+    counts = Counter(label for label in labels if label)
+    commonest: dict[str, str] = {}
+    for label in sorted(counts, key=lambda label: (-counts[label], not label.islower())):
+        commonest.setdefault(name_key(label), label)
+    return {label: commonest[name_key(label)] for label in counts}

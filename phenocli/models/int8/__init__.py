@@ -1,0 +1,1 @@
+"""Rewriting a float ONNX graph to run in 8 bits."""

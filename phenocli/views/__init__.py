@@ -1,0 +1,1 @@
+"""Regions of interest within a camera's view."""

@@ -1,0 +1,285 @@
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+
+from tests.forecasting.climate import day_of, temperatures, warm_day, write_dates, write_weather
+from tests.support import SAMPLES, modules_loaded_by, put, run
+
+DAYS = temperatures(2001, 2020)
+TRUTH = {year: warm_day(DAYS, date(year, 1, 1), 200) for year in range(2001, 2021)}
+
+
+def leaf_dates(path, years):
+    return write_dates(path, [("wood", "beech", "leaf", TRUTH[year]) for year in years])
+
+
+def forecast(folder, days, *options, lat=50):
+    return run(
+        "forecast", "--weather", write_weather(folder / "w.csv", days), "--lat", lat, *options
+    )
+
+
+@pytest.fixture
+def record(tmp_path):
+    return "--observations", leaf_dates(tmp_path / "dates.csv", range(2001, 2013))
+
+
+def test_later_years_follow_the_weather(tmp_path, record):
+    rows = forecast(tmp_path, DAYS, *record).rows
+    assert list(rows[0])[:8] == [
+        "site",
+        "year",
+        "species",
+        "phase",
+        "doy",
+        "date",
+        "earliest",
+        "latest",
+    ]
+    assert [int(row["year"]) for row in rows] == list(TRUTH)
+    errors = [(day_of(row) - TRUTH[int(row["year"])]).days for row in rows[12:]]
+    assert np.std([day.timetuple().tm_yday for day in TRUTH.values()]) > 7
+    assert np.sqrt(np.mean(np.square(errors))) < 3.5
+    for row in rows:
+        assert row["earliest"] < row["date"] < row["latest"]
+        assert int(row["doy"]) == day_of(row).timetuple().tm_yday
+
+
+def test_one_observation_is_enough(tmp_path):
+    rows = forecast(tmp_path, DAYS, "--observations", leaf_dates(tmp_path / "d.csv", [2005])).rows
+    assert abs((day_of(rows[4]) - TRUTH[2005]).days) <= 1
+    assert (
+        np.corrcoef(
+            [[int(r["doy"]) for r in rows], [d.timetuple().tm_yday for d in TRUTH.values()]]
+        )[0, 1]
+        > 0.8
+    )
+
+
+@pytest.mark.parametrize("method", ["auto", "M1"])
+def test_nothing_after_as_of_is_used(tmp_path, method):
+    as_of = date(2015, 3, 10)
+    options = "--as-of", as_of, "--method", method, "--observations", tmp_path / "dates.csv"
+    with_gap = {day: t for day, t in DAYS.items() if not 0 <= (as_of - day).days < 3}
+    leaf_dates(tmp_path / "dates.csv", range(2001, 2021))
+    everything = forecast(tmp_path, with_gap, *options)
+    leaf_dates(tmp_path / "dates.csv", range(2001, 2015))
+    only_the_past = forecast(tmp_path, {d: t for d, t in with_gap.items() if d <= as_of}, *options)
+    assert everything.rows == only_the_past.rows
+    assert everything.rows[-1]["weather_until"] == "2015-03-07"
+
+
+def test_the_interval_narrows_as_the_date_nears(tmp_path, record):
+    widths = []
+    for lead in (70, 20, -5):
+        as_of = TRUTH[2018] - timedelta(lead)
+        row = forecast(tmp_path, DAYS, *record, "--year", 2018, "--as-of", as_of).row
+        assert day_of(row, "earliest") <= TRUTH[2018] <= day_of(row, "latest")
+        widths.append((day_of(row, "latest") - day_of(row, "earliest")).days)
+    assert widths[0] > widths[1] > widths[2]
+
+
+def test_a_season_under_way_needs_past_years(tmp_path):
+    def until(last):
+        return {day: t for day, t in DAYS.items() if date(2018, 1, 1) <= day <= last}
+
+    assert forecast(tmp_path, until(date(2018, 3, 1))).fails(1, "earlier years", "--weather")
+    spring, autumn = forecast(tmp_path, until(date(2018, 7, 1))).rows
+    assert spring["date"] == forecast(tmp_path, until(date(2018, 12, 31))).rows[0]["date"]
+    assert (autumn["date"], autumn["reason"]) == ("", "needs_past_years")
+
+
+def test_short_gaps_are_filled_and_a_long_one_empties_its_season(tmp_path, record):
+    gaps = (date(2015, 3, 1), 3), (date(2016, 3, 1), 20), (date(2017, 8, 1), 40)
+    missing = {start + timedelta(n) for start, length in gaps for n in range(length)}
+    years = "--year", 2015, 2016, 2017
+    whole = forecast(tmp_path, DAYS, *record, *years).rows
+    result = forecast(
+        tmp_path, {d: -999 if d in missing else t for d, t in DAYS.items()}, *record, *years
+    )
+    assert [row["reason"] for row in result.rows] == ["", "weather_gap", ""]
+    assert [row["date"] for row in result.rows] == [whole[0]["date"], "", whole[2]["date"]]
+    assert "Filled 3 missing" in result.err
+
+
+def test_the_shipped_model_says_what_it_is_in_both_hemispheres(tmp_path):
+    north = forecast(tmp_path, DAYS, "--year", 2010, lat=44)
+    south = forecast(tmp_path, temperatures(2001, 2020, south=True), "--year", 2010, lat=-44)
+    assert "shipped" in north.err
+    assert "temperate" in forecast(tmp_path, DAYS, "--quiet", lat=5).err
+    assert {(r["species"], r["method"]) for r in north.rows} == {("deciduous_broadleaf", "shipped")}
+    for result, months in ((north, ((4, 5), (9, 10))), (south, ((10, 11), (3, 4)))):
+        assert [row["phase"] for row in result.rows] == ["greenup", "senescence"]
+        for row, expected in zip(result.rows, months, strict=True):
+            assert (day_of(row).year, day_of(row).month in expected) == (2010, True)
+
+
+def test_southern_dates_across_new_year(tmp_path):
+    days = temperatures(2001, 2020, south=True)
+    truth = [warm_day(days, date(year, 7, 1), 930) for year in range(2001, 2020)]
+    assert {day.month for day in truth} == {12, 1}
+    dates = write_dates(tmp_path / "d.csv", [("a", "rata", "flowering", day) for day in truth[:12]])
+    predicted = [
+        day_of(r)
+        for r in forecast(tmp_path, days, "--observations", dates, lat=-41).rows
+        if r["date"]
+    ]
+    errors = [min(abs((day - other).days) for other in predicted) for day in truth[12:]]
+    assert np.mean(errors) < 4
+
+
+def test_northern_dates_across_new_year(tmp_path):
+    seen = [date(2005, 12, 27), date(2007, 1, 8), date(2008, 1, 15), date(2008, 12, 30)]
+    dates = write_dates(tmp_path / "d.csv", [("a", "hazel", "flowering", day) for day in seen])
+    row = forecast(tmp_path, DAYS, "--observations", dates, "--year", 2015).row
+    assert abs((day_of(row) - date(2015, 1, 4)).days) < 30
+
+
+def test_the_season_comes_from_the_dates_not_the_name(tmp_path):
+    rows = [
+        ("a", "Colchicum", "flowering", date(year, 9, 8 + year % 5)) for year in range(2002, 2012)
+    ]
+    record = "--observations", write_dates(tmp_path / "d.csv", rows), "--year", 2016
+    assert day_of(forecast(tmp_path, DAYS, *record).row).month == 9
+    assert forecast(tmp_path, DAYS, *record, "--method", "TT").fails(1, "autumn")
+
+
+def test_sites_have_habits_and_species_inform_each_other(tmp_path):
+    habits = dict(zip("abcdefgh", (-9, 9, -6, 6, -3, 3, -8, 8), strict=True))
+    rows = [
+        (site, species, "leaf", TRUTH[year] + timedelta(habit + later))
+        for site, habit in habits.items()
+        for year in range(2001, 2013)
+        for species, later in (("beech", 0), ("oak", 12))
+        if (site, species) != ("b", "oak")
+    ]
+    record = "--observations", write_dates(tmp_path / "d.csv", rows), "--year", 2013
+    found = {(r["site"], r["species"]): r for r in forecast(tmp_path, DAYS, *record).rows}
+    (new,) = forecast(tmp_path, DAYS, *record, "--site", "new", "--species", "BEECH").rows
+
+    def gap(first, second, column="date"):
+        return (day_of(first, column) - day_of(second)).days
+
+    assert gap(found["b", "beech"], found["a", "beech"]) == pytest.approx(18, abs=2)
+    assert gap(found["b", "oak"], found["a", "oak"]) > 13
+    assert gap(new, found["a", "beech"]) == pytest.approx(9, abs=2)
+    assert gap(new, new, "latest") > gap(found["a", "beech"], found["a", "beech"], "latest")
+
+
+def test_sites_and_weather_must_match(tmp_path, record):
+    table = "site,date,tmean\n" + "".join(
+        f"{s},{d},{t}\n" for s in ("x", "y") for d, t in DAYS.items()
+    )
+    weather = "forecast", "--weather", put(tmp_path / "w.csv", table)
+    assert run(*weather, "--lat", 50, *record).fails(1, "'wood'")
+    assert run(*weather).fails(2, "--lat")
+    assert run(*weather, "--lat", 50, "--as-of", "3/4/15").fails(2, "--as-of")
+    assert run(*weather, "--lat", 50, "--out", tmp_path / "w.csv").fails(2, "inputs")
+    sites = put(tmp_path / "s.csv", "site,latitude,longitude\nX,40,1\ny,55,1\n")
+    assert len(run(*weather, "--sites", sites, "--year", 2010).rows) == 4
+
+
+def test_config_plot_and_out(tmp_path):
+    files = f"weather: {SAMPLES}/weather.csv, observations: {SAMPLES}/dates.csv"
+    text = f"cameras:\n  lime: {{lat: 52.43, {files}}}"
+    config = "--config", put(tmp_path / "p.yaml", text), "--camera", "lime"
+    result = run(
+        "forecast", *config, "--plot", tmp_path / "f.svg", "--out", tmp_path / "f.csv", "--quiet"
+    )
+    assert (result.status, result.out, result.err) == (0, "", "")
+    assert "lime,2023,Tilia cordata,flowering_start" in (tmp_path / "f.csv").read_text()
+    assert "<svg" in (tmp_path / "f.svg").read_text()
+
+
+def test_an_operators_forecast_compiles_nothing():
+    files = "--weather", SAMPLES / "weather.csv", "--observations", SAMPLES / "dates.csv"
+    loaded = modules_loaded_by("forecast", *files, "--lat", 52.43)
+    assert loaded & {"numba", "torch", "sklearn", "matplotlib", "cv2"} == set()
+
+
+def test_a_season_that_is_missing_whole_keeps_its_row(tmp_path, record):
+    days = {d: t for d, t in DAYS.items() if not date(2016, 1, 1) <= d < date(2016, 7, 1)}
+    reasons = {int(row["year"]): row["reason"] for row in forecast(tmp_path, days, *record).rows}
+    assert (reasons[2015], reasons[2016], reasons[2017]) == ("", "weather_gap", "")
+
+
+def test_one_past_year_does_not_make_the_future_look_known(tmp_path):
+    record = "--observations", leaf_dates(tmp_path / "d.csv", [2017]), "--year", 2018
+    days = {day: t for day, t in DAYS.items() if day.year >= 2017}
+    early, late = (
+        forecast(tmp_path, days, *record, "--as-of", as_of).row
+        for as_of in ("2018-02-01", "2018-08-01")
+    )
+
+    def width(row):
+        return (day_of(row, "latest") - day_of(row, "earliest")).days
+
+    assert width(early) > width(late) + 2
+
+
+def test_a_species_without_weather_does_not_stop_the_others(tmp_path):
+    rows = [("a", "beech", "leaf", TRUTH[2005]), ("a", "oak", "leaf", date(1990, 5, 1))]
+    record = "--observations", write_dates(tmp_path / "d.csv", rows), "--year", 2015
+    result = forecast(tmp_path, DAYS, *record, "--species", "beech", "oak")
+    assert result.row["species"] == "beech"
+    assert "nothing to learn oak leaf" in result.err
+
+
+def test_a_saved_model_needs_no_weather_for_old_observations(tmp_path, record):
+    weather = "--weather", write_weather(tmp_path / "all.csv", DAYS), "--lat", 50
+    assert run("train-forecast", *weather, *record, "--out", tmp_path / "m").status == 0
+    recent, model = {d: t for d, t in DAYS.items() if d.year > 2018}, ("--model", tmp_path / "m")
+    result = forecast(tmp_path, recent, *model, *record)
+    assert result.rows == forecast(tmp_path, recent, *model).rows
+    assert "used as it is" in result.err
+
+
+def test_a_forgotten_minus_sign_is_noticed(tmp_path):
+    south = temperatures(2001, 2003, south=True)
+    assert "south is negative" in forecast(tmp_path, south, "--quiet", lat=41).err
+    assert forecast(tmp_path, south, "--quiet", lat=-41).err == ""
+
+
+def test_the_plot_keeps_december_beside_january(tmp_path):
+    seen = [date(2005, 12, 27), date(2007, 1, 8), date(2008, 1, 15), date(2008, 12, 30)]
+    dates = write_dates(tmp_path / "d.csv", [("a", "rata", "flowering", day) for day in seen])
+    options = "--observations", dates, "--plot", tmp_path / "f.svg"
+    assert forecast(tmp_path, temperatures(2001, 2012, south=True), *options, lat=-41).status == 0
+    drawn = (tmp_path / "f.svg").read_text()
+    assert ("observed" in drawn, " Jan<" in drawn, " Jul<" in drawn) == (True, True, False)
+
+
+def test_a_site_keeps_its_habit_under_another_spelling(tmp_path):
+    def dates(name, spell):
+        rows = [
+            (spell(site), spell("beech"), "leaf", TRUTH[year] + timedelta(habit))
+            for site, habit in (("early", -9), ("late", 9))
+            for year in range(2001, 2011)
+        ]
+        return "--observations", write_dates(tmp_path / name, rows)
+
+    weather = "--weather", write_weather(tmp_path / "w.csv", DAYS), "--lat", 50
+    model, record = tmp_path / "m", dates("d.csv", str.lower)
+    assert run("train-forecast", *weather, *record, "--out", model).status == 0
+    options = "forecast", *weather, "--model", model, "--year", 2015
+    assert run(*options, *dates("upper.csv", str.upper)).rows == run(*options, *record).rows
+
+
+def test_a_december_date_is_forecast_from_september(tmp_path):
+    rows = [("a", "hazel", "flowering", date(year, 12, 5 + year % 9)) for year in range(2002, 2010)]
+    record = "--observations", write_dates(tmp_path / "d.csv", rows)
+    last = forecast(tmp_path, DAYS, *record, "--as-of", "2015-09-10").rows[-1]
+    assert last["date"].startswith("2015-12")
+
+
+def test_an_interval_stays_within_a_year(tmp_path):
+    rows = [("a", "rose", "flowering", day) for day in (date(2005, 4, 1), date(2006, 10, 1))]
+    record = "--observations", write_dates(tmp_path / "d.csv", rows)
+    row = forecast(tmp_path, DAYS, *record, "--year", 2015).row
+    assert (day_of(row, "latest") - day_of(row, "earliest")).days <= 365
+
+
+def test_a_filter_on_unnamed_dates_says_so(tmp_path):
+    record = "--observations", put(tmp_path / "d.csv", "year,doy\n2014,100\n")
+    assert forecast(tmp_path, DAYS, *record, "--species", "oak").fails(1, "None is named")

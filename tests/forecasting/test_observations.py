@@ -1,0 +1,164 @@
+"""Observed dates and site coordinates."""
+
+import gzip
+import math
+from datetime import date, timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from phenocli.errors import InputError
+from phenocli.forecasting.observations import Observation, read_observations, sites_in_observations
+from phenocli.forecasting.sites import Site, read_sites
+from tests.support import DATA, needs_real_data, put
+
+MAY_20 = date(2021, 5, 20).toordinal()
+NPN = (
+    "Site_ID,Latitude,Longitude,Elevation_in_Meters,Genus,Species,Individual_ID,Phenophase_ID,"
+    "Phenophase_Description,First_Yes_Year,First_Yes_DOY\n"
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    return lambda text, name="seen.csv": read_observations([put(tmp_path / name, text)])
+
+
+def npn_file(onsets):
+    return NPN + "".join(
+        f"5,40.5,-80,-9999,Acer,rubrum,{plant},501,Open flowers,{day[:4]},"
+        f"{date.fromisoformat(day):%j}\n"
+        for plant, day in onsets
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "year,doy\n2021,140",
+        "date\n2021-05-20",
+        "Year;Month;Day\n2021;5;20",
+        "Field book;\nYear;Day of year\n2021;140,0\n2022;NA",
+        "year,doy,date\n2021,3,20.05.2021\n2022,,",
+        "year,doy,date\n2021,140,NA\n2022,-9999,",
+        gzip.compress(b"year,doy\n2021,140"),
+    ],
+)
+def test_spellings_of_one_date(read, text):
+    assert read(text) == [Observation("", "", "", 2021, MAY_20)]
+
+
+def test_names_get_one_spelling_and_replicates_stay(read):
+    seen = read("camera,species,phase,date\nA,'=x,Leaf out,2021-05-20\na,'=X,leaf_out,2021-05-20")
+    assert seen == [Observation("A", "=x", "Leaf out", 2021, MAY_20)] * 2
+
+
+def test_names_are_tidied(read):
+    (seen,) = read("site,phase,date\n1559.0,Open\N{NO-BREAK SPACE}flowers,2021-05-20")
+    assert (seen.site, seen.phase) == ("1559", "Open flowers")
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(year=st.integers(1800, 2100), doy=st.integers(-200, 500))
+def test_doy_and_date_agree_across_new_year(tmp_path_factory, year, doy):
+    day = date(year - 1, 12, 31) + timedelta(doy)
+    text = f"year,doy,date\n{year},{doy},\n{year},,{day}"
+    seen = read_observations([put(tmp_path_factory.getbasetemp() / "seen.csv", text)])
+    assert seen == [Observation("", "", "", year, day.toordinal())] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("site,year\na,2021", "no column 'doy'"),
+        ("year,doy\n2021,", "No row has a date"),
+        ("year,doy\n21,140", "line 2.*year is 21"),
+        ("year,doy\n,140", "line 2.*year is missing"),
+        ("year,doy\n2021,44336", "line 2.*not a day of the year"),
+        ("year,doy\n2021,140?", "line 2.*not a number"),
+        ("year,date\n2012,2021-05-20", "line 2.*not in year 2012"),
+        ("year,month,day\n2021,2,30", "line 2.*not a date"),
+        ("date\n05/06/2021", "line 2.*ambiguous"),
+        ("date,tmean\n2021-05-20,9", "daily series"),
+    ],
+)
+def test_faults_are_named(read, text, words):
+    with pytest.raises(InputError, match=words):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("firsts", "repeats"),
+    [
+        (["2020-03-20", "2021-03-25", "2022-03-10"], ["2020-04-15", "2020-10-05"]),
+        (["2019-12-15", "2021-01-10", "2021-12-20"], ["2020-01-20", "2022-02-01"]),
+    ],
+)
+def test_usa_npn_gives_each_plant_its_first_onset_of_a_season(read, firsts, repeats):
+    seen = read(npn_file([(1, day) for day in repeats + firsts] + [(2, repeats[0])]))
+    assert [str(date.fromordinal(one.day)) for one in seen] == [*firsts, repeats[0]]
+    assert (seen[0].site, seen[0].species, seen[0].phase) == ("5", "Acer rubrum", "Open flowers")
+
+
+def test_pep725_takes_the_species_from_the_file_name(read):
+    seen = read("PEP_ID;BBCH;YEAR;DAY\n7;11;2021;140", "PEP725_AT_Fagus_sylvatica.csv")
+    assert seen == [Observation("7", "Fagus sylvatica", "11", 2021, MAY_20)]
+
+
+def test_coordinates_in_observations(tmp_path):
+    pep725 = put(
+        tmp_path / "pep.csv",
+        "s_id;lon;lat;alt;genus;species;phase_id;year;day;date\n"
+        "7;11.5;47.5;600;Fagus;Fagus sylvatica;11;2021;140;2021-05-20",
+    )
+    npn = put(tmp_path / "npn.csv", npn_file([(1, "2021-05-20")]))
+    plain = put(tmp_path / "plain.csv", "site,date\na,2021-05-20")
+    assert read_observations([pep725]) == [Observation("7", "Fagus sylvatica", "11", 2021, MAY_20)]
+    sites = sites_in_observations([pep725, npn, plain])
+    assert sites.keys() == {"5", "7"}
+    assert sites["7"] == Site(47.5, 11.5, 600)
+    assert math.isnan(sites["5"].elevation)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "site,latitude,longitude,elevation\n7,47.5,11.25,600",
+        "Name\tLat\tLng\tAltitude (m)\n7\t47,5\t11,250\t600",
+        "PEP_ID;National_ID;LON;LAT;ALT;NAME\n7;1;11.25;47.5;600;Au; Nord",
+    ],
+)
+def test_sites(tmp_path, text):
+    assert read_sites(put(tmp_path / "sites.csv", text)) == {"7": Site(47.5, 11.25, 600)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ("", "no sites"),
+        ("a,,11", "line 2.*latitude is missing"),
+        ("a,-123,39", "line 2.*longitude"),
+        ("a,47N,11", "line 2.*not a number"),
+        ("a,47,11\nA,48,11", "line 3.*line 2"),
+        ("a,47,11\n,48,11", "line 3.*no name"),
+    ],
+)
+def test_faults_in_sites_are_named(tmp_path, rows, words):
+    with pytest.raises(InputError, match=words):
+        read_sites(put(tmp_path / "sites.csv", "site,latitude,longitude\n" + rows))
+
+
+@needs_real_data
+def test_real_downloads():
+    files = DATA / "weather-files"
+    first = read_observations([files / "obs-usanpn.csv"])[0]
+    assert (first.species, date.fromordinal(first.day)) == ("Quercus alba", date(2009, 5, 7))
+    sites = {seen.site for seen in read_observations([files / "obs-pep725.csv"])}
+    assert sites == read_sites(files / "obs-pep725-stations.csv").keys()
+
+
+def test_a_date_somewhere_in_a_long_gap_is_left_out(tmp_path):
+    rows = "2022-04-20,2022-04-01,2022-05-16\n2023-04-20,2023-04-01,2023-05-17\n2024-04-20,,NA\n"
+    path = put(tmp_path / "dates.csv", f"date,earliest,latest\n{rows}")
+    assert [seen.year for seen in read_observations([path])] == [2022, 2024]

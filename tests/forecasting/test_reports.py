@@ -1,0 +1,146 @@
+import base64
+import re
+from dataclasses import replace
+from datetime import date, timedelta
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+
+from phenocli.errors import UsageError
+from phenocli.forecasting.data import Target
+from phenocli.forecasting.outlook_row import Forecast
+from phenocli.forecasting.scores import COLUMNS, HeldOut, metrics_rows, ranking
+from phenocli.reports.outlook import check_plot_path, plot_forecasts
+from phenocli.reports.study import ranking_text, write_study_report
+
+OAK, ASH = Target("oak", "leaf_out"), Target("ash", "leaf_out")
+AWKWARD = "<b>$\\x$\x01桜"
+
+
+def held_out(observed, predicted, method="M1", run=1, target=OAK, last_day=263.0):
+    years = 2000 + np.arange(len(observed))
+    days = np.array(observed, float), np.array(predicted, float)
+    return HeldOut(
+        method, "temporal", run, target, np.full(len(years), "a"), years, *days, last_day
+    )
+
+
+def svg_texts(data):
+    return [node.text for node in ElementTree.fromstring(data).iterfind(".//{*}text")]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(60, 160), st.none() | st.integers(60, 160)),
+        min_size=2,
+        unique_by=lambda pair: pair[0],
+    )
+)
+def test_metrics_equal_scikit_learns_with_the_last_day_for_never(pairs):
+    observed, predicted = zip(*pairs, strict=True)
+    [cells] = metrics_rows([held_out(observed, predicted)])
+    row = dict(zip(COLUMNS, cells, strict=True))
+    penalised = [day or 263 for day in predicted]
+    metrics = {"rmse": root_mean_squared_error, "mae": mean_absolute_error, "r2": r2_score}
+    for name, metric in metrics.items():
+        assert float(row[name]) == pytest.approx(metric(observed, penalised), rel=1e-5, abs=1e-9)
+    assert (int(row["n"]), int(row["never_reached"])) == (len(pairs), predicted.count(None))
+
+
+def test_one_observation_has_no_r2_and_none_has_no_row():
+    assert metrics_rows([held_out([100], [103]), held_out([], [])]) == [
+        ["M1", "temporal", "1", "oak", "leaf_out", "1", "3", "3", "", "0"]
+    ]
+
+
+def test_targets_count_equally_however_many_observations_they_have():
+    [row] = ranking(
+        [
+            held_out([100, 110, 120], [102, 112, 122]),
+            held_out([100], [104], target=ASH),
+            held_out([100], [107], run=2),
+        ]
+    )
+    assert (row.runs, row.targets, row.n) == (2, 2, 5)
+    assert (row.mean.rmse, row.sd.rmse) == pytest.approx((5, 8**0.5))
+    assert row.mean.r2 == pytest.approx(1 - 12 / 200)
+
+
+def test_the_terminal_shows_each_season_best_first():
+    results = [
+        held_out([300], [None], "JM", last_day=365),
+        held_out([100, 120], [110, 110], "null"),
+        held_out([100, 120], [101, 121]),
+    ]
+    assert ranking_text(results).splitlines() == [
+        "Spring, temporal split (1 target, 1 run; errors in days)",
+        "method   RMSE  sd    MAE    R2  never reached",
+        "M1       1.00   -   1.00  0.99              0",
+        "null    10.00   -  10.00  0.00              0",
+        "",
+        "Autumn, temporal split (1 target, 1 run; errors in days)",
+        "method   RMSE  sd    MAE  R2  never reached",
+        "JM      65.00   -  65.00   -              1",
+    ]
+
+
+def test_a_page_needs_no_results(tmp_path):
+    write_study_report("study", [], {"spring": "auto"}, {}, tmp_path / "report.html")
+    assert "Nothing was held out" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("predicted", [[100], [None], [101, None, 99] * 600])
+def test_a_page_is_self_contained_and_keeps_names_as_text(tmp_path, predicted):
+    target = Target(AWKWARD, "leaf")
+    result = held_out([100] * len(predicted), predicted, target=target)
+    result = replace(result, split=AWKWARD, sites=np.full(len(predicted), AWKWARD))
+    results = [replace(result, years=result.years % 3 + 2000), held_out([100], [100], "null")]
+    attention = {target: (np.arange(-101, 264), np.full(365, 1 / 365))}
+    write_study_report(AWKWARD, results, {"spring": "M1"}, attention, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<b>$" not in page
+    assert "&lt;b&gt;$" in page
+    assert all(link.startswith(("#", "data:")) for link in re.findall('(?:src|href)="(.*?)"', page))
+    plots = [svg_texts(base64.b64decode(data)) for data in re.findall('base64,(.*?)"', page)]
+    assert "<b>$\\x$ 桜, leaf" in plots[-1]
+    assert any("never reached" in text for text in plots[0]) == (None in predicted)
+
+
+def forecast(day, site="garden", year=2024, **more):
+    week = timedelta(7)
+    return Forecast(site, year, OAK, "auto", day, day - week, day + week, **more)
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.png", b"\x89PNG"), ("a.PDF", b"%PDF"), ("a.svg", b"<?xml")]
+)
+def test_the_suffix_chooses_the_format(tmp_path, name, start):
+    plot_forecasts([forecast(date(2024, 2, 29), AWKWARD)], {}, tmp_path / name)
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_another_suffix_is_refused(tmp_path):
+    with pytest.raises(UsageError, match=r"\.png, \.svg or \.pdf"):
+        check_plot_path(tmp_path / "a.jpg")
+
+
+def test_a_season_under_way_across_new_year(tmp_path):
+    days = date(2023, 12, 28), date(2024, 1, 6)
+    under_way = forecast(date(2024, 1, 2), weather_until=date(2023, 12, 15), scenarios=days)
+    observed = {("garden", OAK): {2022: [date(2021, 12, 30)]}}
+    plot_forecasts([Forecast("garden", 2023, OAK, "auto"), under_way], observed, tmp_path / "a.svg")
+    texts = svg_texts((tmp_path / "a.svg").read_bytes())
+    assert "2024: 2 Jan (26 Dec to 9 Jan), as of 15 Dec, auto" in texts
+    assert texts.index("20 Dec") < texts.index("1 Jan")
+    assert {"observed", "no date", "last day of known weather"} <= set(texts)
+
+
+@pytest.mark.parametrize(("sites", "note"), [(13, "The first 12 of 13"), (0, "no forecasts")])
+def test_a_plot_says_what_it_leaves_out(tmp_path, sites, note):
+    undated = [Forecast(f"site {number}", 2024, OAK, "auto") for number in range(sites)]
+    plot_forecasts(undated, {}, tmp_path / "a.svg")
+    assert note in (tmp_path / "a.svg").read_text("utf-8")
