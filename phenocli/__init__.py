@@ -1,3 +1,37 @@
-"""From a field camera's frames to plant phases."""
+"""From a field camera's frames to plant phases, season dates and forecasts.
+
+Each command is a function of the same name, which takes paths or DataFrames and returns a polars
+DataFrame. docs/api.md shows how they chain.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from phenocli.errors import InputError as InputError
+from phenocli.errors import UsageError as UsageError
 
 __version__ = "0.1.0"
+
+# By their module in api/, which is imported on first use so that the command starts quickly.
+_FUNCTIONS = {
+    "frames": ("sunfilter",),
+    "exposure": ("score_exposure", "train_exposure"),
+    "indices": ("greenness",),
+    "classify": ("label", "train", "export_onnx", "predict", "explain"),
+    "quadrats": ("survey", "import_checkpoint"),
+    "seasons": ("dates", "evaluate"),
+    "forecasting": ("forecast", "train_forecast"),
+    "nightly": ("init", "run", "doctor"),
+}
+_MODULE_OF = {name: module for module, names in _FUNCTIONS.items() for name in names}
+__all__ = ["InputError", "UsageError", *_MODULE_OF]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'phenocli' has no attribute {name!r}")
+        return getattr(import_module(f"phenocli.api.{_MODULE_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

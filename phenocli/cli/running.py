@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from phenocli.cli.options import ClusterOptions
-from phenocli.errors import InputError, explain
+from phenocli.errors import InputError, as_flag, explain, word
 
 log = logging.getLogger("phenocli")
 
@@ -67,7 +67,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr)
+        print(prefix + word(record.getMessage(), as_flag), file=sys.stderr)
 
 
 def _run(job: Callable[[], None], verbosity: Verbosity) -> None:
@@ -86,5 +86,5 @@ def _run(job: Callable[[], None], verbosity: Verbosity) -> None:
     except Exception as error:
         if verbosity.debug:
             raise
-        print(f"Error: {explain(error)}", file=sys.stderr)
+        print(f"Error: {word(explain(error), as_flag)}", file=sys.stderr)
         raise typer.Exit(error.exit_status if isinstance(error, InputError) else 1) from error

@@ -1,39 +1,40 @@
-"""How single values are spelt in a table."""
+"""Text in a table's cells: names, file paths, and what a spreadsheet would take for a formula."""
 
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
-MINUS_SIGN = "\N{MINUS SIGN}"  # as spreadsheets write it in Nordic settings
-_NUMBER = re.compile(r"[-+]?(\d+(?:\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_RISKY_STARTS = frozenset((*_FORMULA_STARTS, "'"))
+import polars as pl
 
-# Spreadsheets translate true and false when they save.
-_TRUE = "true yes y t 1 1.0 wahr prawda vrai verdadero vero verdadeiro waar sant sand tosi pravda"
-_FALSE = "false no n f 0 0.0 falsch fałsz faux falso onwaar falskt falsk usann epätosi nepravda"
-BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+NUMBER = r"^[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_FORMULA = r"^'*[-=+@\t\r]"
+# polars holds only valid UTF-8, so a path's other bytes are kept as private-use characters.
+_BYTE_TO_CELL = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
+_CELL_TO_BYTE = {cell: byte for byte, cell in _BYTE_TO_CELL.items()}
+UNDECODED_BYTE = "[\U0010fe80-\U0010feff]"
 
 
-def escape(cell: str) -> str:
+def escape(cells: pl.Expr) -> pl.Expr:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if cell[:1] in _RISKY_STARTS and _looks_like_formula(cell) and not is_number(cell):
-        return "'" + cell
-    return cell
+    is_risky = cells.str.contains(_FORMULA) & ~cells.str.contains(NUMBER)
+    return pl.when(~is_risky).then(cells).otherwise("'" + cells)
 
 
-def unescape(cell: str) -> str:
+def unescape(cells: pl.Expr) -> pl.Expr:
     """Undo `escape`."""
-    return cell[1:] if cell[:1] == "'" and _looks_like_formula(cell) else cell
+    return cells.str.replace(f"^'({_FORMULA[1:]})", "$1")
 
 
-def _looks_like_formula(cell: str) -> bool:
-    return cell.lstrip("'").startswith(_FORMULA_STARTS)
+def path_to_cell(path: str) -> str:
+    """Return a path as a table can hold it, also if it has bytes that are not UTF-8."""
+    return path if path.isascii() else path.translate(_BYTE_TO_CELL)
 
 
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+def cell_to_path(cell: str) -> str:
+    """Undo `path_to_cell`."""
+    return cell if cell.isascii() else cell.translate(_CELL_TO_BYTE)
 
 
 def format_number(value: float) -> str:
@@ -52,7 +53,7 @@ def readable(name: str) -> str:
     """Spell the bytes of a file's name that are not UTF-8 as `\\xfc`, so that it is text."""
     if name.isascii():
         return name
-    return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+    return cell_to_path(name).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
 def tidy_name(name: str) -> str:
@@ -62,6 +63,17 @@ def tidy_name(name: str) -> str:
 
 @lru_cache(maxsize=2**16)
 def name_key(name: str) -> str:
-    """Return the spelling under which `Leaf Out` and `leaf_out` are the same column or label."""
-    plain = unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold()
+    """Return the spelling under which `Leaf Out` and `leaf_out` are the same name."""
+    plain = tidy_name(unicodedata.normalize("NFKC", name)).rstrip(".").casefold()
     return re.sub(r"[\s_-]+", "_", plain)
+
+
+def match_names(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """Map each of `names` to the known name that it spells, if any. An exact match wins."""
+    exact = dict.fromkeys(known)
+    by_key = {name_key(name): name for name in reversed(exact)}
+    return {
+        name: name if name in exact else by_key[name_key(name)]
+        for name in names
+        if name_key(name) in by_key
+    }

@@ -68,7 +68,11 @@ def find_layout(lines: Sequence[str], expected: Expected, name: str) -> Layout:
                 if start == 0 and len(cells) > 1 and re.fullmatch(pattern, ",".join(cells)):
                     return Layout(start, separator, columns)
             nearest = min(nearest, cells, key=lambda row: (len(expected.lacking(row)), -len(row)))
-    raise InputError(
+    raise missing_columns(name, expected, nearest)
+
+
+def missing_columns(name: str, expected: Expected, nearest: Sequence[str]) -> InputError:
+    return InputError(
         f"{name} has no column {', '.join(map(repr, expected.lacking(nearest)))}. It needs a "
         f"header row with {expected.example}; the nearest row reads {','.join(nearest)[:80]!r}."
     )

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
-
-from phenocli.tables.reader import Table
+from typing import cast
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 YEARS = (1650, 2300)  # from the first thermometer records to the end of climate projections
@@ -20,7 +19,6 @@ _END_OF_DAY = re.compile(r"[ T]24:00(:00)?$")
 _DAY_NUMBER = re.compile(r"[1-7]\d{4}([., ].*)?")
 _FORMAT_AS_DATE = "It looks like a spreadsheet's day number. Format the column"
 _LONGEST_SPELLING = 60
-_OWN_SPELLING = re.compile(r"(?:1[6-9]|2\d)\d\d-\d\d-\d\d(?: \d\d:\d\d:\d\d)?", re.ASCII)
 _FULL_YEAR = re.compile(r"\d{4}")
 
 
@@ -29,69 +27,45 @@ def format_time(moment: datetime) -> str:
     return moment.isoformat(" ", "seconds")[:19]
 
 
-def read_times(table: Table, columns: Sequence[str]) -> list[list[datetime | None]]:
-    """Parse each of `columns`. A date alone is its midnight, and an empty cell is None.
+class SpellingError(ValueError):
+    """The cell at `position` is no date, or is ambiguous. The message follows the cell."""
+
+    def __init__(self, position: int, problem: str) -> None:
+        super().__init__(problem)
+        self.position = position
+
+
+def parse_times(cells: Sequence[str]) -> list[datetime]:
+    """Parse the dates and times of one table. A date alone is its midnight.
 
     `05/06/2024` is read only if another cell, such as `25/06/2024`, shows which comes first.
     """
-    with suppress(ValueError):
-        return [_read_own_spelling(table.cells(column)) for column in columns]
     possible = {_DAY_FIRST, _MONTH_FIRST}
-    two_ways: tuple[int, str, str] | None = None
+    two_ways = None
     next_year = date.today().year + 1
-    parsed = []
-    for column in columns:
-        readings = []
-        for row, cell in enumerate(table.cells(column)):
-            both = _readings(cell)
-            readings.append(both)
-            moment = both[_DAY_FIRST] or both[_MONTH_FIRST]
-            if moment and moment.year > next_year and not _FULL_YEAR.search(cell):
-                raise table.error(
-                    row, f"{column} {cell!r} leaves the century open. Write it as YYYY-MM-DD."
+    readings = list(map(_readings, cells))
+    for position, (cell, both) in enumerate(zip(cells, readings, strict=True)):
+        moment = both[_DAY_FIRST] or both[_MONTH_FIRST]
+        if not moment:
+            remedy = _FORMAT_AS_DATE if _DAY_NUMBER.fullmatch(cell) else "Write it"
+            raise SpellingError(position, f"is not a date. {remedy} as YYYY-MM-DD.")
+        if moment.year > next_year and not _FULL_YEAR.search(cell):
+            raise SpellingError(position, "leaves the century open. Write it as YYYY-MM-DD.")
+        if both[_DAY_FIRST] != both[_MONTH_FIRST]:
+            possible = {order for order in possible if both[order]}
+            two_ways = position if two_ways is None else two_ways
+            if not possible:
+                raise SpellingError(
+                    position,
+                    "has day and month in another order than the dates before it. "
+                    "Write dates as YYYY-MM-DD.",
                 )
-            if both[_DAY_FIRST] != both[_MONTH_FIRST]:
-                possible &= {order for order in possible if both[order]}
-                two_ways = two_ways or (row, column, cell)
-                if not possible:
-                    raise table.error(
-                        row,
-                        f"{column} {cell!r} has day and month in another order than the dates "
-                        "before it. Write dates as YYYY-MM-DD.",
-                    )
-            elif cell and both[_DAY_FIRST] is None:
-                remedy = _FORMAT_AS_DATE if _DAY_NUMBER.fullmatch(cell) else "Write it"
-                raise table.error(
-                    row, f"{column} {cell[:80]!r} is not a date. {remedy} as YYYY-MM-DD."
-                )
-        parsed.append(readings)
-    if two_ways and len(possible) > 1:
-        row, column, cell = two_ways
-        raise table.error(
-            row,
-            f"{column} {cell!r} is ambiguous: day or month may come first. "
-            "Write dates as YYYY-MM-DD.",
+    if two_ways is not None and len(possible) > 1:
+        raise SpellingError(
+            two_ways, "is ambiguous: day or month may come first. Write dates as YYYY-MM-DD."
         )
     order = min(possible)
-    return [[both[order] for both in readings] for readings in parsed]
-
-
-def _read_own_spelling(cells: list[str]) -> list[datetime | None]:
-    """Parse each distinct cell once. Raise ValueError unless all are spelt as we write them."""
-    distinct = set(cells) - {""}
-    if not all(map(_OWN_SPELLING.fullmatch, distinct)):
-        raise ValueError("another spelling")
-    moments = dict(zip(distinct, map(datetime.fromisoformat, distinct), strict=True))
-    return list(map(moments.get, cells))
-
-
-def read_plausible_times(table: Table, column: str) -> list[datetime | None]:
-    """Parse a column as `read_times` does, and refuse a mistyped year such as 0224."""
-    (moments,) = read_times(table, [column])
-    for row, moment in enumerate(moments):
-        if moment and not YEARS[0] <= moment.year <= YEARS[1]:
-            raise table.error(row, f"the year {moment.year} is not plausible. Correct the date.")
-    return moments
+    return [cast(datetime, both[order]) for both in readings]
 
 
 def _readings(cell: str) -> tuple[datetime | None, datetime | None]:

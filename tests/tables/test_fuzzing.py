@@ -1,12 +1,8 @@
 """Whatever our parsers are given, they read it or name the cause. Nothing else is raised."""
 
-import csv
-import io
 import re
 from contextlib import suppress
-from unittest import mock
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,11 +16,9 @@ from phenocli.frames.labels import read_periods
 from phenocli.frames.manifest import read_manifest
 from phenocli.frames.names import TimeFormat, stamp_in_path
 from phenocli.frames.zones import parse_zone
-from phenocli.tables.blocks import read_blocks
-from phenocli.tables.headers import Expected
 from phenocli.views.regions import load_region
 from phenocli.weather.reading import read_weather
-from tests.support import SAMPLES, put, to_csv
+from tests.support import SAMPLES, put
 
 MASK = SAMPLES / "ROI/crown.png"
 ODD = (
@@ -124,27 +118,3 @@ def test_a_damaged_box_or_zone_is_read_or_refused(box, zone):
         assert min(load_region(box).areas[0].size) > 0
     with suppress(InputError):
         assert parse_zone(zone)
-
-
-CELLS = st.sampled_from(("1", "-2.5", "", "a b", "ż", "12345678", "123456789", "x" * 70))
-RARE_CELLS = st.sampled_from(('q"r', "a,b", "a\nb", "a\rb", "\0", " "))
-
-
-@given(
-    st.lists(st.tuples(CELLS.filter(bool), CELLS, CELLS), min_size=1, max_size=30),
-    st.lists(st.tuples(st.just("1"), RARE_CELLS, CELLS), max_size=1),
-    st.sampled_from((csv.QUOTE_MINIMAL, csv.QUOTE_ALL)),
-    st.sampled_from(",;\t"),
-)
-def test_columns_split_by_numpy_equal_those_of_the_csv_module(scratch, rows, odd, quoting, mark):
-    rows = [("a", "b", "c"), *[("0", "0", "0")] * 520, *rows, *odd, *rows]
-    text = to_csv(rows, quoting=quoting, delimiter=mark)
-    columns, lines = [[], [], []], []
-    with mock.patch("phenocli.tables.blocks._BLOCK_CHARACTERS", 200):
-        for block in read_blocks(put(scratch, text), Expected.any_of(["a", "b"])):
-            lines += block.line_numbers.tolist()
-            for index, column in enumerate(columns):
-                cells, _, cell_of_row = block.column(index)
-                column += np.array(cells, object)[cell_of_row].tolist()
-    assert list(zip(*columns, strict=True)) == rows[1:]
-    assert lines[-1] == len(io.StringIO(text, newline="").readlines())

@@ -1,0 +1,79 @@
+"""The parameters that several public functions have: their checks and their documentation."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, Literal, ParamSpec, TypeVar, get_args, get_origin
+
+from phenocli.errors import UsageError, check_range, setting
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+Device = Literal["auto", "cpu", "cuda"]
+Split = Literal["blocked", "random"]
+
+_RANGES = {"workers": (1, 1024), "seed": (0, 2**31 - 1), "folds": (2, 1000)}
+_SHARED = {
+    "inputs": "Folders, image files, manifests or DataFrames with a `path` column; one or a list.",
+    "lat": "Latitude in degrees; south is negative.",
+    "lon": "Longitude in degrees; west is negative.",
+    "tz": "The camera's clock: a zone such as `Europe/Warsaw`, or an offset such as `UTC-5`.",
+    "roi": "The region: a mask image (black inside), a PhenoCam ROI list, or `x,y,w,h` in pixels.",
+    "camera": "The camera of all frames.",
+    "config": "A nightly YAML file, from which the settings of `camera` are taken.",
+    "time_format": "How paths spell the time, in strftime codes such as `%d-%m-%Y_%H%M`.",
+    "time_from": "The source of times to trust first.",
+    "out": "Also write the table here: CSV, or by extension .csv.gz, .xlsx or .parquet.",
+    "kept_only": "Leave rejected frames out.",
+    "link_to": "A folder in which to link the kept frames.",
+    "copy_to": "A folder to which to copy the kept frames.",
+    "workers": "The cores to use. Default: all.",
+    "scheduler": "The address of a Dask cluster on which to read the frames.",
+    "device": "Where the network runs.",
+    "seed": "Seeds the folds and the fitting.",
+    "folds": "The number of folds for the held-out scores.",
+    "split": "Hold out whole days or cameras (`blocked`), or single frames (`random`).",
+}
+
+
+def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Check a function's choices and shared ranges, and document its shared parameters.
+
+    They are added to the docstring's `Args:`, unless it describes them itself.
+    """
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        for name, value in signature.bind(*arguments, **keywords).arguments.items():
+            choices = list(choices_in(signature.parameters[name].annotation))
+            if choices and isinstance(value, str | int) and value not in choices:
+                listing = ", ".join(map(str, choices))
+                raise UsageError(f"{setting(name, value)} is not one of {listing}.")
+            if name in _RANGES and isinstance(value, int | float):
+                check_range(name, value, *_RANGES[name])
+        return function(*arguments, **keywords)
+
+    own = inspect.cleandoc(function.__doc__ or "")
+    shared = "".join(
+        textwrap.fill(
+            f"{name}: {_SHARED[name]}", 96, initial_indent="    ", subsequent_indent=" " * 8
+        )
+        + "\n"
+        for name in signature.parameters
+        if name in _SHARED and not re.search(rf"^    {name}:", own, re.MULTILINE)
+    )
+    above, returns, below = own.partition("\nReturns:")
+    checked.__doc__ = above + ("" if "Args:" in above else "\nArgs:\n") + shared + returns + below
+    return checked
+
+
+def choices_in(annotation: Any) -> Iterator[Any]:
+    if get_origin(annotation) is Literal:
+        yield from get_args(annotation)
+    else:
+        for part in get_args(annotation):
+            yield from choices_in(part)

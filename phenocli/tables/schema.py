@@ -1,0 +1,180 @@
+"""The columns of each table that phenocli writes: their type, format and unit."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from phenocli.tables.cells import name_key
+
+
+@dataclass(frozen=True)
+class Column:
+    dtype: pl.DataType
+    unit: str = ""
+    decimals: int | None = None  # a float without them has six significant digits
+    pads_whole_numbers: bool = True  # whether 12 is written 12.00000
+
+
+@dataclass(frozen=True)
+class Schema:
+    """One kind of table. Any other column in it is the user's own."""
+
+    columns: Mapping[str, Column]  # in the order of writing
+    # Given a table's headers, names the columns that depend on its regions or classes.
+    families: Callable[[Sequence[str]], Mapping[str, Column]] = lambda headers: {}
+
+    def of(self, headers: Sequence[str]) -> dict[str, Column]:
+        """Return those of `headers` that are ours, whatever their letter case and spacing."""
+        ours = {name_key(name): column for name, column in self.families(headers).items()}
+        ours |= self.columns
+        return {header: ours[name_key(header)] for header in headers if name_key(header) in ours}
+
+    def dtypes(self, names: Iterable[str] | None = None) -> dict[str, pl.DataType]:
+        """Return the types of all fixed columns or of `names`, as `pl.DataFrame` takes them."""
+        columns = self.columns if names is None else self.of(list(names))
+        return {name: column.dtype for name, column in columns.items()}
+
+
+def number(unit: str = "", decimals: int | None = None) -> Column:
+    return Column(pl.Float64(), unit, decimals)
+
+
+TEXT, FLAG, WHOLE = Column(pl.String()), Column(pl.Boolean()), Column(pl.Int64())
+DATE, TIME = Column(pl.Date()), Column(pl.Datetime("us"))  # times are on a wall clock
+NUMBER, PROBABILITY = number(), number("0 to 1", 6)
+_DIGITAL_NUMBER = "digital number, 0 to 255"
+
+# The manifest: a row for each frame.
+
+IDENTITY = ("path", "camera", "time_local")
+SUN_EVENTS = ("dawn", "sunrise", "sunset", "dusk")
+SUN = ("time_utc", "time_source", "sun_elevation", *SUN_EVENTS, "light")
+VERDICT = ("keep", "reason")
+LATER_REASONS = "later_reasons"
+STALE = "stale"  # the stages whose results are from earlier settings, and could not be redone
+EXPOSURE_FEATURES = (
+    *("clip_low", "clip_high", "l_mean", "dynrng", "entropy", "gray_skew", "lap_var"),
+    *("sobel_mean", "rms_contrast", "sat_mean", "colorfulness", "brisque"),
+)
+EXPOSURE = (*EXPOSURE_FEATURES, "exposure_score")
+PREDICTION = ("predicted", "confidence")
+UNFAMILIAR = "unfamiliar"
+OTHERWISE = "otherwise"  # names the class that stands for no phase
+PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
+_CHANNEL_STATISTICS = tuple(
+    f"{channel}_{name}"
+    for channel in "rgb"
+    for name in ("mean", "std", *(f"{percent}_qtl" for percent in PERCENTILES))
+)
+COLOURS = {
+    name: Column(pl.Float64(), unit, 5, pads_whole_numbers=False)
+    for names, unit in (
+        (("gcc", "rcc", "bcc"), "0 to 1"),
+        (("exg",), "digital number"),
+        (_CHANNEL_STATISTICS, _DIGITAL_NUMBER),
+        (("r_g_correl", "g_b_correl", "b_r_correl"), "-1 to 1"),
+    )
+    for name in names
+}
+REGION_GREENNESS = COLOURS | {"mask_index": WHOLE}
+FRAME_GREENNESS = ("frame_brightness", "camera_exposure", "awbflag")
+
+
+def column_of(statistic: str, region: str) -> str:
+    """Name a region's column. The only region of a camera has no name."""
+    return f"{statistic}_{region}" if region else statistic
+
+
+def regions_in(headers: Iterable[str]) -> list[str]:
+    """Name the regions that a manifest has greenness of. The unnamed one is ''."""
+    spelling = {name_key(header): header for header in headers}
+    return [
+        header[4:]
+        for key, header in spelling.items()
+        if key == "gcc" or (key.startswith("gcc_") and f"r_g_correl{key[3:]}" in spelling)
+    ]
+
+
+def _frame_families(headers: Sequence[str]) -> dict[str, Column]:
+    found = {
+        column_of(statistic, region): column
+        for region in regions_in(headers)
+        for statistic, column in REGION_GREENNESS.items()
+    }
+    if "predicted" in map(name_key, headers):
+        found |= {header: PROBABILITY for header in headers if header.startswith("p_")}
+    return found
+
+
+FRAMES = Schema(
+    {
+        **dict.fromkeys(("path", "camera", "time_source", "light", "label"), TEXT),
+        **dict.fromkeys(("time_local", "time_utc", *SUN_EVENTS), TIME),
+        "sun_elevation": number("degrees", 3),
+        "keep": FLAG,
+        **dict.fromkeys(("reason", LATER_REASONS, STALE), TEXT),
+        **dict.fromkeys(EXPOSURE_FEATURES, NUMBER),
+        "exposure_score": PROBABILITY,
+        **REGION_GREENNESS,
+        **dict.fromkeys(FRAME_GREENNESS, WHOLE),
+        "predicted": TEXT,
+        "confidence": PROBABILITY,
+        UNFAMILIAR: FLAG,
+        OTHERWISE: TEXT,
+    },
+    _frame_families,
+)
+
+# Greenness by period of one or three days.
+
+_INDEX, _LEVEL = number("0 to 1", 5), number(_DIGITAL_NUMBER, 5)
+DAILY = Schema(
+    {
+        "camera": TEXT,
+        "roi": TEXT,
+        "date": DATE,
+        **dict.fromkeys(("year", "doy", "image_count"), WHOLE),
+        "midday_filename": TEXT,
+        **{f"midday_{channel}": _LEVEL for channel in "rgb"},
+        **dict.fromkeys(("midday_gcc", "midday_rcc"), _INDEX),
+        **{f"{channel}_{name}": _LEVEL for channel in "rgb" for name in ("mean", "std")},
+        **{
+            f"{index}_{name}": _INDEX
+            for index in ("gcc", "rcc")
+            for name in ("mean", "std", 50, 75, 90)
+        },
+        "max_solar_elev": number("degrees", 5),
+    }
+)
+
+# Dates, whether seen, found in a series or forecast. Each command writes the columns that it has.
+
+DATES = Schema(
+    {
+        "site": TEXT,
+        "year": WHOLE,
+        "species": TEXT,
+        "phase": TEXT,
+        "doy": Column(pl.Int64(), "days; 1 is 1 January of year"),
+        **dict.fromkeys(("date", "earliest", "latest"), DATE),
+        "cycle": WHOLE,
+        "method": TEXT,
+        "weather_until": DATE,
+        "reason": TEXT,
+    }
+)
+SERIES = Schema(
+    {
+        "site": TEXT,
+        "series": TEXT,
+        "date": DATE,
+        "value": NUMBER,
+        "smoothed": NUMBER,
+        "outlier": FLAG,
+    }
+)
+
+# Scores of predictions against the truth.
+
+SCORES = Schema({"metric": TEXT, "value": NUMBER})
