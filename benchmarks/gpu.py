@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from accuracy import phenocli, read, write
 
-from phenocli.classify.settings import Recipe
+from phenocli.classify.fitting import Recipe
 from phenocli.models.backbones import SHORT_NAMES
 
 SAMPLES = sorted((Path(__file__).parent.parent / "sample_images/dump").glob("*_120000.jpg"))

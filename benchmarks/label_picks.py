@@ -15,11 +15,11 @@ import torch
 from sklearn.metrics import f1_score
 
 from phenocli.classify.crops import Cropper
-from phenocli.classify.network import Network
+from phenocli.classify.fitting import CropStore
+from phenocli.classify.labelling import Opinion, look_of, pick_spread, pick_uncertain
+from phenocli.classify.network import PhaseNetwork
 from phenocli.classify.novelty import Novelty
-from phenocli.classify.picking import Opinion, look_of, pick_spread, pick_uncertain
 from phenocli.classify.probe import fit_head
-from phenocli.classify.store import CropStore
 from phenocli.frames.inputs import Inputs
 from phenocli.frames.labels import load_labelled
 from phenocli.models.backbones import find_backbone
@@ -92,7 +92,7 @@ class Simulation:
 
 
 def main(data):
-    network = Network(find_backbone("mobilenet_v3_large"), 2, pretrained=True)
+    network = PhaseNetwork(find_backbone("mobilenet_v3_large"), 2, pretrained=True)
     print("| set | labels | random | spread, gain | `--model`, gain |\n|---|---|---|---|---|")
     for name, (labels, count, block_of) in SETS.items():
         simulation = Simulation(data / labels, network)

@@ -64,14 +64,14 @@ def scores(mosaics, model, *flags):
 
 
 def without_heads(folder, *levels):
-    from phenocli.quadrats.network import SpeciesModel
-    from phenocli.quadrats.taxonomy import Flora
+    from phenocli.models.networks import save_network
+    from phenocli.quadrats.network import SpeciesNetwork, load_species_network
 
-    model, target = SpeciesModel.load(folder), folder.with_name(f"{folder.name}-{levels[0]}")
-    heads = {name: head for name, head in model.heads.items() if name not in levels}
-    fewer = SpeciesModel.assemble(model.embedder, heads, Flora.from_record(model.record))
-    fewer.record["survey"] = model.record["survey"]
-    fewer.save(target)
+    network, record = load_species_network(folder)
+    heads = {name: head for name, head in network.heads.items() if name not in levels}
+    fewer = SpeciesNetwork(network.embedder, heads, network.flora)
+    target = folder.with_name(f"{folder.name}-{levels[0]}")
+    save_network(target, fewer, record | fewer.describe())
     phenocli("export-onnx", target, "--out", f"{target}.onnx")
     return f"{target}.onnx"
 

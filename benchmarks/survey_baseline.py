@@ -13,15 +13,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from phenocli.quadrats.evidence import TileRule, TileScores
-from phenocli.quadrats.network import SpeciesModel
-from phenocli.quadrats.selection import ListRule, select
+from phenocli.quadrats.network import load_species_network
+from phenocli.quadrats.selection import ListRule, TileRule, TileScores, select
 from phenocli.quadrats.tiles import Tiling
 
 photos, folder, target = map(Path, sys.argv[1:])
 torch.set_num_threads(1)  # more threads would only raise its CPU time
-model = SpeciesModel.load(folder)
-settings, size = model.record["survey"], (model.embedder.backbone.size_px,) * 2
+model, record = load_species_network(folder)
+settings, size = record["survey"], (model.embedder.backbone.size_px,) * 2
 tiling = Tiling(scales=tuple(settings["scales"]))
 with target.open("w", newline="") as stream:
     writer = csv.writer(stream)
@@ -38,5 +37,5 @@ with target.open("w", newline="") as stream:
             scores = TileScores(*(part.numpy() for part in model(batch.permute(0, 2, 3, 1))))
         evidence = TileRule(settings["pooling"]).weigh(scores, tiling)
         (listed,), _ = select([evidence], settings["threshold"], ListRule())
-        names = [model.record["taxa"][index]["species"] for index in np.flatnonzero(listed)]
+        names = [record["taxa"][index]["species"] for index in np.flatnonzero(listed)]
         writer.writerows([path.stem, name] for name in names or [""])

@@ -27,8 +27,7 @@ FLORA = Flora([Taxon(f"s{n}", f"g{n % 1446}", f"f{n % 1446 % 181}", str(n)) for 
 def selection(scratch):
     from phenocli.frames.pictures import Picture
     from phenocli.models.records import SPECIES, new_record
-    from phenocli.quadrats.loading import open_model
-    from phenocli.quadrats.scoring import score_cache, score_key
+    from phenocli.quadrats.scoring import open_model, score_cache, score_key
     from phenocli.quadrats.tiles import Tiling
 
     os.environ["PHENOCLI_CACHE"] = str(scratch)
@@ -57,9 +56,8 @@ def selection(scratch):
 def heads(scratch, steps=None):
     import torch
 
-    from phenocli.quadrats.heads import HeadFitter
-    from phenocli.quadrats.hydra import Hydra, taxon_tasks
-    from phenocli.quadrats.store import EmbeddingStore
+    from phenocli.models.embeddings import EmbeddingStore
+    from phenocli.quadrats.heads import HeadFitter, HeadSearch, taxon_tasks
 
     random = np.random.default_rng(0)
     centres = 0
@@ -75,7 +73,7 @@ def heads(scratch, steps=None):
         start = time.process_time()
         fitter = HeadFitter(store, torch.device("cpu"), 0, steps and int(steps))
         is_held_out = random.random(PICTURES) < (0.005 if steps else 0.05)
-        _, trials = Hydra(fitter, taxon_tasks(FLORA, species, is_held_out)).compare()
+        _, trials = HeadSearch(fitter, taxon_tasks(FLORA, species, is_held_out)).compare()
     for trial in trials:
         print(f"{trial.level}, {trial.layers} layer(s): accuracy {trial.score.accuracy:.3f}")
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10

@@ -6,8 +6,9 @@ from typing import Self, cast
 import cv2
 import numpy as np
 
+from phenocli.frames.driver import Reader
 from phenocli.frames.frame import Frame
-from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
+from phenocli.frames.pictures import Picture, Pixels, Size, largest_shrink, resize
 from phenocli.models.records import Record
 from phenocli.views.regions import Region
 
@@ -35,3 +36,17 @@ class Cropper:
         if inside is None:
             return crop
         return cast(Pixels, cv2.copyTo(crop, inside, np.full_like(crop, OUTSIDE_RGB)))
+
+
+_Crop = tuple[Pixels, Size]  # with the size of its frame
+
+
+@dataclass
+class CropReader(Reader[_Crop, _Crop]):
+    cropper: Cropper
+
+    def measure(self, picture: Picture, frame: Frame) -> _Crop:
+        return self.cropper.crop(picture, frame), picture.size
+
+    def conclude(self, measurements: list[_Crop]) -> list[_Crop]:
+        return measurements

@@ -1,23 +1,41 @@
-"""Writing a classifier as one ONNX file, checked against the original."""
+"""Writing a classifier as one ONNX file, and the checks that its 8-bit version must pass."""
 
+import os
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from phenocli.classify.crops import Cropper
-from phenocli.classify.int8 import classifier_checks, read_trial_crops
-from phenocli.classify.network import Classifier
+from phenocli.classify.crops import Cropper, CropReader
+from phenocli.classify.network import load_classifier
 from phenocli.errors import InputError
-from phenocli.frames.inputs import Inputs
+from phenocli.frames.driver import read_frames
+from phenocli.frames.inputs import Inputs, load_frames
+from phenocli.frames.labels import is_unscreened_infrared
 from phenocli.frames.pictures import Pixels, resize
-from phenocli.models.exporting import trace
-from phenocli.models.int8.quantise import quantise
-from phenocli.models.records import CLASSIFIER, reading_model
-from phenocli.models.sessions import Runner
-from phenocli.tables.files import write_file
+from phenocli.models.exporting import Gate, export_image_model
+from phenocli.models.int8.quantise import CHANGED_ANSWERS, MOVED_PROBABILITIES, Check
+from phenocli.models.records import CLASSIFIER, FRAMES_FILE, reading_model
+from phenocli.models.sessions import Outputs
+from phenocli.tables.arrays import read_numbers
+from phenocli.tables.reader import read_table
 
-_TOLERANCE = 0.001
-_NOVELTY_TOLERANCE = 0.01  # relative: the score has no upper end
+_MOST_FRAMES = 1200
+_CLOSE_CALL_LOGITS = 1.0
+_MOST_HELD_OUT = 0.75
+_CHANGED_FLAGS = Check(
+    "of the unfamiliar flags change",
+    0.02,
+    lambda before, after: float(np.mean((before[1] > 1) != (after[1] > 1))),
+)
+# Training frames are hardly ever flagged, so their flags alone would prove little.
+_MOVED_NOVELTY = Check(
+    "of the novelty score moves",
+    0.05,
+    lambda before, after: float(np.abs(before[1] - after[1]).mean()),
+)
 
 
 def export_classifier(
@@ -29,29 +47,16 @@ def export_classifier(
     workers: int | None = None,
 ) -> str:
     """Return a sentence on how well the file agrees. `frames` replace those of training."""
-    classifier = Classifier.load(folder)
+    network, record = load_classifier(folder)
     with reading_model(folder, CLASSIFIER):
-        cropper = Cropper.of_model(classifier.record, None)
-    pictures = read_trial_crops(folder, cropper, frames, workers) if int8 else []
-    network, crops = classifier.network, _random_crops(cropper.size_px)
-    record = {key: value for key, value in classifier.record.items() if key != "weights"}
-    record["precision"] = "int8" if int8 else "float32"
-    names = "crops", "probabilities", "novelty", "frames"
-    model = trace(network, crops, record, title=network.backbone.name, names=names)
-    exported, original = Runner(model).outputs(crops), network.outputs(crops)
-    difference = float(np.abs(exported[0] - original[0]).max())
-    drift = float((np.abs(exported[1] - original[1]) / np.maximum(original[1], 1)).max())
-    if not (difference <= _TOLERANCE and drift <= _NOVELTY_TOLERANCE):
-        raise InputError(
-            f"{target} was not written: its outputs differ from those of {folder} by "
-            f"{max(difference, drift):.4f}. Predict from the folder, or train another --arch."
-        )
-    summary = f"Its probabilities are within {difference:.1e} of the original's."
+        cropper = Cropper.of_model(record)
+    gate = None
     if int8:
-        quantised = quantise(model, pictures, classifier_checks(folder), workers)
-        model, summary = quantised.model, quantised.summary
-    write_file(target, model)
-    return summary
+        gate = Gate(_gate_crops(folder, cropper, frames, workers), _checks(folder), workers)
+    del record["weights"]
+    names = "crops", "probabilities", "novelty", "frames"
+    trial = _random_crops(cropper.size_px)
+    return export_image_model(network, record, trial, target, names=names, gate=gate)
 
 
 def _random_crops(size_px: int) -> Pixels:
@@ -59,3 +64,59 @@ def _random_crops(size_px: int) -> Pixels:
     random = np.random.default_rng(0)
     grids = (random.integers(256, size=(n, n, 3), dtype=np.uint8) for n in (1, 3, 8, 24, 64))
     return np.stack([resize(grid, (size_px, size_px)) for grid in grids])
+
+
+def _gate_crops(
+    folder: Path, cropper: Cropper, inputs: Inputs | None, workers: int | None
+) -> list[Pixels]:
+    """Return a batch of one crop for each of the given frames, or else of the training frames."""
+    advice = "Name frames of this camera with --frames."
+    if not (inputs or (folder / FRAMES_FILE).is_file()):
+        raise InputError(f"--int8 needs frames, and {folder} has no {FRAMES_FILE}. {advice}")
+    frames = load_frames(inputs or Inputs([folder / FRAMES_FILE], workers=workers)).frames
+    frames = [frame for frame in frames if frame.keep and not is_unscreened_infrared(frame)]
+    if len(frames) > _MOST_FRAMES:
+        frames = [frames[i] for i in np.linspace(0, len(frames) - 1, _MOST_FRAMES).astype(int)]
+    missing = [frame.path for frame in frames if not os.path.exists(frame.path)]
+    if not inputs and len(missing) > len(frames) / 2:
+        raise InputError(
+            f"--int8 needs the training frames, which have moved: {missing[0]} is gone. {advice}"
+        )
+    return [crop[None] for _, (crop, _) in read_frames(frames, CropReader(cropper), workers)]
+
+
+def _checks(folder: Path) -> list[Check]:
+    checks = [CHANGED_ANSWERS, MOVED_PROBABILITIES, _CHANGED_FLAGS, _MOVED_NOVELTY]
+    margins = _held_out_margins(folder / FRAMES_FILE)
+    if not len(margins):
+        return checks
+
+    def overturned(before: Outputs, after: Outputs) -> float:
+        """A model is too sure of its own frames. Set their error against the folds' margins."""
+        rivals = before[0][0].argsort()[-2:]
+        error = np.ptp(_logarithm(before[0][0, rivals]) - _logarithm(after[0][0, rivals]))
+        # Close calls are few, so their density is taken over a wider window.
+        window = max(error, _CLOSE_CALL_LOGITS)
+        return float(np.mean(margins < window) * error / window / 2)  # half the errors confirm
+
+    what = "of the answers in a new season would change"
+    return [*checks, replace(CHANGED_ANSWERS, what=what, measure=overturned)]
+
+
+def _held_out_margins(listing: Path) -> NDArray[np.float64]:
+    """Return by how much, in logits, each held-out answer beat the next class."""
+    if not listing.is_file():
+        return np.empty(0)
+    table = read_table(listing, ["path"])
+    first, second = read_numbers(table, ["confidence", "runner_up"])
+    margins = _logarithm(first) - _logarithm(second)
+    # A fold that held out nearly all of a class hardly knew it, unlike the saved model.
+    labels = table.cells("label")
+    pairs = list(zip(labels, table.cells("fold"), strict=True))
+    in_all, in_fold = Counter(labels), Counter(pairs)
+    was_learnt = [in_fold[pair] <= _MOST_HELD_OUT * in_all[pair[0]] for pair in pairs]
+    return np.extract(~np.isnan(margins) & np.array(was_learnt, bool), margins)
+
+
+def _logarithm(probabilities: NDArray[np.floating]) -> NDArray[np.float64]:
+    return np.asarray(np.log(probabilities + 1e-30), float)

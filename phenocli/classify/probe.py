@@ -12,11 +12,9 @@ import torch
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
-from phenocli.classify.fits import FoldFit
-from phenocli.classify.network import Network
+from phenocli.classify.fitting import CropStore, FoldFit, TrainingSettings
+from phenocli.classify.network import PhaseNetwork
 from phenocli.classify.novelty import distances, spread_over
-from phenocli.classify.settings import TrainingSettings
-from phenocli.classify.store import CropStore
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Pixels
 from phenocli.models.embeddings import EmbeddingCache, Embeddings
@@ -46,7 +44,7 @@ class LinearHead:
     def probabilities(self, embeddings: Embeddings) -> Floats:
         return np.asarray(softmax(self.logits(embeddings), axis=1), float)
 
-    def install(self, network: Network) -> None:
+    def install(self, network: PhaseNetwork) -> None:
         state = {"weight": torch.from_numpy(self.weights), "bias": torch.from_numpy(self.bias)}
         network.head.load_state_dict(state)
 
@@ -76,7 +74,7 @@ def fit_head(embeddings: Embeddings, targets: Indices, classes: int) -> LinearHe
 
 
 class Prober:
-    def __init__(self, network: Network, store: CropStore, settings: TrainingSettings) -> None:
+    def __init__(self, network: PhaseNetwork, store: CropStore, settings: TrainingSettings) -> None:
         self.network, self._data, self._workers = network, store.data, settings.workers
         start = time.perf_counter()
         self._embeddings = self._embed(store.pixels)

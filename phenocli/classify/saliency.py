@@ -20,10 +20,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from phenocli.classify.crops import Cropper
-from phenocli.classify.network import Classifier
+from phenocli.classify.network import load_classifier
 from phenocli.errors import InputError, UsageError
 from phenocli.frames.pictures import Pixels
 from phenocli.models.devices import torch_device
+from phenocli.models.networks import on_device_of
 from phenocli.models.records import CLASSIFIER, reading_model
 from phenocli.tables.cells import name_key
 from phenocli.views.regions import Region
@@ -49,16 +50,16 @@ class Explainer:
     ) -> None:
         """`region` replaces the model's own. Without `wanted`, each crop's answer is explained."""
         self.device = torch_device(device)
-        classifier = Classifier.load(folder)
+        network, record = load_classifier(folder)
         with reading_model(folder, CLASSIFIER):
-            self.classes = [str(name) for name in classifier.record["classes"]]
-            self.cropper = Cropper.of_model(classifier.record, region)
+            self.classes = [str(name) for name in record["classes"]]
+            self.cropper = Cropper.of_model(record, region)
         indices = {name_key(name): index for index, name in enumerate(self.classes)}
         self._wanted = None if wanted is None else indices.get(name_key(wanted))
         if wanted is not None and self._wanted is None:
             raise UsageError(f"--class {wanted} is not one of {', '.join(self.classes[:20])}.")
         torch.set_num_threads(1)  # each of the driver's workers runs its own batch
-        network = self._network = classifier.network.to(self.device).requires_grad_(False)
+        self._network = network.to(self.device).requires_grad_(False)
         self._local = threading.local()
         body: Any = network.body
         if isinstance(body, VisionTransformer | Eva):
@@ -79,7 +80,7 @@ class Explainer:
         return activations
 
     def evidence(self, crops: Pixels) -> list[Evidence]:
-        network, batch = self._network, self._network.on_device(crops)
+        network, batch = self._network, on_device_of(self._network, crops)
         maps = self._local.maps = []
         embeddings = network.embed(batch)
         logits = network.head(embeddings)

@@ -2,25 +2,24 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from phenocli.classify.bench import Bench
-from phenocli.classify.checkpoints import Checkpoints
-from phenocli.classify.choosing import choose
-from phenocli.classify.defaults import QUICK_ARCH, try_stronger
-from phenocli.classify.settings import TrainingSettings
-from phenocli.classify.training import Candidate
+from phenocli.classify.finetune import Checkpoints
+from phenocli.classify.fitting import TrainingSettings
+from phenocli.classify.training import Candidate, Trainer, Trial
 from phenocli.errors import InputError
 from phenocli.frames.labels import Labelled
 from phenocli.frames.pictures import Pixels
 from phenocli.models.backbones import STUDY_NETWORKS
 from phenocli.models.evaluation import Evaluation
+from phenocli.models.metrics import balancing_weights, macro_f1
+from phenocli.models.networks import save_network
 from phenocli.models.records import (
     CLASSIFIER,
     FRAMES_FILE,
@@ -29,10 +28,97 @@ from phenocli.models.records import (
     read_weights,
     write_model,
 )
+from phenocli.numeric import Indices
 from phenocli.tables.cells import format_probability
 from phenocli.tables.writer import write_table
 
+# Choices: when a network that takes ten times as long is tried, and when it is kept.
+_GOOD_ENOUGH_F1 = 0.95
+_FEW_MISTAKES = 5  # no other network could show that it is better
+_WORTHWHILE_F1 = 0.02
+_RESAMPLES = 200
+
+
+def best_of(evaluations: Sequence[Evaluation], frames: Indices | None = None) -> int:
+    """Return the place of the highest macro F1. Of equals, the first wins."""
+    return int(np.argmax([_f1(evaluation, frames) for evaluation in evaluations]))
+
+
+def is_worth_improving(evaluation: Evaluation) -> bool:
+    """Tell whether a slower network is worth a try."""
+    return len(evaluation.mistakes()) >= _FEW_MISTAKES and _f1(evaluation) < _GOOD_ENOUGH_F1
+
+
+def gains_clearly(quick: Evaluation, slow: Evaluation, frames: Indices | None = None) -> bool:
+    """Tell whether `slow` gains enough, and more than the standard error of that gain."""
+    frames = quick.tested if frames is None else frames
+    if not len(frames):
+        return False
+    resamples = np.random.default_rng(0).choice(frames, (_RESAMPLES, len(frames)))
+    error = float(np.std([_f1(slow, drawn) - _f1(quick, drawn) for drawn in resamples]))
+    return _f1(slow, frames) - _f1(quick, frames) > max(_WORTHWHILE_F1, error)
+
+
+def choose(evaluations: Sequence[Evaluation], *, prefer_first: bool) -> tuple[int, float]:
+    """Return the chosen place, and the macro F1 of the choosing itself.
+
+    The winner's own score is partly the luck that made it win. For the second figure, each fold is
+    answered by the network that the other folds would have chosen.
+    """
+
+    def chosen_on(frames: Indices) -> int:
+        if prefer_first:
+            return int(gains_clearly(evaluations[0], evaluations[-1], frames)) * (
+                len(evaluations) - 1
+            )
+        return best_of(evaluations, frames)
+
+    first = evaluations[0]
+    answers = np.zeros(len(first.probabilities), np.intp)
+    for others, test in first.split:
+        winner = evaluations[chosen_on(np.intersect1d(others, first.tested))]
+        answers[test] = winner.probabilities[test].argmax(axis=1)
+    truth, classes = first.data.targets[first.tested], len(first.data.classes)
+    return chosen_on(first.tested), macro_f1(truth, answers[first.tested], classes)
+
+
+def _f1(evaluation: Evaluation, frames: Indices | None = None) -> float:
+    frames = evaluation.tested if frames is None else frames
+    predicted = evaluation.probabilities[frames].argmax(axis=1)
+    return macro_f1(evaluation.data.targets[frames], predicted, len(evaluation.data.classes))
+
+
 log = logging.getLogger(__name__)
+
+QUICK_ARCH, _STRONG_ARCH = "mobilenet_v3_large", "vit_small_patch14_dinov2"
+_PILOT_FRAMES = 600
+
+
+def try_stronger(trainer: Trainer, quick: Trial) -> Iterator[Trial]:
+    """Yield the stronger network's trial, unless it is needless or cannot be downloaded."""
+    if not is_worth_improving(quick.evaluation):
+        return
+    log.info("Macro F1 is %.3f, so a slower network gets a try.", quick.evaluation.pooled["f1"])
+    strong = Candidate.named(_STRONG_ARCH, "probe", trainer.settings)
+    try:
+        strong.backbone.weights_file()
+    except InputError as error:
+        log.warning("Keeping the quick network. %s", error)
+        return
+    store = trainer.store(strong)
+    if len(store.pixels) > 2 * _PILOT_FRAMES and trainer.device.type == "cpu":
+        log.info("First on %d frames, since all of them take long.", _PILOT_FRAMES)
+        weights, random = balancing_weights(store.data.targets), np.random.default_rng(0)
+        drawn = random.choice(len(weights), _PILOT_FRAMES, replace=False, p=weights / weights.sum())
+        quick_pilot, strong_pilot = (
+            trainer.trial(candidate, trainer.store(candidate).subset(np.sort(drawn))).evaluation
+            for candidate in (quick.candidate, strong)
+        )
+        if not gains_clearly(quick_pilot, strong_pilot):
+            log.info("It gains too little.")
+            return
+    yield trainer.trial(strong)
+
 
 _FRAME_COLUMNS = "path", "camera", "time_local", "label"
 _ANSWER_COLUMNS = "fold", "predicted", "confidence", "runner_up"
@@ -72,18 +158,20 @@ def run_study(
 ) -> Study:
     """Train, and write the model and its `report`. After a kill, it goes on where it stopped."""
     with closing(Checkpoints(folder)) as checkpoints:
-        bench = Bench(data, settings, checkpoints)
+        trainer = Trainer(data, settings, checkpoints)
         names = [n for arch in settings.archs for n in _expanded(arch)]
-        candidates = [Candidate.named(name, bench.mode, settings) for name in names or [QUICK_ARCH]]
+        candidates = [
+            Candidate.named(name, trainer.mode, settings) for name in names or [QUICK_ARCH]
+        ]
         candidates = list({candidate.backbone: candidate for candidate in candidates}.values())
         for candidate in candidates:
             candidate.backbone.weights_file()  # a failed download should not come hours later
         try:
             if len(candidates) > 1:
-                study = _compare(bench, candidates, folder)
+                study = _compare(trainer, candidates, folder)
             else:
                 may_escalate = not names and settings.mode != "finetune"
-                study = _train_one(bench, candidates[0], folder, may_escalate=may_escalate)
+                study = _train_one(trainer, candidates[0], folder, may_escalate=may_escalate)
         except torch.OutOfMemoryError as error:  # smaller batches have been tried
             raise InputError(
                 "The GPU has no room for the network. Give a smaller --arch or --size."
@@ -94,30 +182,32 @@ def run_study(
     return study
 
 
-def _train_one(bench: Bench, candidate: Candidate, folder: Path, *, may_escalate: bool) -> Study:
-    trials = [bench.trial(candidate)]
+def _train_one(
+    trainer: Trainer, candidate: Candidate, folder: Path, *, may_escalate: bool
+) -> Study:
+    trials = [trainer.trial(candidate)]
     if may_escalate:
-        trials += try_stronger(bench, trials[0])
+        trials += try_stronger(trainer, trials[0])
     place, choice = _choose([trial.evaluation for trial in trials], prefer_first=True)
     winner = trials.pop(place)
-    model, evaluations = winner.finish()
-    replace(model, record=_noting(model.record, choice)).save(folder)
+    network, record, evaluations = winner.finish()
+    save_network(folder, network, _noting(record, choice))
     _write_frames(winner.evaluation, folder)
     evaluations += [trial.evaluation for trial in trials]
-    crops = bench.store(winner.candidate).pixels
-    return Study(winner.evaluation, evaluations, choice, crops, bench.device.type)
+    crops = trainer.store(winner.candidate).pixels
+    return Study(winner.evaluation, evaluations, choice, crops, trainer.device.type)
 
 
-def _compare(bench: Bench, candidates: Sequence[Candidate], folder: Path) -> Study:
+def _compare(trainer: Trainer, candidates: Sequence[Candidate], folder: Path) -> Study:
     homes = [folder / "networks" / re.sub(r"[^\w.-]", "_", c.arch) for c in candidates]
     scored, sizes = [], []
     for candidate, home in zip(candidates, homes, strict=True):
-        model, evaluations = bench.trial(candidate).finish()
-        model.save(home)
+        network, record, evaluations = trainer.trial(candidate).finish()
+        save_network(home, network, record)
         _write_frames(evaluations[0], home)
         scored.append(evaluations)
-        sizes.append(sum(weight.numel() for weight in model.network.parameters()))
-        del model  # one network at a time is in memory
+        sizes.append(sum(weight.numel() for weight in network.parameters()))
+        del network  # one network at a time is in memory
     by_size = np.argsort(sizes, kind="stable")  # of equal scores, the smallest network wins
     place, choice = _choose([scored[index][0] for index in by_size], prefer_first=False)
     best = by_size[place]
@@ -125,9 +215,9 @@ def _compare(bench: Bench, candidates: Sequence[Candidate], folder: Path) -> Stu
     write_model(folder, _noting(record, choice), read_weights(homes[best], record))
     chosen = scored[best][0]
     _write_frames(chosen, folder)
-    evaluations = [each for network in [scored.pop(best), *scored] for each in network]
-    crops = bench.store(candidates[best]).pixels
-    return Study(chosen, evaluations, choice, crops, bench.device.type)
+    evaluations = [each for own in [scored.pop(best), *scored] for each in own]
+    crops = trainer.store(candidates[best]).pixels
+    return Study(chosen, evaluations, choice, crops, trainer.device.type)
 
 
 def _expanded(arch: str) -> Sequence[str]:

@@ -1,5 +1,6 @@
-"""One network: score it on held-out folds, then fit it on everything and calibrate it."""
+"""Training one network: score it on held-out folds, then fit it on everything and calibrate it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,17 +8,17 @@ import numpy as np
 import torch
 
 from phenocli.classify.calibration import calibrate, held_out_probabilities
-from phenocli.classify.checkpoints import Checkpoints
-from phenocli.classify.fits import FoldFit, Learner
-from phenocli.classify.network import Classifier, Design, Network
+from phenocli.classify.crops import Cropper
+from phenocli.classify.finetune import Checkpoints, Tuner
+from phenocli.classify.fitting import CropStore, FoldFit, Learner, Mode, TrainingSettings
+from phenocli.classify.network import Design, PhaseNetwork
 from phenocli.classify.probe import Prober
-from phenocli.classify.settings import Mode, TrainingSettings
-from phenocli.classify.store import CropStore
-from phenocli.errors import UsageError
+from phenocli.errors import InputError, UsageError
 from phenocli.frames.labels import Labelled
 from phenocli.models.backbones import Backbone, find_backbone
+from phenocli.models.devices import torch_device
 from phenocli.models.evaluation import Evaluation
-from phenocli.models.records import CLASSIFIER, new_record
+from phenocli.models.records import CLASSIFIER, Record, new_record
 from phenocli.models.splits import Split, SplitKind, make_split
 
 
@@ -54,13 +55,11 @@ class Trial:
         if candidate.mode == "probe":
             self._learner = Prober(network, store, settings)
         else:
-            from phenocli.classify.finetune import Tuner
-
             self._learner = Tuner(network, store, settings, checkpoints)
         self._folds, self.evaluation = self._score(self._split(settings.split))
 
-    def finish(self) -> tuple[Classifier, list[Evaluation]]:
-        """Return the model to keep and its scores, those of the split that was asked for first."""
+    def finish(self) -> tuple[PhaseNetwork, Record, list[Evaluation]]:
+        """Return the network to keep, its record and its scores, the requested split first."""
         settings, data, split = self._settings, self._store.data, self.evaluation.split
         evaluations, folds = [self.evaluation], self._folds
         if settings.both_splits and split and any(frame.time for frame in data.frames):
@@ -89,12 +88,12 @@ class Trial:
         record = new_record(CLASSIFIER) | {
             "classes": list(data.classes),
             "otherwise": data.otherwise,
-            **Classifier.describe(network),
+            **network.describe(),
             "training": training | {"seed": settings.seed, "temperature": temperature},
             **self.evaluation.to_record(),
             "region": region.to_record(),
         }
-        return Classifier(network, record), evaluations
+        return network, record, evaluations
 
     def _split(self, kind: SplitKind) -> Split:
         return make_split(self._store.data, kind, self._settings.folds, self._settings.seed)
@@ -106,10 +105,10 @@ class Trial:
         return folds, Evaluation(self.candidate.arch, data, split, probabilities, costs)
 
 
-def _pretrained(candidate: Candidate, classes: int) -> Network:
+def _pretrained(candidate: Candidate, classes: int) -> PhaseNetwork:
     backbone = candidate.backbone
     try:
-        return Network(backbone, classes, pretrained=True, design=candidate.design)
+        return PhaseNetwork(backbone, classes, pretrained=True, design=candidate.design)
     except (RuntimeError, AssertionError) as error:
         cause = str(error).partition("\n")[0]
         raise UsageError(
@@ -122,3 +121,32 @@ def _by_frame(folds: Sequence[FoldFit], split: Split, data: Labelled) -> np.ndar
     for fold, (_, test) in zip(folds, split, strict=True):
         logits[test] = fold.logits
     return logits
+
+
+log = logging.getLogger(__name__)
+
+
+class Trainer:
+    """Runs the trials of a study, which share the crops, the device and the checkpoints."""
+
+    def __init__(self, data: Labelled, settings: TrainingSettings, checkpoints: Checkpoints):
+        self.settings, self.device = settings, torch_device(settings.device)
+        self.mode: Mode = settings.mode or ("finetune" if self.device.type == "cuda" else "probe")
+        self._data, self._checkpoints = data, checkpoints
+        self._stores: dict[int, CropStore] = {}
+
+    def store(self, candidate: Candidate) -> CropStore:
+        size_px = candidate.backbone.size_px
+        if size_px not in self._stores:
+            cropper = Cropper(self.settings.region, size_px)
+            store = CropStore.read(self._data, cropper, self.settings.workers)
+            if self._stores and len(store.pixels) != len(self._data.frames):
+                raise InputError("Some frames changed during the study. Run it again.")
+            self._stores[size_px], self._data = store, store.data
+        return self._stores[size_px]
+
+    def trial(self, candidate: Candidate, store: CropStore | None = None) -> Trial:
+        name = candidate.backbone.name
+        log.info("Training %s in %s mode on %s.", name, candidate.mode, self.device.type)
+        store = store or self.store(candidate)
+        return Trial(candidate, store, self.settings, self.device, self._checkpoints)

@@ -34,9 +34,9 @@ def import_checkpoint(
     from phenocli.models.records import SPECIES, check_model_folder
 
     check_model_folder(out, SPECIES)
+    from phenocli.models.networks import save_network
     from phenocli.quadrats.checkpoint import import_plantclef
 
-    model = import_plantclef(checkpoint, class_mapping, names, taxonomy)
-    model.save(out)
-    record = model.record
+    network, record = import_plantclef(checkpoint, class_mapping, names, taxonomy)
+    save_network(out, network, record)
     log.info("Wrote %s: %d species on %s.", out, len(record["taxa"]), record["backbone"])

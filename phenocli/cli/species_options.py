@@ -97,6 +97,7 @@ class SpeciesOptions:
         check_model_folder(out, SPECIES)
         specimens = load_specimens(inputs, self.taxonomy, self.non_plant)
 
+        from phenocli.models.networks import save_network
         from phenocli.quadrats.training import SpeciesSettings, train_species
         from phenocli.reports.species import write_species_report
 
@@ -109,7 +110,7 @@ class SpeciesOptions:
             seed,
             inputs.workers,
         )
-        model, validation = train_species(specimens, settings)
-        model.save(out)
-        write_species_report(model.record, validation, out)
+        network, record, validation = train_species(specimens, settings)
+        save_network(out, network, record)
+        write_species_report(record, validation, out)
         log.info("Wrote %s. The scores are in %s.", out, out / "report.html")

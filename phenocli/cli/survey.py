@@ -62,12 +62,11 @@ def survey(
     if overlay:
         _check_overlay_folder(overlay)
     from phenocli.frames.inputs import Inputs, list_frames
-    from phenocli.quadrats import formats
-    from phenocli.quadrats.evidence import TileRule
-    from phenocli.quadrats.loading import open_model
-    from phenocli.quadrats.selection import ListRule
+    from phenocli.quadrats import survey as formats
+    from phenocli.quadrats.scoring import open_model
+    from phenocli.quadrats.selection import ListRule, TileRule
     from phenocli.quadrats.survey import SurveySettings, run_survey
-    from phenocli.quadrats.tile_filter import TileFilter
+    from phenocli.quadrats.tiles import TileFilter
 
     settings = SurveySettings(
         tilings=tiles.tilings(),

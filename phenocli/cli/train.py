@@ -100,7 +100,7 @@ def train(
         inputs = frames.inputs(labelled, workers=workers)
         species.train(inputs, out, arch or [], size, device, seed, unused | flags)
         return
-    from phenocli.classify.settings import Recipe, TrainingSettings
+    from phenocli.classify.fitting import Recipe, TrainingSettings
     from phenocli.frames.labels import load_labelled
     from phenocli.models.records import CLASSIFIER, check_model_folder
     from phenocli.views.regions import load_region

@@ -1,73 +1,16 @@
-"""A cache of embeddings, so that training again costs no second pass of the backbone."""
+"""Embeddings on disk: a cache between training runs, and a scratch file within one."""
 
 import hashlib
-import logging
-import os
-import sqlite3
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from typing import IO
 
 import numpy as np
-import platformdirs
 from numpy.typing import NDArray
 
 from phenocli.frames.pictures import Pixels
-
-log = logging.getLogger(__name__)
+from phenocli.models.cache import ArrayCache
 
 Embeddings = NDArray[np.float32]
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("PHENOCLI_CACHE") or platformdirs.user_cache_dir("phenocli"))
-
-
-class ArrayCache:
-    """Flat float32 arrays by key, in a file of the cache folder."""
-
-    def __init__(self, name: str) -> None:
-        self.hits = 0
-        self._lock = threading.Lock()
-        self._database: sqlite3.Connection | None = None
-        try:
-            cache_folder().mkdir(parents=True, exist_ok=True)
-            path = cache_folder() / f"{name}.sqlite"
-            self._database = sqlite3.connect(path, timeout=30, check_same_thread=False)
-        except (OSError, sqlite3.Error) as error:
-            log.info("Working without the cache: %s.", error)
-        self._execute(
-            "CREATE TABLE IF NOT EXISTS embedding (key BLOB PRIMARY KEY, value BLOB)", [()]
-        )
-
-    def lookup(self, keys: Sequence[bytes]) -> dict[bytes, Embeddings]:
-        stored = self._execute(
-            "SELECT key, value FROM embedding WHERE key = ?", [(k,) for k in keys]
-        )
-        with self._lock:
-            self.hits += len(stored)
-        return {key: np.frombuffer(value, np.float32) for key, value in stored}
-
-    def store(self, arrays: Mapping[bytes, Embeddings]) -> None:
-        rows = [(key, value.tobytes()) for key, value in arrays.items()]
-        self._execute("INSERT OR REPLACE INTO embedding VALUES (?, ?)", rows)
-
-    def close(self) -> None:
-        if self._database:
-            self._database.close()
-            self._database = None
-
-    def _execute(self, sql: str, rows: Sequence[tuple[bytes, ...]]) -> list[tuple[bytes, bytes]]:
-        """Run a statement for each row. A cache that fails only costs time, so training goes on."""
-        with self._lock:
-            if self._database:
-                try:
-                    with self._database as database:
-                        return [result for row in rows for result in database.execute(sql, row)]
-                except sqlite3.Error as error:
-                    log.info("Working without the cache: %s.", error)
-                    self.close()
-            return []
 
 
 class EmbeddingCache(ArrayCache):
@@ -86,3 +29,25 @@ class EmbeddingCache(ArrayCache):
             self.store(fresh)
             found |= fresh
         return [found[key] for key in keys]
+
+
+_LARGEST = float(np.finfo(np.float16).max)
+
+
+class EmbeddingStore:
+    """Rows in a scratch file, so that training holds only one batch of them in memory."""
+
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self._scratch = scratch
+        self.count = self.width = 0
+
+    def append(self, embeddings: NDArray[np.float32]) -> None:
+        self._scratch.seek(0, 2)
+        self._scratch.write(embeddings.clip(-_LARGEST, _LARGEST).astype(np.float16).tobytes())
+        self._scratch.flush()
+        self.count, self.width = self.count + len(embeddings), embeddings.shape[1]
+
+    def rows(self, numbers: NDArray[np.intp]) -> NDArray[np.float16]:
+        # A map that is kept would count every page that it has ever touched as our memory.
+        mapped = np.memmap(self._scratch, np.float16, "r", shape=(self.count, self.width))
+        return np.asarray(mapped[numbers])

@@ -2,16 +2,35 @@
 
 import io
 import json
-from typing import Any
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
+from phenocli.frames.pictures import Pixels
+from phenocli.models.int8.quantise import Check, quantise
+from phenocli.models.networks import run_network
 from phenocli.models.records import RECORD_KEY, Record
+from phenocli.models.sessions import Runner
+from phenocli.tables.files import write_file
 
 _TRACED = 2  # fewer than a trial has, so that the check meets another batch size
+_TOLERANCE = 0.001
+_TOLERANCES = {"novelty": 0.01}  # relative, since this output has no upper end
+
+
+class Gate(NamedTuple):
+    """What an 8-bit file is calibrated and checked on."""
+
+    pictures: Sequence[Pixels]  # an input batch for each
+    checks: Sequence[Check]
+    workers: int | None
 
 
 def trace(
@@ -42,3 +61,40 @@ def trace(
     model = onnx.load_from_string(graph.getvalue())
     onnx.helper.set_model_props(model, {RECORD_KEY: json.dumps(record)})
     return bytes(model.SerializeToString())
+
+
+def export_image_model(
+    network: torch.nn.Module,
+    record: Record,
+    trial: Pixels,
+    target: Path,
+    *,
+    names: tuple[str, ...],
+    gate: Gate | None,
+    tracing: AbstractContextManager[None] | None = None,
+) -> str:
+    """Write `network` to `target` if the file agrees with it, and return a sentence on how well.
+
+    `names` are those of `trace`. With a `gate` the file is in 8 bits. `tracing` is entered for the
+    trace alone.
+    """
+    record = record | {"precision": "int8" if gate else "float32"}
+    with tracing or nullcontext():
+        model = trace(network, trial, record, title=record["backbone"], names=names)
+    exported, original = Runner(model).outputs(trial), run_network(network, trial)
+    differences = {
+        name: float((np.abs(ours - theirs) / np.maximum(theirs, 1)).max())
+        for name, ours, theirs in zip(names[1:], exported, original, strict=False)
+    }
+    for name, difference in differences.items():
+        if not difference <= _TOLERANCES.get(name, _TOLERANCE):
+            raise InputError(
+                f"{target} was not written: its outputs differ from the original's by "
+                f"{difference:.4f}. Use the model's folder, or train another network."
+            )
+    summary = f"Its {names[1]} are within {differences[names[1]]:.1e} of the original's."
+    if gate:
+        quantised = quantise(model, *gate)
+        model, summary = quantised.model, quantised.summary
+    write_file(target, model)
+    return summary

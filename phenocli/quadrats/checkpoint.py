@@ -13,8 +13,9 @@ import torch
 
 from phenocli.errors import InputError
 from phenocli.models.backbones import find_backbone
+from phenocli.models.records import Record
 from phenocli.quadrats.heads import Head
-from phenocli.quadrats.network import Embedder, SpeciesModel
+from phenocli.quadrats.network import SpeciesNetwork, TileEmbedder
 from phenocli.quadrats.taxonomy import Flora, Taxon, read_taxonomy
 from phenocli.quadrats.tiles import Tiling
 from phenocli.tables.cells import tidy_name
@@ -36,7 +37,7 @@ def import_plantclef(
     mapping: Path | None = None,
     names: Path | None = None,
     taxonomy: Path | None = None,
-) -> SpeciesModel:
+) -> tuple[SpeciesNetwork, Record]:
     """The mapping and the names are looked for beside the checkpoint and one folder up."""
     if not checkpoint.is_file():
         raise InputError(f"The checkpoint {checkpoint} does not exist, or is a folder.")
@@ -52,7 +53,7 @@ def import_plantclef(
         outputs, width = state["head.weight"].shape
         size_px = _PATCH_PX * math.isqrt(state["pos_embed"].shape[1])
         backbone = find_backbone(f"vit_{_SIZES[width]}_patch14_reg4_dinov2.lvd142m", size_px)
-        embedder, head = Embedder(backbone, pretrained=False), Head([width, outputs])
+        embedder, head = TileEmbedder(backbone, pretrained=False), Head([width, outputs])
         head.load_state_dict({f"0.{n}": state.pop(f"head.{n}") for n in ("weight", "bias")})
         embedder.body.load_state_dict(state)
     except (LookupError, ValueError, RuntimeError) as error:
@@ -62,12 +63,11 @@ def import_plantclef(
         ) from error
     if outputs != len(ids):
         raise InputError(f"{checkpoint} has {outputs} outputs, but {mapping} lists {len(ids)} ids.")
-    model = SpeciesModel.assemble(embedder, {"species": head}, flora)
-    model.record |= {
+    network = SpeciesNetwork(embedder, {"species": head}, flora)
+    return network, network.describe() | {
         "survey": {"scales": list(Tiling().scales), "pooling": 0, "threshold": _THRESHOLD},
         "imported_from": checkpoint.name,
     }
-    return model
 
 
 def _beside(checkpoint: Path, name: str, flag: str) -> Path:

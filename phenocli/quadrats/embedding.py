@@ -12,13 +12,16 @@ from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
-from phenocli.models.embeddings import EmbeddingCache, Embeddings
+from phenocli.models.embeddings import EmbeddingCache, Embeddings, EmbeddingStore
 from phenocli.numeric import Indices
-from phenocli.quadrats.calibration import draw_mosaic
-from phenocli.quadrats.ground import draw_ground, earthy_corners, patch_ground
-from phenocli.quadrats.store import EmbeddingStore
+from phenocli.quadrats.augmentation import (
+    draw_ground,
+    draw_mosaic,
+    draw_view,
+    earthy_corners,
+    patch_ground,
+)
 from phenocli.quadrats.tiles import Tiling, in_batches
-from phenocli.quadrats.views import draw_view
 
 log = logging.getLogger(__name__)
 

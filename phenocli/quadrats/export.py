@@ -12,21 +12,17 @@ from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, list_frames
 from phenocli.frames.pictures import Picture, Pixels
-from phenocli.models.exporting import trace
-from phenocli.models.int8.quantise import FEWEST_PICTURES, Check, quantise
+from phenocli.models.exporting import Gate, export_image_model
+from phenocli.models.int8.quantise import FEWEST_PICTURES, Check
 from phenocli.models.records import FRAMES_FILE
-from phenocli.models.sessions import Outputs, Runner
-from phenocli.quadrats.calibration import draw_mosaic
-from phenocli.quadrats.evidence import TileRule, TileScores
-from phenocli.quadrats.ground import draw_ground
-from phenocli.quadrats.loading import Model, open_model
-from phenocli.quadrats.network import SpeciesModel
-from phenocli.quadrats.selection import ListRule, f1_scores, select
+from phenocli.models.sessions import Outputs
+from phenocli.quadrats.augmentation import draw_ground, draw_mosaic
+from phenocli.quadrats.network import load_species_network
+from phenocli.quadrats.scoring import SpeciesModel, open_model
+from phenocli.quadrats.selection import ListRule, TileRule, TileScores, f1_scores, select
 from phenocli.quadrats.tiles import Tiling
-from phenocli.tables.files import write_file
 from phenocli.tables.reader import read_table
 
-_TOLERANCE = 0.001
 _TRIAL_BYTES = 2**28
 _MOST_TRIAL_PHOTOS = 48
 _LISTS_MAY_CHANGE, _SCORES_MAY_MOVE = 0.02, 0.05
@@ -43,33 +39,23 @@ def export_species(
     """Return a sentence on how well the file agrees. `frames` are plots for the 8-bit gate."""
     model = open_model(folder, "cpu")
     photos = _trial_photos(model, frames, workers) if int8 else []
-    network, random = SpeciesModel.load(folder), np.random.default_rng(0)
-    tiles = np.stack([draw_ground(random, model.source.size_px) for _ in range(3)])
-    record = network.record | {"precision": "int8" if int8 else "float32"}
-    # Scores are cached under this name, and those in 8 bits depend on what calibrated them.
+    network, record = load_species_network(folder)
+    # Scores are cached under the record, and those in 8 bits depend on what calibrated them.
     calibrated_on = hashlib.sha256(b"".join(photo[0].tobytes() for photo in photos)).hexdigest()
     record["weights"] += f" as ONNX {calibrated_on[:12]}"
-    names = "pixels", "scores", "plant", "tiles"
-    with network.embedder.sparing_patches():
-        exported = trace(network, tiles, record, title=record["backbone"], names=names)
-    runner = Runner(exported)
-    pairs = zip(runner.outputs(tiles), network.outputs(tiles), strict=True)
-    difference = max(float(np.abs(ours - theirs).max()) for ours, theirs in pairs)
-    if not difference <= _TOLERANCE:
-        raise InputError(
-            f"{target} was not written: its scores differ from those of {folder} by "
-            f"{difference:.4f}. Survey from the folder, or train another --arch."
-        )
-    summary = f"Its scores are within {difference:.1e} of the original's."
-    if int8:
-        del network, runner
-        quantised = quantise(exported, photos, _checks(model), workers)
-        exported, summary = quantised.model, quantised.summary
-    write_file(target, exported)
-    return summary
+    random = np.random.default_rng(0)
+    return export_image_model(
+        network,
+        record,
+        np.stack([draw_ground(random, model.size_px) for _ in range(3)]),
+        target,
+        names=("pixels", "scores", "plant", "tiles"),
+        gate=Gate(photos, _checks(model), workers) if int8 else None,
+        tracing=network.embedder.sparing_patches(),
+    )
 
 
-def _checks(model: Model) -> list[Check]:
+def _checks(model: SpeciesModel) -> list[Check]:
     def changed(*versions: Outputs) -> float:
         rule, tiling = TileRule(model.pooling), Tiling(scales=model.scales)
         evidence = [rule.weigh(TileScores(*outputs), tiling) for outputs in versions]
@@ -89,8 +75,8 @@ def _checks(model: Model) -> list[Check]:
 class _TileCutter(Reader[Pixels, Pixels]):
     batch_size = 1
 
-    def __init__(self, model: Model) -> None:
-        self.tiling, self.size_px = Tiling(scales=model.scales), model.source.size_px
+    def __init__(self, model: SpeciesModel) -> None:
+        self.tiling, self.size_px = Tiling(scales=model.scales), model.size_px
 
     def cut(self, pixels: Pixels) -> Pixels:
         return np.stack(list(self.tiling.cut(pixels, self.size_px)))
@@ -102,7 +88,7 @@ class _TileCutter(Reader[Pixels, Pixels]):
         return measurements
 
 
-def _trial_photos(model: Model, frames: Inputs | None, workers: int | None) -> list[Pixels]:
+def _trial_photos(model: SpeciesModel, frames: Inputs | None, workers: int | None) -> list[Pixels]:
     """Return the tiles of the user's photos, or of mosaics of the pictures that were held out."""
     cutter = _TileCutter(model)
     affordable = _TRIAL_BYTES // (3 * cutter.size_px**2 * cutter.tiling.count)
@@ -117,7 +103,7 @@ def _trial_photos(model: Model, frames: Inputs | None, workers: int | None) -> l
     return [cutter.cut(draw_mosaic(paths, n, side_px, random).pixels) for n in range(count)]
 
 
-def _held_out_pictures(model: Model) -> dict[int, list[str]]:
+def _held_out_pictures(model: SpeciesModel) -> dict[int, list[str]]:
     source, paths = model.source.path / FRAMES_FILE, defaultdict(list)
     if source.is_file():
         table = read_table(source, ["path", "label"])

@@ -1,24 +1,64 @@
-"""Scoring a photo's tiles, as a reader for the frame driver."""
+"""Opening a species model, and scoring each photo's tiles with it."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from phenocli import __version__
+from phenocli.errors import InputError
 from phenocli.frames.driver import Reader
 from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture
-from phenocli.models.embeddings import ArrayCache, cache_folder
-from phenocli.quadrats.evidence import Evidence, TileRule, TileScores, bagged
-from phenocli.quadrats.loading import ModelSource
-from phenocli.quadrats.tile_filter import TileFilter
-from phenocli.quadrats.tiles import Tiling, in_batches
+from phenocli.models.cache import ArrayCache, cache_folder
+from phenocli.models.loading import ImageModel
+from phenocli.models.records import SPECIES, Record, reading_model
+from phenocli.quadrats.selection import Evidence, TileRule, TileScores, bagged
+from phenocli.quadrats.taxonomy import Flora
+from phenocli.quadrats.tiles import TileFilter, Tiling, in_batches
 
 CACHED = "cache"
+_CHECKPOINT_SUFFIXES = (".tar", ".pth", ".pt", ".safetensors")
+
+
+@dataclass(frozen=True)
+class SpeciesModel:
+    source: ImageModel
+    size_px: int
+    flora: Flora
+    scales: tuple[int, ...]
+    pooling: float
+    threshold: float
+
+
+def open_model(path: Path, device: str) -> SpeciesModel:
+    if path.suffix in _CHECKPOINT_SUFFIXES and path.is_file():
+        raise InputError(
+            f"{path} is a checkpoint. Make a model of it first: "
+            f"phenocli import-checkpoint {path} --out flora/"
+        )
+    source = ImageModel(path, SPECIES, device, _load_folder)
+    with reading_model(path, SPECIES):
+        size_px, survey = int(source.record["preprocessing"]["size_px"]), source.record["survey"]
+        scales = tuple(map(int, survey["scales"]))
+        numbers = float(survey["pooling"]), float(survey["threshold"])
+        if (
+            min(size_px, *scales) < 1
+            or max(scales) > 32
+            or not all(0 <= number < math.inf for number in numbers)
+        ):
+            raise ValueError("impossible settings")
+        return SpeciesModel(source, size_px, Flora.from_record(source.record), scales, *numbers)
+
+
+def _load_folder(folder: Path) -> tuple[Any, Record]:
+    from phenocli.quadrats.network import load_species_network
+
+    return load_species_network(folder)
 
 
 class Scored(NamedTuple):
@@ -30,7 +70,7 @@ class Scored(NamedTuple):
 class TileReader(Reader[Scored, Scored]):
     """Holds only paths and options. A batch never mixes photos, so none affects another."""
 
-    models: list[ModelSource]
+    models: list[tuple[ImageModel, int]]  # each with the size of its tiles
     tilings: list[Tiling]  # of one layout; the first is the one that is drawn
     rule: TileRule
     tile_filter: TileFilter | None = None
@@ -41,7 +81,7 @@ class TileReader(Reader[Scored, Scored]):
 
     def measure(self, picture: Picture, frame: Frame) -> Scored:
         digest = picture.digest()
-        runs = [self._run(picture, digest, m, t) for m in self.models for t in self.tilings]
+        runs = [self._run(picture, digest, *m, t) for m in self.models for t in self.tilings]
         tiles, tiling = bagged([scores for scores, _ in runs]), self.tilings[0]
         if self.tile_filter:
             tiles = tiles._replace(plant=tiles.plant * self.tile_filter.keeps(picture, tiling))
@@ -51,16 +91,16 @@ class TileReader(Reader[Scored, Scored]):
         return measurements
 
     def _run(
-        self, picture: Picture, digest: bytes, model: ModelSource, tiling: Tiling
+        self, picture: Picture, digest: bytes, model: ImageModel, size_px: int, tiling: Tiling
     ) -> tuple[TileScores, str]:
         key = score_key(digest, model, tiling)
         stored = score_cache(cache_folder()).lookup([key]) if self.use_cache else {}
         if key in stored:
             table, origin = stored[key].reshape(tiling.count, -1), CACHED
         else:
-            tiles = tiling.cut(tiling.decode(picture, model.size_px), model.size_px)
-            network = model.network()
-            batches = in_batches(tiles, model.size_px, network.device)
+            tiles = tiling.cut(tiling.decode(picture, size_px), size_px)
+            network = model.loaded()
+            batches = in_batches(tiles, size_px, network.device)
             table = np.vstack([np.column_stack(network.outputs(batch)) for batch in batches])
             origin = network.device
             if self.use_cache:
@@ -68,7 +108,7 @@ class TileReader(Reader[Scored, Scored]):
         return TileScores(table[:, :-1], table[:, -1]), origin
 
 
-def score_key(digest: bytes, model: ModelSource, tiling: Tiling) -> bytes:
+def score_key(digest: bytes, model: ImageModel, tiling: Tiling) -> bytes:
     return hashlib.sha256(digest + f"{__version__} {model.fingerprint} {tiling}".encode()).digest()
 
 

@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from phenocli.errors import InputError, UsageError
+from phenocli.frames import columns as known
 from phenocli.frames.driver import read_outcomes
 from phenocli.frames.frame import UNREADABLE, Frame, FrameError
 from phenocli.frames.manifest import Manifest
 from phenocli.quadrats import plots
-from phenocli.quadrats.evidence import Evidence, TileRule
-from phenocli.quadrats.loading import Model
-from phenocli.quadrats.prior import read_prior
-from phenocli.quadrats.scoring import TileReader
-from phenocli.quadrats.selection import ListRule, select
-from phenocli.quadrats.taxonomy import Flora
-from phenocli.quadrats.tile_filter import TileFilter
-from phenocli.quadrats.tiles import MAX_TILES, TOO_SMALL, Tiling
+from phenocli.quadrats.plots import QUADRAT_ID
+from phenocli.quadrats.scoring import SpeciesModel, TileReader
+from phenocli.quadrats.selection import Evidence, ListRule, TileRule, select
+from phenocli.quadrats.taxonomy import Flora, read_prior
+from phenocli.quadrats.tiles import MAX_TILES, TOO_SMALL, TileFilter, Tiling
+from phenocli.tables.cells import format_number, name_key
+from phenocli.tables.writer import write_table
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,9 @@ class Survey:
     origins: Counter[str]  # photos by where their scores came from
 
 
-def run_survey(manifest: Manifest, models: Sequence[Model], settings: SurveySettings) -> Survey:
+def run_survey(
+    manifest: Manifest, models: Sequence[SpeciesModel], settings: SurveySettings
+) -> Survey:
     frames = sorted(manifest.frames, key=lambda frame: frame.path)
     quadrats = list(map(Quadrat, plots.quadrat_ids(frames), frames))
     _visits(quadrats, settings)  # a wrong pattern should not have to wait for the network
@@ -96,7 +98,7 @@ def run_survey(manifest: Manifest, models: Sequence[Model], settings: SurveySett
     return Survey(quadrats, models[0].flora, reader.tilings[0], threshold, origins)
 
 
-def _reader(models: Sequence[Model], settings: SurveySettings) -> TileReader:
+def _reader(models: Sequence[SpeciesModel], settings: SurveySettings) -> TileReader:
     first, rule = models[0], settings.tile_rule
     for model in models:
         if [t.species for t in model.flora.taxa] != [t.species for t in first.flora.taxa]:
@@ -118,7 +120,7 @@ def _reader(models: Sequence[Model], settings: SurveySettings) -> TileReader:
         rule = replace(rule, prior=prior)
     if settings.tile_filter:
         settings.tile_filter.forest()
-    sources = [model.source for model in models]
+    sources = [(model.source, model.size_px) for model in models]
     rule = replace(rule, pooling=pooling)
     return TileReader(sources, tilings, rule, settings.tile_filter, settings.use_cache)
 
@@ -150,3 +152,59 @@ def _visits(quadrats: Sequence[Quadrat], settings: SurveySettings) -> list[list[
     names = [quadrat.id for quadrat in quadrats]
     given = [plots.cell(quadrat.frame, "plot") for quadrat in quadrats]
     return plots.visits(names, given, settings.plot_pattern, by_year=settings.by_year)
+
+
+_COLUMNS = ("path", QUADRAT_ID, "species", "score", "cover", "genus", "family")
+
+
+def write_long(survey: Survey, given: Sequence[str], target: Path | None) -> None:
+    """`given` are the manifest's columns, which are passed on. Every photo gets a row."""
+    ids = ["species_id"] * any(taxon.id for taxon in survey.flora.taxa)
+    own = (*_COLUMNS, "species_id", *known.VERDICT, known.LATER_REASONS)
+    passed = [name for name in given if name_key(name) not in own]
+    columns = [*_COLUMNS, *ids, *known.VERDICT, *passed]
+    rows = []
+    for quadrat in survey.quadrats:
+        frame = quadrat.frame
+        photo = frame.cells | {
+            **dict.fromkeys(own, ""),
+            "path": frame.path,
+            QUADRAT_ID: quadrat.id,
+            "camera": frame.camera,
+            "time_source": frame.time_source,
+            "keep": "true" if frame.keep else "false",
+            "reason": frame.reason,
+        }
+        for cells in [_cells(survey, find) for find in quadrat.finds] or [{}]:
+            rows.append([cells.get(name) or photo.get(name, "") for name in columns])
+    write_table(columns, rows, target)
+
+
+def _cells(survey: Survey, find: Find) -> dict[str, str]:
+    taxon = survey.flora.taxa[find.species]
+    numbers = {"score": format_number(find.score), "cover": format_number(find.cover)}
+    return taxon._asdict() | numbers | {"species_id": taxon.id}
+
+
+def write_wide(survey: Survey, values: str, target: Path | None) -> None:
+    """`values` is presence, cover or score. A photo that was not surveyed has empty cells."""
+    taxa = survey.flora.taxa
+    seen = {find.species for quadrat in survey.quadrats for find in quadrat.finds}
+    order = sorted(seen, key=taxa.__getitem__)
+    rows = []
+    for quadrat in survey.quadrats:
+        cells = {
+            find.species: "1" if values == "presence" else format_number(getattr(find, values))
+            for find in quadrat.finds
+        }
+        absent = "0" if quadrat.evidence else ""
+        rows.append([quadrat.id, *(cells.get(species, absent) for species in order)])
+    write_table([QUADRAT_ID, *(taxa[species].species for species in order)], rows, target)
+
+
+def write_plantclef(survey: Survey, target: Path | None) -> None:
+    rows = []
+    for quadrat in survey.quadrats:
+        ids = sorted(int(survey.flora.taxa[find.species].id) for find in quadrat.finds)
+        rows.append([quadrat.id, str(ids)])
+    write_table((QUADRAT_ID, "species_ids"), rows, target, quote_all=True)

@@ -7,28 +7,78 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from phenocli.errors import InputError
 from phenocli.frames.parallel import usable_cores
-from phenocli.models.backbones import find_backbone
+from phenocli.models.backbones import Backbone, find_backbone
 from phenocli.models.devices import torch_device
-from phenocli.models.embeddings import EmbeddingCache, Embeddings
-from phenocli.models.records import model_path
+from phenocli.models.embeddings import EmbeddingCache, Embeddings, EmbeddingStore
+from phenocli.models.records import Record, model_path
 from phenocli.numeric import Indices
-from phenocli.quadrats.calibration import USUAL_THRESHOLD, Calibration, calibrate
-from phenocli.quadrats.effort import default_tiling, plan_effort
 from phenocli.quadrats.embedding import TrainingEmbedder
-from phenocli.quadrats.evidence import POOLING, TileRule, TileScores
-from phenocli.quadrats.heads import Examples, Head, HeadFitter
-from phenocli.quadrats.hydra import Hydra, Trial, organ_task, plant_task, taxon_tasks
-from phenocli.quadrats.network import Embedder, Heads, SpeciesModel
+from phenocli.quadrats.heads import (
+    Examples,
+    Head,
+    HeadFitter,
+    HeadSearch,
+    HeadTrial,
+    organ_task,
+    plant_task,
+    taxon_tasks,
+)
+from phenocli.quadrats.network import Heads, SpeciesNetwork, TileEmbedder, load_species_network
+from phenocli.quadrats.selection import (
+    POOLING,
+    USUAL_THRESHOLD,
+    Calibration,
+    TileRule,
+    TileScores,
+    calibrate,
+)
 from phenocli.quadrats.specimens import Specimens
-from phenocli.quadrats.store import EmbeddingStore
 from phenocli.quadrats.taxonomy import Flora
 from phenocli.quadrats.tiles import Tiling
+
+# Choices: some minutes of embedding on each device.
+_OPERATIONS = {"cpu": 4e13, "cuda": 5e15}
+_MOST_TILES = {"cpu": 24_000, "cuda": 200_000}
+_LARGE_TILE_PX = 448
+
+
+class SampleSizes(NamedTuple):
+    views: int  # of each picture
+    grounds: int
+    mosaics: int
+
+
+def default_tiling(size_px: int) -> Tiling:
+    """Return the paper's two scales, and a coarser one for large plants where tiles are cheap."""
+    return Tiling() if size_px >= _LARGE_TILE_PX else Tiling(scales=(3, 4, 5))
+
+
+def plan_samples(backbone: Backbone, pictures: int, device: str) -> SampleSizes:
+    """Return how much to embed within some minutes of work.
+
+    Work is counted in operations, so that the same data give the same model on any computer.
+    """
+    with torch.device("meta"):
+        body = backbone.build(pretrained=False).eval()
+        with FlopCounterMode(display=False) as counter:
+            body(torch.empty(1, 3, backbone.size_px, backbone.size_px))
+    affordable = min(_OPERATIONS[device] / counter.get_total_flops(), _MOST_TILES[device])
+    tiles = max(affordable, pictures)
+    mosaics = min(0.35 * tiles / default_tiling(backbone.size_px).count, pictures)
+    return SampleSizes(
+        views=int(np.clip(round(0.6 * tiles / pictures) - 1, 0, 24)),
+        grounds=int(np.clip(min(0.08 * tiles, 5 * pictures), 20, 600)),
+        mosaics=int(np.clip(mosaics, 3, 96)),
+    )
+
 
 log = logging.getLogger(__name__)
 
@@ -54,19 +104,21 @@ class Validation:
     """What heads that were fitted without the held-out pictures made of them."""
 
     specimens: Specimens
-    trials: list[Trial]
+    trials: list[HeadTrial]
     held_out: Indices  # numbers of pictures
     predicted: Indices  # their species
     calibration: Calibration | None
 
 
-def train_species(data: Specimens, settings: SpeciesSettings) -> tuple[SpeciesModel, Validation]:
+def train_species(
+    data: Specimens, settings: SpeciesSettings
+) -> tuple[SpeciesNetwork, Record, Validation]:
     device = torch_device(settings.device)
     embedder, start, identity = _backbone(settings, device.type, data.flora)
     size_px, tiling = embedder.backbone.size_px, default_tiling(embedder.backbone.size_px)
-    effort = plan_effort(embedder.backbone, len(data.frames), device.type)
-    views = effort.views if settings.views is None else settings.views
-    mosaic_count = effort.mosaics if settings.mosaics is None else settings.mosaics
+    sizes = plan_samples(embedder.backbone, len(data.frames), device.type)
+    views = sizes.views if settings.views is None else settings.views
+    mosaic_count = sizes.mosaics if settings.mosaics is None else settings.mosaics
     log.info(
         "Embedding with %s at %d px on %s: each picture, %d view(s) of it, and %d mosaics.",
         *(embedder.backbone.name, size_px, device.type, views, mosaic_count),
@@ -82,7 +134,7 @@ def train_species(data: Specimens, settings: SpeciesSettings) -> tuple[SpeciesMo
         if data.non_plants:
             reader.store_pictures(data.non_plants)
         is_held_out = data.hold_out(settings.seed)
-        reader.store_ground(effort.grounds, list(compress(data.frames, ~is_held_out)))
+        reader.store_ground(sizes.grounds, list(compress(data.frames, ~is_held_out)))
         held_out = np.flatnonzero(is_held_out)
         paths = defaultdict(list)
         for number in held_out:
@@ -99,20 +151,20 @@ def train_species(data: Specimens, settings: SpeciesSettings) -> tuple[SpeciesMo
             | organ_task(organs, held_rows, len(data.organ_names))
             | plant_task(held_rows, store.count, settings.seed)
         )
-        hydra = Hydra(fitter, tasks, start)
-        chosen, trials = hydra.compare()
-        final = hydra.refit(chosen)
+        search = HeadSearch(fitter, tasks, start)
+        chosen, trials = search.compare()
+        final = search.refit(chosen)
         if views:  # whole pictures alone do not show how little of a plant a tile may hold
-            hydra.tighten_plant(chosen)
-            hydra.tighten_plant(final)
+            search.tighten_plant(chosen)
+            search.tighten_plant(final)
         whole = Examples(held_out * (1 + views), data.species[held_out])
         predicted = fitter.score(chosen["species"], whole)[1] if len(held_out) else held_out
         calibration = _calibrate(Heads(chosen, data.flora).cpu(), mosaics, tiling)
-        model = SpeciesModel.assemble(embedder, final, data.flora).cpu()
+        network = SpeciesNetwork(embedder, final, data.flora).cpu()
 
     threshold = calibration.threshold if calibration else USUAL_THRESHOLD
     accuracy = float(np.mean(predicted == whole.targets)) if len(held_out) else None
-    model.record |= {
+    record = network.describe() | {
         "organs": data.organ_names,
         "survey": {"scales": list(tiling.scales), "pooling": POOLING, "threshold": threshold},
         "training": {"pictures": len(data.frames), "views": views, "seed": settings.seed},
@@ -135,12 +187,12 @@ def train_species(data: Specimens, settings: SpeciesSettings) -> tuple[SpeciesMo
             "species with three observations each. Check it against plots that you know.",
             threshold,
         )
-    return model, Validation(data, trials, held_out, predicted, calibration)
+    return network, record, Validation(data, trials, held_out, predicted, calibration)
 
 
 def _backbone(
     settings: SpeciesSettings, device: str, flora: Flora
-) -> tuple[Embedder, Head | None, str]:
+) -> tuple[TileEmbedder, Head | None, str]:
     """Return the backbone, a species head to start from, and their name in the cache."""
     if isinstance(settings.backbone, Path):
         if model_path(settings.backbone).is_file():
@@ -148,18 +200,19 @@ def _backbone(
                 f"--backbone {settings.backbone} is a file, and a species model's folder is "
                 "needed. import-checkpoint makes one of a PlantCLEF checkpoint."
             )
-        model = SpeciesModel.load(model_path(settings.backbone))
-        return model.embedder, _inherited_head(model, flora), model.record["weights"]
+        network, record = load_species_network(model_path(settings.backbone))
+        return network.embedder, _inherited_head(network, flora), record["weights"]
     arch = settings.backbone or DEFAULT_ARCH[device]
     is_papers = find_backbone(arch).name.startswith(_PAPER_NETWORK)
     backbone = find_backbone(arch, settings.size_px or (_PAPER_SIZE_PX if is_papers else None))
-    return Embedder(backbone, pretrained=True), None, f"tiles {backbone!r}"
+    return TileEmbedder(backbone, pretrained=True), None, f"tiles {backbone!r}"
 
 
-def _inherited_head(model: SpeciesModel, flora: Flora) -> Head | None:
+def _inherited_head(network: SpeciesNetwork, flora: Flora) -> Head | None:
     """Take over the outputs of the species that the earlier model knows too."""
-    earlier, known = model.heads["species"], Flora.from_record(model.record)
-    widths = model.record["heads"]["species"]
+    earlier, known = network.heads["species"], network.flora
+    assert isinstance(earlier, Head)
+    widths = earlier.widths
     if len(widths) > 2:
         return None
     head = Head([widths[0], len(flora)]).requires_grad_(False)

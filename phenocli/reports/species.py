@@ -11,7 +11,7 @@ from phenocli.tables.cells import format_number
 from phenocli.tables.writer import write_table
 
 if TYPE_CHECKING:
-    from phenocli.quadrats.calibration import Calibration
+    from phenocli.quadrats.selection import Calibration
     from phenocli.quadrats.training import Validation
 
 _SHOWN = 25

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phenocli.classify.picking import Opinion, pick_spread, pick_uncertain
+from phenocli.classify.labelling import Opinion, pick_spread, pick_uncertain
 from phenocli.frames.frame import Frame
 from tests.support import SAMPLES, TREE, modules_loaded_by, put, read_csv, run
 

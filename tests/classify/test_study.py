@@ -7,7 +7,7 @@ import pytest
 import torch
 from sklearn.metrics import f1_score, log_loss
 
-from phenocli.classify.steps import Stepper
+from phenocli.classify.finetune import Stepper
 from phenocli.errors import InputError
 from tests.classify.test_training import BARE, GREEN, labels, record
 from tests.support import SAMPLES, read_csv, run, save
@@ -105,7 +105,7 @@ def test_out_of_memory_means_a_smaller_batch(table, tmp_path, monkeypatch):
 def test_the_gpus_way_of_feeding_gives_the_same_model(table, tmp_path, monkeypatch):
     train = "train", table, *TUNING, "--one-split", "--epochs", 1, "--out"
     run(*train, tmp_path / "mapped")
-    monkeypatch.setattr("phenocli.classify.store._free_bytes", lambda _: 2**40)
+    monkeypatch.setattr("phenocli.classify.fitting._free_bytes", lambda _: 2**40)
     run(*train, tmp_path / "resident")
     assert record(tmp_path / "resident") == record(tmp_path / "mapped")
 
@@ -124,10 +124,10 @@ def test_a_hard_task_tries_the_stronger_network_if_it_can_be_had(tmp_path, monke
     run(*train)
     assert len(record(tmp_path / "m")["held_out"]["choice"]["among"]) == 2
 
-    monkeypatch.setattr("phenocli.classify.defaults._PILOT_FRAMES", 19)
+    monkeypatch.setattr("phenocli.classify.study._PILOT_FRAMES", 19)
     assert run(*train).err.count("Embedded 19 frames") == 3  # the stronger takes two views
 
-    monkeypatch.setattr("phenocli.classify.defaults._STRONG_ARCH", "resnet101")
+    monkeypatch.setattr("phenocli.classify.study._STRONG_ARCH", "resnet101")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert "Keeping the quick network. Cannot download" in run(*train).err
     assert record(tmp_path / "m")["held_out"]["choice"] is None

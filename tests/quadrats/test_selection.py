@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phenocli.quadrats.evidence import TileRule, TileScores
-from phenocli.quadrats.selection import ListRule, select
+from phenocli.quadrats.selection import ListRule, TileRule, TileScores, select
 from phenocli.quadrats.tiles import Tiling
 from tests.quadrats.plants import BLUE, GREEN, RED, SOIL, lists, plot
 from tests.support import put

@@ -5,9 +5,8 @@ import pytest
 
 from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture
-from phenocli.quadrats import loading
-from phenocli.quadrats.evidence import TileRule
-from phenocli.quadrats.scoring import TileReader
+from phenocli.quadrats.scoring import TileReader, open_model
+from phenocli.quadrats.selection import TileRule
 from phenocli.quadrats.tiles import Tiling
 from tests.quadrats.plants import BLUE, GREEN, RED, SOIL, TAXA, lists, plot, write_colour_model
 from tests.support import modules_loaded_by, pixels_of, put, run, save
@@ -156,9 +155,8 @@ def test_onnx_needs_no_torch(tmp_path, colour_model):
 
 
 def test_the_reader_pickles_without_its_network(tmp_path, colour_model):
-    source = loading.open_model(colour_model, "cpu").source
-    sent = pickle.dumps(TileReader([source], [Tiling(0, (2,))], TileRule(), use_cache=False))
-    loading._loaded.clear()
+    source = open_model(colour_model, "cpu").source
+    sent = pickle.dumps(TileReader([(source, 16)], [Tiling(0, (2,))], TileRule(), use_cache=False))
     photo = str(plot(tmp_path / "a.png", BLUE, RED, RED, GREEN))
     scored = pickle.loads(sent).measure(Picture(photo), Frame(photo, ""))
     assert scored.evidence.tile_species.tolist() == [2, 0, 0, 1]

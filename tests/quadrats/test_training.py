@@ -8,11 +8,11 @@ import timm
 import torch
 
 from phenocli.frames.inputs import Inputs
-from phenocli.quadrats.heads import Examples, HeadFitter
-from phenocli.quadrats.hydra import Hydra, Task
-from phenocli.quadrats.network import SpeciesModel
+from phenocli.models.embeddings import EmbeddingStore
+from phenocli.models.networks import run_network
+from phenocli.quadrats.heads import Examples, HeadFitter, HeadSearch, Task
+from phenocli.quadrats.network import load_species_network
 from phenocli.quadrats.specimens import load_specimens
-from phenocli.quadrats.store import EmbeddingStore
 from tests.quadrats.plants import BLUE, COLOURS, GREEN, RED, TAXA, TAXONOMY, lists, plot
 from tests.support import put, read_csv, run, save
 
@@ -65,7 +65,7 @@ def test_each_level_keeps_its_version_of_least_loss(flora):
 
 
 def test_scores_are_the_product_of_the_levels(flora):
-    model = SpeciesModel.load(flora)
+    model, _ = load_species_network(flora)
     tiles = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
     embeddings = torch.from_numpy(model.embedder.embeddings(tiles))
     species, genus, family = (
@@ -74,7 +74,7 @@ def test_scores_are_the_product_of_the_levels(flora):
     )
     iris_then_roses = [0, 1, 1]
     expected = species * genus[:, iris_then_roses] * family[:, iris_then_roses]
-    assert model.outputs(tiles)[0] == pytest.approx(expected, rel=1e-4)
+    assert run_network(model, tiles)[0] == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_folder_and_its_onnx_file_find_the_plants_and_leave_ground_bare(flora, tmp_path):
@@ -112,7 +112,9 @@ def test_two_layers_win_where_one_cannot_separate(tmp_path):
         store.append(points.repeat(16, axis=1).astype(np.float32))
         examples = Examples(np.arange(256), (points.prod(axis=1) > 0).astype(np.intp))
         task = Task(examples, np.arange(256) % 4 == 0, 2)
-        _, (one, two) = Hydra(HeadFitter(store, torch.device("cpu"), 0), {"genus": task}).compare()
+        _, (one, two) = HeadSearch(
+            HeadFitter(store, torch.device("cpu"), 0), {"genus": task}
+        ).compare()
     assert two.is_chosen
     assert one.score.accuracy < 0.7 < 0.85 < two.score.accuracy
 
@@ -166,7 +168,7 @@ def test_a_checkpoint_of_plantclefs_structure_is_a_model_and_a_backbone(tmp_path
     flags = "--taxonomy", metadata, "--backbone", tmp_path / "ready", "--views", 0, "--workers", 1
     trained = run("train", tmp_path / "plants", *flags, "--out", tmp_path / "flora")
     assert "was not set on mosaics" in trained.err
-    body = SpeciesModel.load(tmp_path / "flora").embedder.body
+    body = load_species_network(tmp_path / "flora")[0].embedder.body
     assert torch.equal(body.pos_embed, network.pos_embed)
 
 

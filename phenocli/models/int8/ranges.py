@@ -13,8 +13,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from phenocli.models.int8.rounding import Values
 from phenocli.models.sessions import Runner
+
+Values = NDArray[np.float32]
 
 # These commute with a positive scale for each channel, so they can work on coded tensors.
 PASSING = ("Relu", "MaxPool", "Add")

@@ -1,15 +1,17 @@
-"""Bare ground, drawn or found in pictures, from which a model learns what is not a plant."""
+"""Drawn training pictures: bare ground, views of a single plant, and mosaics of several."""
 
 import colorsys
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from phenocli.frames.pictures import Pixels, resize
+from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
+from phenocli.quadrats.tiles import Box
 
 Floats = NDArray[np.float32]
 
@@ -118,3 +120,75 @@ def _noise(random: Generator, side: int, cells: int, channels: int = 1) -> Float
     coarse = random.standard_normal((cells, cells, channels), np.float32)
     smooth = cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
     return np.asarray(smooth, np.float32).reshape(side, side, channels)
+
+
+_SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
+_WIDTHS = 0.3, 1.6  # of a view, in widths of the picture
+_PERSPECTIVE, _MAX_TURN_DEG, _JITTER = 0.2, 20, 0.4
+
+
+def draw_view(picture: Pixels, grounds: Sequence[Pixels], random: Generator) -> Pixels:
+    """Crop, flip, tilt, turn and recolour a square picture, as Herasimchyk et al. (2025) do.
+
+    The crop may reach beyond the picture, as a tile does beyond a plant, and then shows ground.
+    """
+    ground = grounds[int(random.integers(len(grounds)))]
+    width = np.exp(random.uniform(*np.log(_WIDTHS)))
+    corners = _SQUARE * np.where(random.random(2) < (0.5, 0.25), -1, 1)
+    stretch = np.exp(random.uniform(-0.15, 0.15) * np.array([1, -1]))
+    if random.random() < 0.5:
+        corners = corners * (1 - random.uniform(0, _PERSPECTIVE, (4, 2)))
+        turn = np.radians(random.uniform(-_MAX_TURN_DEG, _MAX_TURN_DEG))
+        corners = corners @ np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
+    corners = corners * width * stretch + 0.5 + random.uniform(-0.35, 0.35, 2)
+    warp = cv2.getPerspectiveTransform(
+        (corners * len(picture)).astype(np.float32),
+        ((_SQUARE + 0.5) * len(ground)).astype(np.float32),
+    )
+    view = ground.copy()
+    cv2.warpPerspective(picture, warp, view.shape[:2], view, borderMode=cv2.BORDER_TRANSPARENT)
+    return _recolour(view, random) if random.random() < 0.5 else view
+
+
+def _recolour(view: Pixels, random: Generator) -> Pixels:
+    brightness, contrast, saturation = random.uniform(1 - _JITTER, 1 + _JITTER, 3)
+    luma = np.array([0.299, 0.587, 0.114])
+    mixing = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * luma)
+    offset = brightness * (1 - contrast) * (luma @ cv2.mean(view)[:3])
+    return cast(Pixels, cv2.transform(view, np.column_stack([mixing, np.full(3, offset)])))
+
+
+_MOST_SPECIES = 6
+
+
+class Mosaic(NamedTuple):
+    pixels: Pixels
+    species: set[int]
+
+
+def draw_mosaic(
+    paths: dict[int, list[str]], number: int, side_px: int, random: Generator
+) -> Mosaic:
+    """Lay 1 to 6 species, by `number`, on bare ground. `paths` holds each species' pictures."""
+    chosen = random.permutation(list(paths))[: number % _MOST_SPECIES + 1].tolist()
+    cells = list(_uneven_cells(side_px, int(random.integers(2 + (len(chosen) > 3), 6)), random))
+    count = max(round(len(cells) * random.uniform(0.2, 0.95)), len(chosen))
+    shown = [*chosen, *random.choice(chosen, count - len(chosen)).tolist()]
+    pixels = draw_ground(random, side_px).copy()
+    for species, cell in zip(shown, random.permutation(cells), strict=False):
+        size = np.ceil(cell[2:] * random.uniform(0.75, 1)).astype(int)
+        left, top = cell[:2] + random.integers(cell[2:] - size + 1)
+        picture = Picture(paths[species][random.integers(len(paths[species]))])
+        plant = picture.pixels(largest_shrink(min(picture.size) / max(size)))
+        pixels[top : top + size[1], left : left + size[0]] = resize(plant, tuple(size.tolist()))
+    return Mosaic(pixels, set(chosen))
+
+
+def _uneven_cells(side_px: int, across: int, random: Generator) -> Iterator[Box]:
+    def cuts() -> list[int]:
+        lengths = np.cumsum([0, *random.uniform(0.7, 1.3, across)])
+        return [round(side_px * length / lengths[-1]) for length in lengths]
+
+    for top, bottom in pairwise(cuts()):
+        for left, right in pairwise(cuts()):
+            yield Box(left, top, right - left, bottom - top)

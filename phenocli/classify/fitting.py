@@ -1,43 +1,86 @@
-"""Each frame's crop, decoded once and shared by all folds and networks."""
+"""What probes and fine-tuning share: the settings, the decoded crops, and what a fold gives."""
 
 import hashlib
+import math
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from phenocli.classify.crops import Cropper
+from phenocli.classify.crops import Cropper, CropReader
+from phenocli.classify.network import PhaseNetwork
 from phenocli.classify.novelty import Rows, layouts
 from phenocli.errors import InputError
-from phenocli.frames.driver import Reader, read_frames
-from phenocli.frames.frame import Frame
+from phenocli.frames.driver import read_frames
 from phenocli.frames.labels import Labelled
-from phenocli.frames.pictures import Picture, Pixels, Size
+from phenocli.frames.pictures import Pixels, Size
+from phenocli.models.evaluation import FoldCost
+from phenocli.models.splits import Split, SplitKind
 from phenocli.numeric import Indices
+from phenocli.views.regions import Region
+
+Mode = Literal["probe", "finetune"]
+
+_STEPS_PER_EPOCH = 32
+_WARM_UP = 0.1  # of the schedule
+_BRISK_RATE, _GENTLE_RATE = 1e-3, 5e-5
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The length, batch size and learning rate of fine-tuning."""
+
+    epochs: int = 12
+    batch_size: int | None = None
+    learning_rate: float | None = None  # the schedule's peak
+
+    def settled(self, frames: int, *, on_gpu: bool, has_batch_norm: bool) -> Self:
+        """Few frames need small batches to get enough steps; a GPU needs large ones to be busy."""
+        fitting = 2 ** round(math.log2(max(frames / _STEPS_PER_EPOCH, 16)))
+        return replace(
+            self,
+            batch_size=self.batch_size or min(fitting, 128 if on_gpu else 32),
+            # Without batch normalisation, a high rate wrecks what the network knows.
+            learning_rate=self.learning_rate or (_BRISK_RATE if has_batch_norm else _GENTLE_RATE),
+        )
+
+    def rates(self, done: float) -> tuple[float, float]:
+        """Return the body's and the head's learning rates, when a share of the schedule is done."""
+        assert self.learning_rate
+        body = self.learning_rate
+        head = max(body, min(10 * body, _BRISK_RATE))  # it starts from nothing
+        factor = min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
+        return body * factor, head * factor
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    region: Region = field(default_factory=Region)
+    archs: tuple[str, ...] = ()  # none: the quick network, or a stronger one where that pays
+    mode: Mode | None = None  # None: finetune on a GPU, else probe
+    split: SplitKind = "blocked"
+    folds: int = 5
+    both_splits: bool = True  # score dated frames on the other kind of split too
+    size_px: int | None = None
+    colour_constancy: bool = False
+    recipe: Recipe = field(default_factory=Recipe)
+    device: str = "auto"
+    seed: int = 0
+    workers: int | None = None
+
 
 _SHARE_OF_GPU = 0.4  # the rest is for the network
-
-_Crop = tuple[Pixels, Size]  # with the size of its frame
-
-
-@dataclass
-class CropReader(Reader[_Crop, _Crop]):
-    cropper: Cropper
-
-    def measure(self, picture: Picture, frame: Frame) -> _Crop:
-        return self.cropper.crop(picture, frame), picture.size
-
-    def conclude(self, measurements: list[_Crop]) -> list[_Crop]:
-        return measurements
 
 
 @dataclass
 class CropStore:
+    """Each frame's crop, decoded once and shared by all folds and networks."""
+
     data: Labelled  # less the frames that could not be read
     pixels: Pixels  # (frames, height, width, 3), mapped from a temporary file
     frame_sizes: set[Size]
@@ -106,3 +149,21 @@ class CropStore:
 
 def _free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
+
+
+@dataclass(frozen=True)
+class FoldFit:
+    logits: Rows  # of the fold's test frames
+    distances: Rows  # from those to its training frames, for the limit of `unfamiliar`
+    cost: FoldCost
+
+
+class Learner(Protocol):
+    """Fits the folds, and then the network to keep."""
+
+    network: PhaseNetwork
+
+    def fit_folds(self, split: Split) -> list[FoldFit]: ...
+
+    def fit_all(self, folds: Sequence[FoldFit]) -> tuple[Rows, int | None]:
+        """Fit `network` on every frame. Return their embeddings, and the epochs that it took."""
