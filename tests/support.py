@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -24,7 +25,10 @@ DATA = SHARED / "data"
 POZNAN = "--lat", "52.43", "--lon", "16.89", "--tz", "Europe/Warsaw"
 PHENOCLI = sys.executable, "-m", "phenocli"
 
-needs_real_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
+# In CI these tests run in any case, so that missing data fails them and is not passed over.
+needs_real_data = pytest.mark.skipif(
+    not DATA.is_dir() and not os.environ.get("CI"), reason="../shared/data is absent"
+)
 
 
 @dataclass

@@ -80,7 +80,7 @@ def write_table(
         if not sys.stdout:
             raise InputError(f"Standard output is closed. Give {setting('out')}.")
         sys.stdout.flush()
-        _write(list(parts), sys.stdout.buffer)  # a failure midway must not send half a table
+        _write(parts, sys.stdout.buffer)
         return
     suffix = target.suffix.lower()
     with replacing(target) as draft:

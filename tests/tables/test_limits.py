@@ -37,7 +37,7 @@ def test_a_file_over_a_gibibyte_is_not_read(tmp_path):
         ("path" + ",a" * 1000, "\n", 100_000, "100,000,000 cells"),
         ("path\n", ",", 2**22, "line of over 1 MiB"),
         ("path", ",", 20_000, "20,000 columns"),
-        ("path\n", "a", 200_000, "too long"),
+        ('path\n"', "a", 200_000, "too long"),
     ],
     ids=["lines", "cells", "line", "columns", "cell"],
 )

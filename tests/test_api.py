@@ -1,0 +1,103 @@
+"""The Python functions match the commands, and the manual's examples run."""
+
+import inspect
+import logging
+import re
+import shutil
+import subprocess
+import zipfile
+from datetime import date
+
+import polars as pl
+import pytest
+
+import phenocli as pc
+from phenocli.cli.commands import COMMANDS, build_command
+from tests.support import POZNAN, ROOT, SAMPLES, TREE, put, run, to_csv
+
+CROWN = SAMPLES / "ROI/crown.png"
+SITE = {"lat": 52.43, "lon": 16.89, "tz": "Europe/Warsaw"}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_flag_is_a_documented_parameter_with_the_same_default(name):
+    function = getattr(pc, name.replace("-", "_"))
+    parameters = inspect.signature(function).parameters
+    options = [flag for flag in build_command(name).params if flag.param_type_name == "option"]
+    flags = {flag.opts[0][2:].replace("-", "_"): flag.default for flag in options}
+    del flags["quiet"], flags["debug"]
+    assert flags.keys() - parameters.keys() == set()
+    assert [p for p in parameters if f"\n    {p}:" not in function.__doc__] == []
+    assert "Returns:" in function.__doc__
+    defaults = {flag: default for flag, default in flags.items() if default and flag != "out"}
+    assert {flag: parameters[flag].default for flag in defaults} == defaults
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "camera"))
+    monkeypatch.setattr(logging.root, "handlers", [])
+    page, names = (ROOT / "docs/api.md").read_text(encoding="utf-8"), {}
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    greenup = names["forecast"].filter(phase="greenup", year=2023)["date"].item()
+    assert date(2023, 4, 1) < greenup < date(2023, 5, 1)
+    assert names["measured"]["plot"].unique().to_list() == ["north"]
+
+
+def test_a_chain_of_functions_gives_the_values_of_the_pipe(season, tmp_path):
+    good = pc.score_exposure(pc.sunfilter(SAMPLES / "dump", **SITE))
+    measured = pc.greenness(good, roi=CROWN)
+    piped = run("greenness", season, "--roi", CROWN).out
+    assert pl.read_csv(piped.encode(), schema=measured.schema).equals(measured)
+    pc.dates(measured, out=tmp_path / "dates.csv")
+    assert (tmp_path / "dates.csv").read_text() == run("dates", "-", stdin=piped).out
+
+
+def test_a_function_prints_nothing(capsys):
+    assert pc.sunfilter(TREE, **SITE)["light"].to_list() == ["day"]
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    ("wrong", "name"),
+    [({"tz": None}, "tz"), ({"window": "noon"}, "window"), ({"workers": 0}, "workers")],
+)
+def test_an_error_names_the_parameter_and_not_the_flag(wrong, name):
+    with pytest.raises(pc.UsageError, match=name) as caught:
+        pc.sunfilter(TREE, **SITE | wrong)
+    assert name in caught.value.settings
+    assert "--" not in str(caught.value)
+
+
+@pytest.mark.parametrize("suffix", [".csv.gz", ".xlsx", ".parquet"])
+def test_a_chain_through_each_format_equals_the_pipe(season, tmp_path, suffix):
+    assert run("sunfilter", season, *POZNAN, "--out", tmp_path / f"t{suffix}").status == 0
+    assert run("sunfilter", tmp_path / f"t{suffix}", *POZNAN).out == season.read_text()
+
+
+@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is absent")
+def test_libreoffice_opens_a_workbook_with_its_text_as_text(tmp_path):
+    notes = to_csv([("path", "a", "b"), (TREE, "=1+1", "007")])
+    assert run("sunfilter", "-", *POZNAN, "--out", tmp_path / "t.xlsx", stdin=notes).status == 0
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    command = ["soffice", profile, "--headless", "--convert-to", "csv", "t.xlsx"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=120)
+    assert ",=1+1,007,lime,2022-05-29 12:00:00," in (tmp_path / "t.csv").read_text()
+    assert b"<f>" not in zipfile.ZipFile(tmp_path / "t.xlsx").read("xl/worksheets/sheet1.xml")
+
+
+def test_a_workbooks_table_is_found_on_its_sheet_and_its_other_sheets_are_safe(tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(book := tmp_path / "field.xlsx") as workbook:
+        workbook.add_worksheet("About").write(0, 0, "Lime, 2022")
+        frames = workbook.add_worksheet("Frames")
+        frames.write_column(2, 1, ["Path", str(TREE), str(TREE)])
+        frames.write_column(2, 2, ["Keep", False, "perhaps"])
+    assert run("sunfilter", book, *POZNAN).fails(1, "row 5", "perhaps")
+    assert run("sunfilter", TREE, *POZNAN, "--out", book).fails(2, "several sheets")
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])
+def test_text_under_another_formats_name_is_refused(tmp_path, suffix):
+    table = put(tmp_path / f"t{suffix}", f"path\n{TREE}\n")
+    assert run("sunfilter", table, *POZNAN).fails(1, table.name, "damaged")
