@@ -1,17 +1,154 @@
-"""A station's daily weather."""
+"""A station's daily weather, joined from the rows of its tables and from hourly readings."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 import numpy as np
 from numpy.typing import NDArray
 
+from phenocli.errors import InputError
+from phenocli.numeric import Floats
+
 VARIABLES = ("tmean", "tmin", "tmax", "precip", "vpd")  # degrees C, mm, Pa
 TMEAN, TMIN, TMAX, PRECIP, VPD = range(len(VARIABLES))
 TEMPERATURES = slice(TMEAN, TMAX + 1)
+HOUR = 3600
+DAY = 24 * HOUR
+Stamps = NDArray[np.int64]  # wall-clock seconds, such that `stamp // DAY` is a date's ordinal
+
+_LONGEST_PAUSE = 6 * HOUR  # synoptic stations report four times a day
+_ROUNDING = (0.051, 0.051, 0.051, 0.051, 0.51)  # of a value that was saved with fewer decimals
 
 
 @dataclass(frozen=True)
 class Station:
+    """Weather for every day from a station's first to its last."""
+
     name: str
     first_day: int  # as from date.toordinal()
-    values: NDArray[np.float64]  # (calendar days, VARIABLES), NaN where missing
+    values: Floats  # (days, VARIABLES), NaN where missing
+
+
+@dataclass(frozen=True)
+class Records:
+    """The rows that one table has for one station."""
+
+    file: str
+    station: str
+    is_daily: bool
+    stamps: Stamps  # midnight for daily rows
+    values: Floats  # (rows, VARIABLES)
+    place: Callable[[int], str]  # names a row's file and line
+
+
+def day_span(parts: Sequence[Records]) -> range:
+    """Return the ordinals of the days from the first row to the last."""
+    first_day = min(int(part.stamps.min()) for part in parts) // DAY
+    last_day = max(int(part.stamps.max()) for part in parts) // DAY
+    return range(first_day, last_day + 1)
+
+
+def join_records(name: str, parts: Sequence[Records]) -> Station:
+    """Join a station's rows into one for each day. A day with no mean gets (tmin + tmax) / 2."""
+    span = day_span(parts)
+    table = np.full((len(span), len(VARIABLES)), np.nan)
+    # Daily rows come last and win, since a logger's own extremes are the true ones.
+    for is_daily in (False, True):
+        if alike := [part for part in parts if part.is_daily == is_daily]:
+            stamps, values = _without_repeats(alike)
+            days, values = (stamps // DAY, values) if is_daily else _reduce_to_days(stamps, values)
+            rows = days - span.start
+            table[rows] = np.where(np.isnan(values), table[rows], values)
+    no_mean = np.isnan(table[:, TMEAN])
+    table[no_mean, TMEAN] = (table[no_mean, TMIN] + table[no_mean, TMAX]) / 2
+    return Station(name, span.start, table)
+
+
+def _without_repeats(parts: Sequence[Records]) -> tuple[Stamps, Floats]:
+    """Sort the rows, and merge those of one moment. They may add to each other, but not differ."""
+    stamps = np.concatenate([part.stamps for part in parts])
+    order = np.argsort(stamps, kind="stable")
+    stamps, values = stamps[order], np.concatenate([part.values for part in parts])[order]
+    starts = np.flatnonzero(np.diff(stamps, prepend=0))
+    if len(starts) == len(stamps):
+        return stamps, values
+    lowest, highest = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+    differs = highest - lowest > _ROUNDING
+    moments = stamps[starts]
+    if differs.any() and (parts[0].is_daily or not _is_clock_change(moments[differs.any(axis=1)])):
+        group, variable = np.argwhere(differs)[0]
+        rows = np.flatnonzero(stamps == moments[group])
+        rivals = values[rows, variable]
+        pair = order[np.sort(rows[[np.nanargmin(rivals), np.nanargmax(rivals)]])]
+        raise _conflict(parts, pair.tolist(), int(variable))
+    return moments, (lowest + highest) / 2
+
+
+def _is_clock_change(moments: Stamps) -> bool:
+    """Tell whether repeats are confined to the night hour that ends summer time each year."""
+    apart = np.diff(moments)
+    nights = np.split(moments, np.flatnonzero(apart > 300 * DAY) + 1)
+    return all(np.ptp(night) <= HOUR and (night[-1] + HOUR) % DAY <= 5 * HOUR for night in nights)
+
+
+def _conflict(parts: Sequence[Records], pair: Sequence[int], variable: int) -> InputError:
+    starts = np.cumsum([0, *(len(part.stamps) for part in parts)])
+    claims = []
+    for joined_row in pair:
+        index = int(np.searchsorted(starts, joined_row, "right")) - 1
+        part, row = parts[index], int(joined_row - starts[index])
+        claims.append(f"{part.values[row, variable]:g} ({part.place(row)})")
+    moment = datetime.min + timedelta(seconds=int(part.stamps[row]) - DAY)
+    return InputError(
+        f"{VARIABLES[variable]} of {moment.date() if part.is_daily else moment} is both "
+        f"{' and '.join(claims)}. Remove one, or tell stations apart with a site column."
+    )
+
+
+def _reduce_to_days(stamps: Stamps, values: Floats) -> tuple[Stamps, Floats]:
+    """Return the ordinals of the days, and their weather. `stamps` are sorted and distinct.
+
+    A variable is missing on a day on which its readings pause for over six hours. Rain is also
+    missing if two readings in a row are, because every lost reading lowers the sum.
+    """
+    days = np.unique(stamps // DAY)
+    daily = np.full((len(days), values.shape[1]), np.nan)
+    midrange = (values[:, TMIN] + values[:, TMAX]) / 2
+    temperature = np.where(np.isnan(values[:, TMEAN]), midrange, values[:, TMEAN])
+    readings = {
+        TMEAN: temperature,
+        TMIN: np.fmin(values[:, TMIN], temperature),
+        TMAX: np.fmax(values[:, TMAX], temperature),
+        PRECIP: values[:, PRECIP],
+        VPD: values[:, VPD],
+    }
+    for variable, series in readings.items():
+        known = ~np.isnan(series)
+        if known.any():
+            own_days, reduced = _reduce(variable, stamps[known], series[known])
+            daily[np.searchsorted(days, own_days), variable] = reduced
+    return days, daily
+
+
+def _reduce(variable: int, stamps: Stamps, series: Floats) -> tuple[Stamps, Floats]:
+    days, starts = np.unique(stamps // DAY, return_index=True)
+    ends = np.append(starts[1:], len(stamps)) - 1
+    # Each day is taken as a circle, so that a late start and an early end add up to one pause.
+    pause_after = np.diff(stamps, append=0)
+    pause_after[ends] = stamps[starts] + DAY - stamps[ends]
+    longest = np.maximum.reduceat(pause_after, starts)
+    is_whole = longest <= _LONGEST_PAUSE
+    if variable == TMIN:
+        reduced = np.minimum.reduceat(series, starts)
+    elif variable == TMAX:
+        reduced = np.maximum.reduceat(series, starts)
+    elif variable == PRECIP:
+        reduced = np.add.reduceat(series, starts)
+        is_whole &= longest < 2.5 * DAY / (ends - starts + 1)
+    else:
+        # A reading stands for the time nearest to it, so uneven spacing does not tilt the mean.
+        pause_before = np.roll(pause_after, 1)
+        pause_before[starts] = pause_after[ends]
+        reduced = np.add.reduceat(series * (pause_before + pause_after), starts) / (2 * DAY)
+    return days, np.where(is_whole, reduced, np.nan)

@@ -1,5 +1,6 @@
 """Units, codes for missing values, and the limits of what weather can be."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -7,9 +8,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from phenocli.errors import InputError, UsageError, setting
 from phenocli.numeric import Floats
+from phenocli.tables.reader import Table
 
 UnitSystem = Literal["metric", "imperial", "tenths"]
+# What a format says of columns that state no unit. `usual` is metric unless the user says
+# otherwise, and `open` needs the user's word unless the values settle it.
+UnitRule = Literal["metric", "tenths", "usual", "open"]
+
+log = logging.getLogger(__name__)
 
 
 class Unit(NamedTuple):
@@ -24,6 +32,14 @@ class Quantity(NamedTuple):
     by_system: Mapping[UnitSystem, Unit]
     possible: tuple[float, float]  # just beyond the world records
     ordinary: tuple[float, float]  # where -99 or 999 is a reading, and not a code
+
+
+class RawColumn(NamedTuple):
+    """A variable as the file has it."""
+
+    header: str
+    unit: str  # as stated, or empty
+    values: Floats
 
 
 _DEGREES = "(o|deg|degrees?)?"
@@ -62,7 +78,10 @@ QUANTITIES = dict.fromkeys(("tmean", "tmin", "tmax", "spot"), TEMPERATURE) | {
     "vpd": PRESSURE_DEFICIT,
 }
 
+# What loggers and archives write for a missing value, with either sign.
 _CODES = (99, 99.9, 99.99, 999, 999.9, 999.99, 6999, 7999, 9999, 9999.9, 99999, 32767, 32768)
+_HOTTEST_MONTH_C = 43  # the highest monthly mean on record is 42.3
+_ASK_FOR_UNITS = f"{setting('units')} metric (C, mm), imperial (F, inches) or tenths (of C and mm)"
 
 
 def letters_and_digits(text: str) -> str:
@@ -82,7 +101,96 @@ def hours_of_rate(unit_text: str) -> int | None:
     return None
 
 
-def to_metric(values: Floats, unit: Unit, quantity: Quantity) -> Floats:
+def convert(
+    table: Table, columns: Mapping[str, RawColumn], rule: UnitRule, asked: UnitSystem | None
+) -> dict[str, Floats]:
+    """Return each variable in degrees C, mm or Pa, and refuse values that cannot be weather."""
+    stated = {name: _stated_unit(table, name, column) for name, column in columns.items()}
+    if all(stated.values()) or rule == "metric":
+        system: UnitSystem = "metric"
+    elif rule == "usual":
+        system = asked or _usual_system(table, columns, stated)
+    elif rule == "tenths" and not any(_has_fractions(c.values) for c in columns.values()):
+        system = "tenths"
+    else:
+        system = _system_from_values(table, columns, asked)
+    metric = {}
+    for name, column in columns.items():
+        unit = stated[name] or QUANTITIES[name].by_system[system]
+        metric[name] = _to_metric(column.values, unit, QUANTITIES[name])
+        if (row := _first_impossible(name, metric[name], bool(stated[name]))) is None:
+            continue
+        problem = f"{table.place(row)}: {column.header} {column.values[row]:g} cannot be {unit.name}"
+        if stated[name] or rule in ("metric", "tenths") or QUANTITIES[name] is not TEMPERATURE:
+            raise InputError(f"{problem}. Correct it, or leave the cell empty.")
+        raise UsageError(
+            f"{problem}. Correct it, pass {_ASK_FOR_UNITS}, or head the column like '{name} (K)'."
+        )
+    if "vpd" in metric and not stated["vpd"]:
+        _check_pascals(table, metric["vpd"])
+    _check_order(table, columns, metric)
+    return metric
+
+
+def _stated_unit(table: Table, variable: str, column: RawColumn) -> Unit | None:
+    quantity = QUANTITIES[variable]
+    unit = find_unit(column.unit, quantity)
+    if column.unit and not unit:
+        raise InputError(
+            f"{table.name}: the unit {column.unit!r} of column {column.header!r} is not known. "
+            f"Use {' or '.join(known.name for known in quantity.units)}."
+        )
+    return unit
+
+
+def _usual_system(
+    table: Table, columns: Mapping[str, RawColumn], stated: Mapping[str, Unit | None]
+) -> UnitSystem:
+    """Return metric, unless another column's stated unit puts that in doubt."""
+    imperial = [name for name, unit in stated.items() if unit in (FAHRENHEIT, INCH)]
+    if imperial and any(not unit for name, unit in stated.items() if name != "vpd"):
+        raise UsageError(
+            f"{table.name}: column {columns[imperial[0]].header!r} is not metric, and "
+            f"others state no unit. Pass {_ASK_FOR_UNITS} for those."
+        )
+    return "metric"
+
+
+def _system_from_values(
+    table: Table, columns: Mapping[str, RawColumn], asked: UnitSystem | None
+) -> UnitSystem:
+    """Return the units of a GHCN-Daily order, if the user names them or its values show them.
+
+    Only metric orders have fractions of a degree, and only imperial ones hundredths in the rain.
+    Tenths have no fractions at all.
+    """
+    # Codes such as 999.9 must not pass for evidence.
+    values = {n: c.values[np.abs(c.values) < 99] for n, c in columns.items() if n != "vpd"}
+    rain = values.pop("precip", np.empty(0))
+    temperatures = np.concatenate([np.empty(0), *values.values()])
+    too_hot_for_celsius = (temperatures > TEMPERATURE.possible[1]).any()
+    shown: UnitSystem | None = None
+    if _has_fractions(temperatures):
+        shown = "metric"
+    elif _has_fractions(rain * 10) or (too_hot_for_celsius and _has_fractions(rain)):
+        shown = "imperial"
+    if asked:
+        if shown and shown != asked:
+            log.warning("%s is read as %s, but its values look %s", table.name, asked, shown)
+        return asked
+    if not shown:
+        raise UsageError(
+            f"{table.name} (GHCN-Daily) does not state its units. Pass {_ASK_FOR_UNITS}."
+        )
+    log.info("%s is read as %s, which its values show", table.name, shown)
+    return shown
+
+
+def _has_fractions(values: Floats) -> bool:
+    return bool((np.abs(values - values.round()) > 1e-6).any())
+
+
+def _to_metric(values: Floats, unit: Unit, quantity: Quantity) -> Floats:
     """Convert to degrees C, mm or Pa. Codes such as -999 become NaN."""
     metric = (values - unit.zero) * unit.size
     lowest, highest = quantity.ordinary
@@ -91,19 +199,38 @@ def to_metric(values: Floats, unit: Unit, quantity: Quantity) -> Floats:
     return metric
 
 
-def system_of_ghcn_order(temperatures: Floats, precipitation: Floats) -> UnitSystem | None:
-    """Return the units of a GHCN-Daily order if its values rule out the others.
-
-    Only metric orders have fractions of a degree, and only imperial ones hundredths in the rain.
-    Tenths have no fractions at all.
-    """
-    if has_fractions(temperatures):
-        return "metric"
-    too_hot_for_celsius = (temperatures > TEMPERATURE.possible[1]).any()
-    if has_fractions(precipitation * 10) or (too_hot_for_celsius and has_fractions(precipitation)):
-        return "imperial"
-    return None
+def _first_impossible(variable: str, metric: Floats, is_stated: bool) -> int | None:
+    quantity = QUANTITIES[variable]
+    lowest, highest = quantity.possible
+    wrong = (metric < lowest) | (metric > highest)
+    # A cold season in degrees F may hold no value that is impossible on its own.
+    if quantity is TEMPERATURE and variable != "tmax" and not is_stated and not wrong.any():
+        hot = metric > _HOTTEST_MONTH_C
+        wrong = hot & (hot.sum() > 0.1 * len(hot))
+    return int(wrong.argmax()) if wrong.any() else None
 
 
-def has_fractions(values: Floats) -> bool:
-    return bool((np.abs(values - values.round()) > 1e-6).any())
+def _check_pascals(table: Table, vpd: Floats) -> None:
+    """Refuse a deficit that stays so low that it must be in kPa or hPa."""
+    known = vpd[~np.isnan(vpd)]
+    if 0 < known.max(initial=0) < (100 if len(known) > 90 else 10):
+        raise InputError(
+            f"{table.name}: vpd never exceeds {known.max():g}, which is too low for Pa. "
+            "Head the column 'vpd (kPa)', 'vpd (hPa)' or 'vpd (Pa)'."
+        )
+
+
+def _check_order(
+    table: Table, columns: Mapping[str, RawColumn], metric: Mapping[str, Floats]
+) -> None:
+    """Refuse swapped columns. Real records have single days with tmin over tmax, never most."""
+    for lower, upper in (("tmin", "tmax"), ("tmin", "tmean"), ("tmean", "tmax")):
+        if lower not in metric or upper not in metric:
+            continue
+        swapped = metric[lower] > metric[upper]
+        if swapped.sum() > (metric[lower] <= metric[upper]).sum():
+            raise table.error(
+                int(swapped.argmax()),
+                f"{columns[lower].header} is above {columns[upper].header}, as in most rows. "
+                "Check the headers and the units.",
+            )
