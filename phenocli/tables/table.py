@@ -13,8 +13,8 @@ from phenocli.tables.cells import NUMBER, UNDECODED_BYTE, name_key, readable, ti
 from phenocli.tables.schema import TIME, Column, Schema
 from phenocli.tables.times import YEARS, SpellingError, parse_times
 
-_NO_VALUE = ["", "na", "n/a", "nan", "null", "none", "-", "--", "inf", "-inf"]
-_NO_VALUE += ["#n/a", "#nv", "#n/d"]  # one spreadsheet value, in English, German and Polish
+NO_VALUE = ["", "na", "n/a", "nan", "null", "none", "-", "--", "inf", "-inf"]
+NO_VALUE += ["#n/a", "#nv", "#n/d"]  # one spreadsheet value, in English, German and Polish
 _MAYBE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"
 _OWN_TIME = r"^(1[6-9]|2[0-9])[0-9]{2}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-5][0-9])?$"
 # Spreadsheets translate true and false when they save.
@@ -199,7 +199,7 @@ class Table:
         cells = self.text(header).drop_nulls()
         if cells.str.contains(r"^'?[-+\u2212.,]*[0-9]").any():
             return False
-        return not cells.str.to_lowercase().is_in(_NO_VALUE).all()
+        return not cells.str.to_lowercase().is_in(NO_VALUE).all()
 
     def _spelt_numbers(self, column: str) -> pl.Series:
         cells = self.text(column).str.strip_chars_start("'")
@@ -207,7 +207,7 @@ class Table:
             cells = cells.str.replace("\N{MINUS SIGN}", "-")  # as in Nordic settings
             cells = cells.str.replace_all(r"[\xa0\u202f]([0-9]{3})\b", "$1")  # Polish thousands
         values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        is_wrong = values.is_null() & ~cells.str.to_lowercase().is_in(_NO_VALUE)
+        is_wrong = values.is_null() & ~cells.str.to_lowercase().is_in(NO_VALUE)
         self.refuse(is_wrong, column, "is not a number. Correct it, or leave the cell empty.")
         for mark in sorted(".,", key=lambda m: cells.str.contains(m, literal=True).arg_max() or 0):
             self._note_mark(mark, cells, column)

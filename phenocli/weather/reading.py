@@ -50,8 +50,8 @@ def read_weather(
     stations = {name: join_records(name, parts) for name, parts in by_station.items()}
     if all(np.isnan(station.values[:, TMEAN]).all() for station in stations.values()):
         raise InputError(
-            f"No day has a temperature in {', '.join(dict(files))}. It needs a column tmean, or both "
-            "tmin and tmax, with a row a day or with readings at most 6 hours apart."
+            f"No day has a temperature in {', '.join(dict(files))}. It needs a column tmean, or "
+            "both tmin and tmax, with a row a day or with readings at most 6 hours apart."
         )
     for file, parts in files:
         if all(np.isnan(part.values[:, TEMPERATURES]).all() for part in parts):
@@ -126,7 +126,9 @@ def _split_by_station(table: Table, units: UnitSystem | None) -> Iterator[Record
 def _variables(table: Table, layout: Layout, names: Mapping[str, str]) -> dict[str, RawColumn]:
     """Return the weather variables in the table's own units, without values that are flagged."""
     numbers = {
-        role: table.numbers(names[role]).to_numpy() for role in (*QUANTITIES, "value") if role in names
+        role: table.numbers(names[role]).to_numpy()
+        for role in (*QUANTITIES, "value")
+        if role in names
     }
     flagged = 0
     for role, position in layout.flags.items():
@@ -135,7 +137,9 @@ def _variables(table: Table, layout: Layout, names: Mapping[str, str]) -> dict[s
         flagged += int(np.isfinite(numbers[role][failed]).sum())
         numbers[role] = np.where(failed, np.nan, numbers[role])
     if flagged:
-        log.info("%s: %d values flagged as faulty or modelled count as missing", table.name, flagged)
+        log.info(
+            "%s: %d values flagged as faulty or modelled count as missing", table.name, flagged
+        )
     headers = layout.headers
     if layout.format.elements:
         elements = table.text(names["element"]).str.to_uppercase().fill_null("")

@@ -120,7 +120,9 @@ def convert(
         metric[name] = _to_metric(column.values, unit, QUANTITIES[name])
         if (row := _first_impossible(name, metric[name], bool(stated[name]))) is None:
             continue
-        problem = f"{table.place(row)}: {column.header} {column.values[row]:g} cannot be {unit.name}"
+        problem = (
+            f"{table.place(row)}: {column.header} {column.values[row]:g} cannot be {unit.name}"
+        )
         if stated[name] or rule in ("metric", "tenths") or QUANTITIES[name] is not TEMPERATURE:
             raise InputError(f"{problem}. Correct it, or leave the cell empty.")
         raise UsageError(

@@ -101,7 +101,7 @@ def test_downloads(tmp_path, source, pack):
 @pytest.mark.parametrize(("units", "tmax"), [("metric", 41), ("imperial", 5), ("tenths", 4.1)])
 def test_an_order_of_whole_numbers_needs_units(tmp_path, units, tmax):
     order = put(tmp_path / "order.csv", ORDER + "0,41,20\n")
-    with pytest.raises(UsageError, match=r"order\.csv.*--units"):
+    with pytest.raises(UsageError, match=r"order\.csv.*Pass units"):
         read_weather([order])
     assert on(date(2021, 5, 20), read_weather([order], units))[2] == pytest.approx(tmax)
 

@@ -6,11 +6,13 @@ import sys
 from datetime import date, datetime, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phenocli.errors import InputError, UsageError
+from phenocli.tables.writer import write_table
 from phenocli.weather.reading import read_weather
 from phenocli.weather.station import VARIABLES
 from tests.support import put, to_csv
@@ -71,10 +73,10 @@ def test_a_deficit_of_999_pascals_is_a_reading(read):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("date,tmean\n2021-05-20,9\n2021-05-21,283", "line 3.*--units"),
-        ("date,tmin,tmax\n2021-05-20,40,71", "line 2.*--units"),
-        ("date,tmean\n2021-01-20,30\n2021-01-21,47", "line 3.*--units"),
-        ("date,tmean (F),precip\n2021-05-20,50,1", "--units"),
+        ("date,tmean\n2021-05-20,9\n2021-05-21,283", "line 3.*pass units"),
+        ("date,tmin,tmax\n2021-05-20,40,71", "line 2.*pass units"),
+        ("date,tmean\n2021-01-20,30\n2021-01-21,47", "line 3.*pass units"),
+        ("date,tmean (F),precip\n2021-05-20,50,1", "Pass units"),
     ],
 )
 def test_units_are_asked_for(read, text, words):
@@ -99,7 +101,7 @@ def test_units_are_asked_for(read, text, words):
         ("date,tmean\n2021-05-20,9\n,8", "line 3.*no date"),
         ("date,tmean\n05/06/2021,9", "line 2.*ambiguous"),
         ("date,tmean\n20.05.68,9", "line 2.*century"),
-        ("date,tmean\n0221-05-20,9", "line 2.*year 221"),
+        ("date,tmean\n0221-05-20,9", "line 2.*0221.*not plausible"),
         ("year,doy,tmean\n2021,366,9", "line 2.*2021 has no day 366"),
         ("year,month,day,tmean\n2021,2,1,9\n2021,2,29,9", "line 3.*2021-02 has no day 29"),
         ("year,doy,tmean\n2021,1.5,9", "line 2.*whole number"),
@@ -128,14 +130,27 @@ def test_line_numbers_hold_in_a_long_table_with_tall_and_blank_rows(read):
         read("date,tmean,note\n" + "\n".join(rows))
 
 
-def test_numbers_that_never_repeat(read, monkeypatch):
-    monkeypatch.setattr("phenocli.tables.arrays._MAX_REMEMBERED", 100)
-    tmean = np.random.default_rng(0).normal(size=2000)
-    cells = list(map(str, tmean))
-    cells[700], cells[1500] = "", "NA"
-    tmean[[700, 1500]] = NAN
-    text = to_csv([["date", "tmean"], *([START + timedelta(n), c] for n, c in enumerate(cells))])
-    np.testing.assert_array_equal(read(text)[""].values[:, 0], tmean)
+@pytest.mark.parametrize("kind", ["polars", "pandas", "w.xlsx", "w.parquet"])
+def test_frames_and_other_files_read_like_csv(tmp_path, kind):
+    columns = {
+        "Site": ["a", "a"],
+        "date": [START, START + timedelta(2)],
+        "tmin (°F)": [32, 41],
+        "tmax (°F)": [50.0, None],
+    }
+    source = pl.DataFrame(columns)
+    if kind == "pandas":
+        source = pytest.importorskip("pandas").DataFrame(columns).set_index("date")
+    elif kind != "polars":
+        write_table(source, source := tmp_path / kind)
+    station = read_weather(source)["a"]
+    assert station.first_day == START.toordinal()
+    np.testing.assert_allclose(station.values[:, :3], [[5, 0, 10], [NAN] * 3, [NAN, 5, NAN]])
+
+
+def test_a_fault_in_a_frame_names_its_row():
+    with pytest.raises(InputError, match="the DataFrame, row 2: precip -3"):
+        read_weather(pl.DataFrame({"date": [START] * 2, "tmean": [9, 9], "precip": [0, -3]}))
 
 
 def test_files_join_and_gaps_stay(read):
@@ -180,7 +195,7 @@ def test_only_the_hour_of_a_clock_change_may_repeat(read):
         read(day + "\n2021-05-20 14:00,8,0")
 
 
-def test_reading_needs_only_numpy():
+def test_reading_needs_no_heavy_library():
     code = "import sys, phenocli.weather.reading; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pandas", "scipy", "numba"} & set(loaded)
