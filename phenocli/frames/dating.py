@@ -3,19 +3,32 @@
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 from operator import itemgetter
 from typing import Literal, Self
 
-from phenocli.errors import UsageError
+import polars as pl
+
+from phenocli.errors import UsageError, setting
 from phenocli.frames import cluster
 from phenocli.frames.exif import exif_time
-from phenocli.frames.frame import Frame, FrameError
-from phenocli.frames.names import PathStamp, TimeFormat, stamp_in_path
+from phenocli.frames.frame import UNREADABLE, Failure, FrameError
+from phenocli.frames.manifest import (
+    EXIF,
+    FOLDER,
+    MTIME,
+    NAME,
+    OFFSET,
+    TABLE,
+    TIME_FORMAT,
+    WHY_UNDATED,
+    paths_of,
+    time_columns,
+)
 from phenocli.frames.parallel import parallel_map
+from phenocli.frames.timestamps import PathStamp, TimeFormat, stamp_in_path
 from phenocli.tables.times import format_time
 
 log = logging.getLogger(__name__)
@@ -23,7 +36,10 @@ log = logging.getLogger(__name__)
 TimeFrom = Literal["name", "exif", "mtime"]
 # What a command asks of times: any that are known, local ones that it can trust, or instants.
 TimeNeed = Literal["optional", "local", "instant"]
-NAME, EXIF, TIME_FORMAT, MTIME, MANIFEST = "name", "exif", "time_format", "mtime", "manifest"
+NO_TIMESTAMP = "no_timestamp"
+
+_TIME_COLUMNS = ("time_local", OFFSET, "time_source")
+_FILES_PER_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -48,103 +64,139 @@ class Clock:
         return self.time_format is None and self.time_from is None
 
 
+def read_stamps(manifest: pl.DataFrame, clock: Clock, need: TimeNeed) -> pl.DataFrame:
+    """Return the time in each row's path, and the `prefix` that its file's name has before it.
+
+    Rows that need neither a time nor a camera are left null.
+    """
+    wanted = manifest.select(_is_due(clock, need) | pl.col("camera").is_null()).to_series()
+    times, sources, prefixes = [], [], []
+    for path in paths_of(manifest.select("path").filter(wanted)):
+        stamp, source = clock.stamp(path)
+        times.append(stamp and stamp.time)
+        sources.append(stamp and source)
+        prefixes.append(stamp.prefix if stamp else "")
+    stamps = time_columns(times).with_columns(
+        time_source=pl.Series(sources, dtype=pl.String), prefix=path_column(prefixes)
+    )
+    return spread(stamps, wanted)
+
+
 def date_frames(
-    frames: Sequence[Frame],
-    stamps: Sequence[tuple[PathStamp | None, str]],
+    manifest: pl.DataFrame,
     clock: Clock,
     workers: int | None,
     need: TimeNeed,
-) -> None:
-    """Set `time` and `time_source` of `frames`, whose paths hold `stamps`.
+    stamps: pl.DataFrame | None = None,
+) -> pl.DataFrame:
+    """Set `time_local`, OFFSET and `time_source`, or for a frame that has no time WHY_UNDATED.
 
-    A time that a manifest gave stands, unless the clock options ask for a new reading. For an
-    instant its source is read again all the same, since a table has lost the UTC offset. Names that
-    EXIF contradicts are an error, unless times are optional: then their frames stay undated.
+    A time that a manifest gave stands, unless `clock` asks for a new reading. For an instant its
+    source is read again all the same, since a table has lost the UTC offset. Names that EXIF
+    contradicts are an error, unless times are optional: then their frames stay undated.
+    `stamps` is the result of `read_stamps`, if the caller has it already.
     """
-    due = [
-        (frame, stamp, source)
-        for frame, (stamp, source) in zip(frames, stamps, strict=True)
-        if not (clock.is_default and _time_stands(frame, need))
-    ]
     if clock.time_from == MTIME:
-        for frame, _, _ in due:
-            with suppress(OSError):
-                frame.time = datetime.fromtimestamp(int(os.stat(frame.path).st_mtime), UTC)
-                frame.time_source = MTIME
-        return
-
-    to_open, named_folders = _plan_openings(due, clock, need)
-    paths = [frame.path for frame in to_open] + [folder[0].path for folder in named_folders]
-    taken = dict(zip(paths, _exif_times(paths, workers), strict=True))
-    from_exif = {frame.path for frame in to_open}
-    for frame, stamp, source in due:
-        if frame.path in from_exif and taken[frame.path]:
-            frame.time, frame.time_source = taken[frame.path], EXIF
-        elif stamp and not (frame.path in from_exif and frame.time):
-            frame.time, frame.time_source = stamp.time, source
-    for folder in named_folders:
-        _check_names(folder, taken[folder[0].path], need)
-
-
-def _plan_openings(
-    due: Sequence[tuple[Frame, PathStamp | None, str]], clock: Clock, need: TimeNeed
-) -> tuple[list[Frame], list[list[Frame]]]:
-    """Return the frames to date by EXIF, and by folder those whose names are yet to be checked."""
-    to_open = []
-    named: dict[str, list[Frame]] = {}
-    for frame, stamp, _ in due:
-        if not (frame.keep or need == "instant" or not clock.is_default):
-            continue
-        if not stamp or clock.time_from == EXIF or (clock.is_default and frame.time_source == EXIF):
-            to_open.append(frame)
-        elif clock.is_default and not frame.time_source:
-            folder = named.setdefault(frame.path.rpartition(os.sep)[0], [])
-            folder.append(frame)
-            if stamp.time.hour == 12:  # the first is the one to open, and night frames never are
-                folder[0], folder[-1] = frame, folder[0]
-    return to_open, list(named.values())
+        times = _file_times(list(map(_modified_at, paths_of(manifest))), MTIME)
+        return _explained(_take_times(manifest, times, times["time_local"].is_not_null()), times)
+    if stamps is None:
+        stamps = read_stamps(manifest, clock, need)
+    is_stamped, source = pl.lit(stamps["time_local"].is_not_null()), pl.col("time_source")
+    is_due = _is_due(clock, need)
+    may_open = is_due & (pl.col("keep") | (need == "instant" or not clock.is_default))
+    by_exif = source.eq_missing(EXIF) if clock.is_default else pl.lit(clock.time_from == EXIF)
+    to_open = may_open & (~is_stamped | by_exif)
+    to_open, named, unchecked = manifest.select(
+        to_open=to_open,
+        named=is_due & is_stamped & ~(to_open & pl.col("time_local").is_not_null()),
+        unchecked=may_open & ~to_open & source.is_null() & clock.is_default,
+    )
+    opened = _exif_times(paths_of(manifest.select("path").filter(to_open)), workers)
+    times = spread(_file_times(opened, EXIF), to_open)
+    manifest = _take_times(manifest, stamps, named)
+    manifest = _take_times(manifest, times, times["time_local"].is_not_null())
+    return _explained(_check_names(manifest, unchecked, workers, need), times)
 
 
-def _time_stands(frame: Frame, need: TimeNeed) -> bool:
+def _is_due(clock: Clock, need: TimeNeed) -> pl.Expr:
+    is_due = pl.col("time_local").is_null() | (not clock.is_default)
     if need == "instant":
-        return frame.time is not None and frame.time_source not in (NAME, EXIF)
-    return frame.time is not None
+        return is_due | pl.col("time_source").is_in([NAME, EXIF]).fill_null(False)
+    return is_due
 
 
-def _exif_times(paths: Sequence[str], workers: int | None) -> list[datetime | None]:
-    batches = [paths[start : start + 64] for start in range(0, len(paths), 64)]
+def _take_times(manifest: pl.DataFrame, times: pl.DataFrame, where: pl.Series) -> pl.DataFrame:
+    return manifest.with_columns(times[c].zip_with(where, manifest[c]) for c in _TIME_COLUMNS)
+
+
+def _explained(manifest: pl.DataFrame, times: pl.DataFrame) -> pl.DataFrame:
+    why = times[WHY_UNDATED].fill_null(NO_TIMESTAMP)
+    return manifest.with_columns(pl.when(pl.col("time_local").is_null()).then(why))
+
+
+def _file_times(outcomes: Sequence[datetime | Failure | None], source: str) -> pl.DataFrame:
+    times = [outcome if isinstance(outcome, datetime) else None for outcome in outcomes]
+    reasons = [outcome.reason if isinstance(outcome, Failure) else None for outcome in outcomes]
+    return time_columns(times).with_columns(
+        pl.Series(WHY_UNDATED, reasons, pl.String), time_source=pl.lit(source)
+    )
+
+
+def _modified_at(path: str) -> datetime | Failure:
+    try:
+        return datetime.fromtimestamp(int(os.stat(path).st_mtime), UTC)
+    except OSError:
+        return Failure(reason=UNREADABLE)
+
+
+def _exif_times(paths: Sequence[str], workers: int | None) -> list[datetime | Failure | None]:
+    starts = range(0, len(paths), _FILES_PER_BATCH)
+    batches = [paths[start : start + _FILES_PER_BATCH] for start in starts]
     if cluster.is_connected():
         return list(chain.from_iterable(cluster.cluster_map(_read_times, batches, itemgetter(0))))
     return list(chain.from_iterable(parallel_map(_read_times, batches, workers)))
 
 
-def _read_times(paths: Sequence[str]) -> list[datetime | None]:
-    return list(map(_exif_time, paths))
+def _read_times(paths: Sequence[str]) -> list[datetime | Failure | None]:
+    outcomes: list[datetime | Failure | None] = []
+    for path in paths:
+        try:
+            outcomes.append(exif_time(path))
+        except FrameError as error:
+            outcomes.append(error.verdict)
+    return outcomes
 
 
-def _exif_time(path: str) -> datetime | None:
-    try:
-        return exif_time(path)
-    except FrameError:
-        return None
-
-
-def _check_names(folder: list[Frame], taken: datetime | None, need: TimeNeed) -> None:
-    """Compare one frame's name with its EXIF: names may hold the day that a card was copied."""
-    named = folder[0].time
-    if not named or not taken or not _is_plausible(taken):
-        return
-    if abs(named.replace(tzinfo=None) - taken.replace(tzinfo=None)) <= timedelta(days=1):
-        return
-    conflict = (
-        f"{folder[0].path} is named {format_time(named)} but its EXIF says {format_time(taken)}. "
-        "Say which is right with --time-from name or --time-from exif."
-    )
-    if need != "optional":
-        raise UsageError(conflict)
-    log.warning("%s That folder's frames are left undated.", conflict)
-    for frame in folder:
-        frame.time, frame.time_source = None, ""
+def _check_names(
+    manifest: pl.DataFrame, unchecked: pl.Series, workers: int | None, need: TimeNeed
+) -> pl.DataFrame:
+    """Compare one name in each folder with EXIF: names may hold the day that a card was copied."""
+    if not unchecked.any():
+        return manifest
+    at_noon = pl.col("time_local").dt.hour() == 12  # a night frame is never opened
+    sample = pl.col("path", "time_local").get(at_noon.cum_sum().arg_max())
+    samples = manifest.select("path", "time_local").filter(unchecked)
+    samples = samples.group_by(FOLDER, maintain_order=True).agg(sample)
+    paths, misnamed = paths_of(samples), []
+    for path, (folder, _, named), taken in zip(
+        paths, samples.iter_rows(), _exif_times(paths, workers), strict=True
+    ):
+        if not (isinstance(taken, datetime) and _is_plausible(taken)):
+            continue
+        if abs(named - taken.replace(tzinfo=None)) <= timedelta(days=1):
+            continue
+        conflict = (
+            f"{path} is named {format_time(named)} but its EXIF says {format_time(taken)}. Say "
+            f"which is right with {setting('time_from', NAME)} or {setting('time_from', EXIF)}."
+        )
+        if need != "optional":
+            raise UsageError(conflict)
+        log.warning("%s That folder's frames are left undated.", conflict)
+        misnamed.append(folder)
+    if not misnamed:
+        return manifest
+    is_trusted = ~(FOLDER.is_in(misnamed) & unchecked)
+    return manifest.with_columns(pl.when(is_trusted).then(pl.col(_TIME_COLUMNS)))
 
 
 def _is_plausible(time: datetime) -> bool:
@@ -153,15 +205,16 @@ def _is_plausible(time: datetime) -> bool:
     return time.year > 2000 and time.toordinal() <= today + 1
 
 
-def warn_of_unset_clocks(frames: Sequence[Frame]) -> None:
-    dated = [(frame.time, frame.path) for frame in frames if frame.time and not frame.listed_at]
-    by_day = {time.toordinal(): (time, path) for time, path in dated}
-    odd_days = sorted(day for day, (time, _) in by_day.items() if not _is_plausible(time))
-    if odd_days:
-        time, path = by_day[odd_days[0]]
+def warn_of_unset_clocks(manifest: pl.DataFrame) -> None:
+    """Warn of implausible days among the frames that no earlier command has listed."""
+    found = manifest.select("time_local", "path", TABLE).filter(pl.col(TABLE).is_null())
+    day = pl.col("time_local").dt.date()
+    days = found.drop(TABLE).drop_nulls().filter(day.is_last_distinct()).sort("time_local")
+    if odd_days := [(time, path) for time, path in days.iter_rows() if not _is_plausible(time)]:
+        time, path = odd_days[0]
         log.warning(
             "The camera's clock looks unset or in the future on %d day(s): %s is dated %s.",
             len(odd_days),
-            path,
+            os_path(path),
             format_time(time),
         )

@@ -3,16 +3,19 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
+
+import polars as pl
 
 from phenocli.errors import InputError
 from phenocli.frames import cluster
-from phenocli.frames import columns as known
 from phenocli.frames.frame import NO_REGION, UNREADABLE, WRONG_SIZE, Frame, FrameError
-from phenocli.frames.manifest import Manifest
+from phenocli.frames.frame import Failure as Failure
+from phenocli.frames.frame import Verdict as Verdict
+from phenocli.frames.manifest import awaits, frames_of, judge, spread, without_words
+from phenocli.tables.schema import dtype, rounded
 from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
 from phenocli.frames.pictures import Picture
 
@@ -23,6 +26,9 @@ Result = TypeVar("Result")
 
 FAILURES = frozenset((UNREADABLE, WRONG_SIZE, NO_REGION))
 _FAILURES_SHOWN = 5
+_FILTER_RESULTS = ("light", "exposure_score")  # a filter fills this for each frame that it judges
+_ROWS_GATHERED = 4096
+_MEASURED = "phenocli:measured"
 
 
 class Reader(ABC, Generic[Measurement, Result]):
@@ -42,16 +48,11 @@ class Reader(ABC, Generic[Measurement, Result]):
         """Turn a batch of measurements into results, as a model would."""
 
 
-@dataclass(frozen=True)
-class Verdict:
-    cells: Sequence[str]  # one for each of the stage's columns
-    reason: str | None = None
-
-
 class Stage(Reader[Measurement, Verdict]):
     """A reader whose results become columns of the manifest."""
 
     name: str
+    version = 1  # raise it when the arithmetic changes, so that `run` measures frames again
     columns: Sequence[str]
     reasons: frozenset[str] = frozenset()  # those it gives, beside the driver's FAILURES
 
@@ -59,66 +60,93 @@ class Stage(Reader[Measurement, Verdict]):
         """Tell a column that an earlier run wrote and this one replaces."""
         return False
 
-    def screen(self, frame: Frame) -> str | None:
-        """Give a reason to reject a frame without opening it."""
-        return None
+    def screen(self, manifest: pl.DataFrame) -> pl.Expr:
+        """Give each row a reason to reject it without opening its file, or null."""
+        return pl.lit(None, pl.String)
 
 
 def read_frames(
     frames: Sequence[Frame], reader: Reader[Any, Result], workers: int | None
 ) -> Iterator[tuple[Frame, Result]]:
     """Yield each frame that can be measured with its result, in order."""
-    failures: list[tuple[Frame, FrameError]] = []
+    failures: list[tuple[Frame, Failure]] = []
     for frame, (outcome,) in zip(frames, read_outcomes(frames, [reader], workers), strict=True):
-        if isinstance(outcome, FrameError):
+        if isinstance(outcome, Failure):
             failures.append((frame, outcome))
         else:
             yield frame, outcome
     _report(failures, nothing_worked=len(failures) == len(frames))
 
 
-def run_stages(manifest: Manifest, stages: Sequence[Stage[Any]], workers: int | None) -> None:
-    """Fill in the stages' columns and verdicts, reading each frame once for all of them."""
-    own_columns = {name for stage in stages for name in stage.columns}
-    filters = [name for name in known.FILTER_RESULTS if name not in own_columns]
-    stage_reasons = frozenset().union(*(stage.reasons for stage in stages))
-    reasons = stage_reasons | FAILURES
+def run_stage(manifest: pl.DataFrame, stage: Stage[Any], workers: int | None) -> pl.DataFrame:
+    """Fill in the stage's columns and verdicts for the frames that await it."""
+    own_reasons = stage.reasons | FAILURES
     # A frame that another filter could not read waits for that filter, or it would skip it.
-    due = [
-        frame
-        for frame in manifest.frames
-        if frame.awaits(reasons) and (frame.keep or all(frame.cells.get(n) != "" for n in filters))
-    ]
-    screened = [
-        next(filter(None, (stage.screen(frame) for stage in stages)), None) for frame in due
-    ]
-    for frame, reason in zip(due, screened, strict=True):
-        if reason:
-            frame.judge(reason, reasons)
-    due = [frame for frame, reason in zip(due, screened, strict=True) if not reason]
-    retried = sum(frame.reason in FAILURES for frame in due)
-    others_measured = len(due) < len(manifest.frames) and retried == len(due)
+    filters = [n for n in _FILTER_RESULTS if n in manifest.columns and n not in stage.columns]
+    is_filtered = pl.all_horizontal(True, *(pl.col(name).is_not_null() for name in filters))
+    is_due = awaits(own_reasons) & (pl.col("keep") | is_filtered)
+    due, screened = manifest.select(due=is_due, screened=stage.screen(manifest))
+    to_open = due & screened.is_null()
 
-    manifest.add_columns(("time_source", *known.VERDICT))
-    for stage in stages:
-        manifest.reset_columns(stage.columns, stage.is_outdated)
-    failures: list[tuple[Frame, FrameError]] = []
-    for frame, outcomes in zip(due, read_outcomes(due, stages, workers), strict=True):
-        for stage, outcome in zip(stages, outcomes, strict=False):
-            if isinstance(outcome, FrameError):
-                failures.append((frame, outcome))
-            else:
-                frame.cells.update(zip(stage.columns, outcome.cells, strict=True))
-                if stale := frame.cells.get(known.STALE):
-                    frame.cells[known.STALE] = " ".join(s for s in stale.split() if s != stage.name)
-        frame.judge(outcomes[-1].reason, reasons)
-    _report(failures, nothing_worked=len(failures) == len(due) and not others_measured)
+    frames = frames_of(manifest.filter(to_open))
+    results, failures = _measure_all(frames, stage, workers)
+    retried = manifest["reason"].filter(to_open).is_in(FAILURES).sum()
+    others_measured = retried == len(frames) < manifest.height
+    _report(failures, nothing_worked=len(failures) == len(frames) and not others_measured)
+
+    results = spread(results, to_open)
+    manifest = judge(manifest, results["reason"].fill_null(screened), own_reasons, due)
+    if "stale" in manifest.columns:
+        others = without_words(pl.col("stale"), [stage.name])
+        is_measured = results[_MEASURED].fill_null(False)
+        manifest = manifest.with_columns(stale=pl.when(is_measured).then(others).otherwise("stale"))
+    return _replace_columns(manifest, results.select(stage.columns), stage)
+
+
+def results_table(stage: Stage[Any], verdicts: Sequence[Verdict]) -> pl.DataFrame:
+    """Return a row of the stage's columns for each verdict, rounded as tables write them."""
+    blank = (None,) * len(stage.columns)
+    rows = [verdict.values or blank for verdict in verdicts]
+    columns = zip(*rows, strict=True) if rows else [()] * len(blank)
+    return rounded(
+        pl.DataFrame(
+            pl.Series(name, values, dtype(name), strict=False)
+            for name, values in zip(stage.columns, columns, strict=True)
+        )
+    )
+
+
+def _measure_all(
+    frames: Sequence[Frame], stage: Stage[Any], workers: int | None
+) -> tuple[pl.DataFrame, list[tuple[Frame, Failure]]]:
+    """Gather the verdicts some thousand at a time, since Python's numbers take far more memory."""
+    judged = zip(frames, read_outcomes(frames, [stage], workers), strict=True)
+    tables, failures = [], []
+    for _ in range(len(frames) // _ROWS_GATHERED + 1):
+        batch = [(frame, verdict) for frame, (verdict,) in islice(judged, _ROWS_GATHERED)]
+        failures += [(frame, verdict) for frame, verdict in batch if isinstance(verdict, Failure)]
+        verdicts = [verdict for _, verdict in batch]
+        tables.append(
+            results_table(stage, verdicts).with_columns(
+                pl.Series("reason", [verdict.reason for verdict in verdicts], pl.String),
+                pl.Series(_MEASURED, [not isinstance(v, Failure) for v in verdicts], pl.Boolean),
+            )
+        )
+    return pl.concat(tables), failures
+
+
+def _replace_columns(manifest: pl.DataFrame, new: pl.DataFrame, stage: Stage[Any]) -> pl.DataFrame:
+    """Put the stage's columns where those of its earlier run stood, or else last."""
+    old = [name for name in manifest.columns if name in new.columns or stage.is_outdated(name)]
+    place = manifest.columns.index(old[0]) if old else manifest.width
+    others = manifest.drop(old).get_columns()
+    return pl.DataFrame([*others[:place], *new, *others[place:]])
 
 
 def read_outcomes(
     frames: Sequence[Frame], readers: Sequence[Reader[Any, Any]], workers: int | None
 ) -> Iterator[list[Any]]:
-    """Yield for each frame the readers' results, up to the first FrameError or rejection."""
+    """Yield for each frame the readers' results, up to the first Failure or rejection."""
     # Batches do not depend on the number of workers, so neither do results.
     size = max(reader.batch_size for reader in readers)
     batches = [frames[start : start + size] for start in range(0, len(frames), size)]
@@ -136,7 +164,7 @@ def _read_batch(readers: Sequence[Reader[Any, Any]], frames: Sequence[Frame]) ->
     measured = [_measure(readers, frame) for frame in frames]
     for step, reader in enumerate(readers):
         waiting = [row for row in measured if step < len(row)]
-        waiting = [row for row in waiting if not isinstance(row[step], FrameError)]
+        waiting = [row for row in waiting if not isinstance(row[step], Failure)]
         size = reader.batch_size  # a network slows down once its layers outgrow the CPU's cache
         parts = (waiting[start : start + size] for start in range(0, len(waiting), size))
         results = chain.from_iterable(reader.conclude([r[step] for r in part]) for part in parts)
@@ -155,15 +183,15 @@ def _measure(readers: Sequence[Reader[Any, Any]], frame: Frame) -> list[Any]:
         for reader in readers:
             measurements.append(reader.measure(picture, frame))
     except FrameError as error:
-        measurements.append(FrameError(*error.args))  # its traceback holds pixels
+        measurements.append(error.verdict)
     return measurements
 
 
-def _report(failures: list[tuple[Frame, FrameError]], *, nothing_worked: bool) -> None:
+def _report(failures: list[tuple[Frame, Failure]], *, nothing_worked: bool) -> None:
     if failures and nothing_worked:
-        frame, error = min(failures, key=lambda failure: failure[1].reason == UNREADABLE)
-        raise InputError(f"No frame could be measured. {frame.path}: {error.detail}.")
-    for frame, error in failures[:_FAILURES_SHOWN]:
-        log.info("%s: %s: %s", error.reason, frame.path, error.detail)
+        frame, failure = min(failures, key=lambda pair: pair[1].reason == UNREADABLE)
+        raise InputError(f"No frame could be measured. {frame.path}: {failure.detail}.")
+    for frame, failure in failures[:_FAILURES_SHOWN]:
+        log.info("%s: %s: %s", failure.reason, frame.path, failure.detail)
     if len(failures) > _FAILURES_SHOWN:
         log.info("... and %d more frames could not be measured.", len(failures) - _FAILURES_SHOWN)

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from phenocli.frames.frame import UNREADABLE, FrameError
-from phenocli.frames.zones import parse_offset
+from phenocli.frames.timestamps import parse_offset
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _EXIF_TIME = re.compile(r"((?:19|20)\d\d)\D(\d\d)\D(\d\d)\D+(\d\d?)\D(\d\d)\D(\d\d)")

@@ -3,43 +3,46 @@
 import logging
 import os
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
-from phenocli.errors import InputError
+import polars as pl
+
+from phenocli.errors import InputError, setting
 from phenocli.frames.cameras import above_layout_folders
 from phenocli.frames.dating import Clock
 from phenocli.frames.finding import LIST_OF_COPIES
-from phenocli.frames.frame import Frame
+from phenocli.frames.manifest import ROOT, TABLE, paths_of
 from phenocli.tables.files import replacing, write_file
 
 log = logging.getLogger(__name__)
 
 
-def lay_out(frames: Sequence[Frame], folder: Path, clock: Clock, *, copy: bool) -> None:
+def lay_out(manifest: pl.DataFrame, folder: Path, clock: Clock, *, copy: bool) -> None:
     """Link or copy the kept frames into `folder`, with their sub-folders.
 
     A link to a frame that is now rejected is removed, and so is a copy that was made here. No other
     file is ever removed, or replaced unless it is a copy of an upload that was still unfinished.
     """
-    base = _base_folder(frames, clock)
-    pairs = [(frame, folder / os.path.relpath(frame.path, base)) for frame in frames]
-    sources = {_location(Path(frame.path)) for frame in frames}
-    sources |= {_real(frame.path) for frame in frames}
+    paths, base = paths_of(manifest), _base_folder(manifest, clock)
+    frames = [
+        (Path(path), folder / os.path.relpath(path, base), keep)
+        for path, keep in zip(paths, manifest["keep"], strict=True)
+    ]
+    sources = {_location(Path(path)) for path in paths} | set(map(_real, paths))
     present = set()
-    for frame, target in pairs:
+    for source, target, keep in frames:
         if _location(target) in sources:
             raise InputError(f"{folder} holds the source frames themselves. Name another folder.")
-        if os.path.lexists(target) and _stands_for(target, Path(frame.path)):
+        if os.path.lexists(target) and _stands_for(target, source):
             present.add(target)
-        elif frame.keep and os.path.lexists(target):
+        elif keep and os.path.lexists(target):
             raise InputError(
-                f"{target} exists and is not {frame.path}. Name another folder, or move it away."
+                f"{target} exists and is not {source}. Name another folder, or move it away."
             )
     folder.mkdir(parents=True, exist_ok=True)
     # Equal bytes do not make a file ours: it may be the user's backup, or the original.
     copies = _read_copies(folder)
-    rejected = {target for frame, target in pairs if not frame.keep and target in present}
+    rejected = {target for _, target, keep in frames if not keep and target in present}
     removable = {target for target in rejected if target.is_symlink() or target in copies}
     for target in removable:
         target.unlink()
@@ -50,7 +53,7 @@ def lay_out(frames: Sequence[Frame], folder: Path, clock: Clock, *, copy: bool) 
             folder,
             min(left),
         )
-    kept = [(Path(f.path), target) for f, target in pairs if f.keep and os.path.isfile(f.path)]
+    kept = [(source, target) for source, target, keep in frames if keep and os.path.isfile(source)]
     fresh = {target for _, target in kept if copy and (target.is_symlink() or not target.exists())}
     if fresh or copies & removable:
         _write_copies(folder, (copies - removable) | fresh)
@@ -70,13 +73,14 @@ def _write_copies(folder: Path, copies: set[Path]) -> None:
     write_file(folder / LIST_OF_COPIES, b"\0".join(names))
 
 
-def _base_folder(frames: Sequence[Frame], clock: Clock) -> str:
+def _base_folder(manifest: pl.DataFrame, clock: Clock) -> str:
     """Return the folder that sub-folders are kept from. Those that date a frame are kept too."""
-    bases = {above_layout_folders(f.root) if f.listed_at else f.root for f in frames}
-    for frame in frames:
-        stamp, _ = clock.stamp(frame.path)
+    roots = manifest.select(ROOT, TABLE).unique().iter_rows()
+    bases = {above_layout_folders(os_path(top)) if table else os_path(top) for top, table in roots}
+    for path in paths_of(manifest):
+        stamp, _ = clock.stamp(path)
         if stamp and stamp.folders:
-            bases.add(str(Path(frame.path).parents[stamp.folders]))
+            bases.add(str(Path(path).parents[stamp.folders]))
     try:
         return os.path.commonpath(bases)
     except ValueError as error:
@@ -108,7 +112,7 @@ def _link(source: Path, target: Path) -> None:
     try:
         target.symlink_to(source)
     except OSError as error:  # memory cards have no links, and Windows asks for a privilege
-        raise InputError(f"Cannot link {target}: {error.strerror}. Try --copy-to.") from error
+        raise InputError(f"Cannot link {target}: {error.strerror}. Try {setting('copy_to')}.") from error
 
 
 def _copy(source: Path, target: Path) -> None:

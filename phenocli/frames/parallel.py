@@ -1,14 +1,49 @@
 """An ordered parallel map with bounded work in flight, and its progress bar."""
 
 import logging
+import multiprocessing
 import os
+import signal
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
+from typing import Any, TypeVar
 
 from phenocli.errors import InputError
+
+_function: Callable[[Any], Any]
+
+
+def forked_pool(function: Callable[[Any], Any], workers: int) -> ProcessPoolExecutor:
+    """Return a pool in which `call_adopted` is `function`."""
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _adopt, (function,))
+
+
+def call_adopted(item: Any) -> Any:
+    return _function(item)
+
+
+def _adopt(function: Callable[[Any], Any]) -> None:
+    global _function
+    _function = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """An orphan would hold the pipe open, and the next command would wait for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,7 +70,7 @@ def parallel_map(
     workers = workers or usable_cores()
     pool: Executor
     if may_fork and workers > 1 and sys.platform == "linux":
-        from phenocli.frames.forking import call_adopted, forked_pool
+        from phenocli.frames.parallel import call_adopted, forked_pool
 
         pool, function = forked_pool(function, workers), call_adopted
     else:
