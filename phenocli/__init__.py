@@ -26,7 +26,9 @@ _FUNCTIONS = {
 _MODULE_OF = {name: module for module, names in _FUNCTIONS.items() for name in names}
 __all__ = ["InputError", "UsageError", *_MODULE_OF]
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from phenocli.api.frames import sunfilter as sunfilter
+else:
 
     def __getattr__(name: str) -> Any:
         if name not in _MODULE_OF:

@@ -6,14 +6,12 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
-from phenocli.cli.options import ClusterOptions
 from phenocli.errors import InputError, as_flag, explain, word
 
 log = logging.getLogger("phenocli")
@@ -48,11 +46,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 
         def job() -> None:
             options = {name: groups[name](**own) for name, own in grouped.items()}
-            with ExitStack() as stack:
-                for group in options.values():
-                    if isinstance(group, ClusterOptions):
-                        stack.enter_context(group.during_command())
-                function(**values, **options)
+            function(**values, **options)
 
         _run(job, verbosity)
 

@@ -2,6 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
+import phenocli as pc
 from phenocli.cli.options import FrameOptions, FramePaths, ManifestOptions, SiteOptions, Workers
 
 
@@ -24,10 +25,5 @@ def sunfilter(
 
     Example: phenocli sunfilter dump/ --lat 52.43 --lon 16.89 --tz Europe/Warsaw
     """
-    from phenocli.frames import sunfilter as library
-    from phenocli.frames.sun import WINDOW_ELEVATION_DEG
-
-    place = site.required(frames)
-    lowest = WINDOW_ELEVATION_DEG[window] if min_elevation is None else min_elevation
-    inputs = frames.inputs(paths, *output.folders, frames.setting("roi", None), workers=workers)
-    output.deliver(library.sunfilter(inputs, place, min_elevation_deg=lowest), inputs)
+    options = vars(site) | vars(frames) | vars(output)
+    pc.sunfilter(paths, window=window, min_elevation=min_elevation, workers=workers, **options)

@@ -15,7 +15,7 @@ _NUMBERED_WORDS = (
 _NO_SITE = re.compile(rf"(?:{_NUMBERED_WORDS}|[\d\W_])*|cam|camera|webcam", re.IGNORECASE)
 _MAKERS_ENDING = re.compile(r"(?:_00|_\d{6,})$")  # Reolink's only channel; a serial or a counter
 _ADDRESS_AND_CHANNEL = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}(?:_\d\d)?")
-_INFRARED_MARK = re.compile(r"_IR_\d{4}_\d\d_\d\d_\d{6}")
+INFRARED_MARK = r"_IR_\d{4}_\d\d_\d\d_\d{6}"
 _LAYOUT_FOLDER = re.compile(
     r"0\d\d|(?:19|20)\d\d(?:[-_.]?\d\d){0,2}|\d\d[-_.]\d\d[-_.]\d{2,4}"  # dates and channels
     r"|pic_\d+|jpg|ch(?:annel)?[-_]?\d+"
@@ -26,7 +26,7 @@ _LAYOUT_FOLDER = re.compile(
 
 def is_infrared_twin(path: str) -> bool:
     """Tell PhenoCam's `site_IR_...` name."""
-    return _INFRARED_MARK.search(os.path.basename(path)) is not None
+    return re.search(INFRARED_MARK, os.path.basename(path)) is not None
 
 
 def camera_name(path: str, root: str, prefix: str, classes: Collection[str] = ()) -> str:

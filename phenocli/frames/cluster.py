@@ -15,7 +15,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from phenocli import __version__
-from phenocli.errors import InputError, UsageError
+from phenocli.errors import InputError, UsageError, setting
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +45,13 @@ def connected(address: str) -> Iterator[None]:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
     except OSError as error:
         raise InputError(
-            f"No Dask scheduler answers at {address}. Start it, or leave --scheduler out."
+            f"No Dask scheduler answers at {address}. "
+            f"Start it, or leave {setting('scheduler')} out."
         ) from error
     except ValueError as error:
-        raise UsageError(f"--scheduler {address} is no address such as tcp://head:8786.") from error
+        raise UsageError(
+            f"{setting('scheduler', address)} is no address such as tcp://head:8786."
+        ) from error
     token = _client.set(client)
     try:
         yield

@@ -24,11 +24,14 @@ from phenocli.frames.manifest import (
     TABLE,
     TIME_FORMAT,
     WHY_UNDATED,
+    path_column,
     paths_of,
+    spread,
     time_columns,
 )
 from phenocli.frames.parallel import parallel_map
 from phenocli.frames.timestamps import PathStamp, TimeFormat, stamp_in_path
+from phenocli.tables.cells import cell_to_path
 from phenocli.tables.times import format_time
 
 log = logging.getLogger(__name__)
@@ -215,6 +218,6 @@ def warn_of_unset_clocks(manifest: pl.DataFrame) -> None:
         log.warning(
             "The camera's clock looks unset or in the future on %d day(s): %s is dated %s.",
             len(odd_days),
-            os_path(path),
+            cell_to_path(path),
             format_time(time),
         )

@@ -14,10 +14,11 @@ from phenocli.frames import cluster
 from phenocli.frames.frame import NO_REGION, UNREADABLE, WRONG_SIZE, Frame, FrameError
 from phenocli.frames.frame import Failure as Failure
 from phenocli.frames.frame import Verdict as Verdict
-from phenocli.frames.manifest import awaits, frames_of, judge, spread, without_words
-from phenocli.tables.schema import dtype, rounded
+from phenocli.frames.manifest import OFFSET, awaits, frames_of, judge, spread, without_words
 from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
 from phenocli.frames.pictures import Picture
+from phenocli.tables.schema import FRAMES, IDENTITY, STALE
+from phenocli.tables.writer import as_written
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +89,7 @@ def run_stage(manifest: pl.DataFrame, stage: Stage[Any], workers: int | None) ->
     due, screened = manifest.select(due=is_due, screened=stage.screen(manifest))
     to_open = due & screened.is_null()
 
-    frames = frames_of(manifest.filter(to_open))
+    frames = frames_of(manifest.select(*IDENTITY, OFFSET).filter(to_open))
     results, failures = _measure_all(frames, stage, workers)
     retried = manifest["reason"].filter(to_open).is_in(FAILURES).sum()
     others_measured = retried == len(frames) < manifest.height
@@ -96,11 +97,11 @@ def run_stage(manifest: pl.DataFrame, stage: Stage[Any], workers: int | None) ->
 
     results = spread(results, to_open)
     manifest = judge(manifest, results["reason"].fill_null(screened), own_reasons, due)
-    if "stale" in manifest.columns:
-        others = without_words(pl.col("stale"), [stage.name])
+    if STALE in manifest.columns:
+        others = without_words(pl.col(STALE), [stage.name])
         is_measured = results[_MEASURED].fill_null(False)
-        manifest = manifest.with_columns(stale=pl.when(is_measured).then(others).otherwise("stale"))
-    return _replace_columns(manifest, results.select(stage.columns), stage)
+        manifest = manifest.with_columns(stale=pl.when(is_measured).then(others).otherwise(STALE))
+    return _replace_columns(manifest, results[list(stage.columns)], stage)
 
 
 def results_table(stage: Stage[Any], verdicts: Sequence[Verdict]) -> pl.DataFrame:
@@ -108,12 +109,12 @@ def results_table(stage: Stage[Any], verdicts: Sequence[Verdict]) -> pl.DataFram
     blank = (None,) * len(stage.columns)
     rows = [verdict.values or blank for verdict in verdicts]
     columns = zip(*rows, strict=True) if rows else [()] * len(blank)
-    return rounded(
-        pl.DataFrame(
-            pl.Series(name, values, dtype(name), strict=False)
-            for name, values in zip(stage.columns, columns, strict=True)
-        )
+    dtypes = FRAMES.dtypes(stage.columns)
+    table = pl.DataFrame(
+        pl.Series(name, values, dtypes[name], strict=False)
+        for name, values in zip(stage.columns, columns, strict=True)
     )
+    return as_written(table, FRAMES)
 
 
 def _measure_all(

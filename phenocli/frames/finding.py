@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from phenocli.errors import InputError
 
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif")
 _FILM_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".dav")
 _NEWEST_FRAME_ALIASES = ("lastsnap.jpg", "latest.jpg")
 _JUNK_FOLDER = re.compile(
@@ -22,7 +22,7 @@ LIST_OF_COPIES = ".phenocli-copies"  # what --copy-to wrote in a folder, and so 
 
 
 def has_image_suffix(name: str) -> bool:
-    return name.lower().endswith(_IMAGE_SUFFIXES)
+    return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def is_junk_folder(name: str) -> bool:
@@ -36,7 +36,7 @@ def count_files(folder: str) -> int:
 def kind_of_non_frame(name: str) -> str | None:
     """Return FILM or OTHER_FILE for a file that is not a frame, and None for a frame."""
     lower = name.lower()
-    if lower.endswith(_IMAGE_SUFFIXES):
+    if lower.endswith(IMAGE_SUFFIXES):
         is_other = lower[0] == "." or lower in _NEWEST_FRAME_ALIASES or lower.endswith(_DRAWN_BY_US)
         return OTHER_FILE if is_other else None
     return FILM if lower.endswith(_FILM_SUFFIXES) else OTHER_FILE

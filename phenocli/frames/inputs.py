@@ -1,22 +1,16 @@
 """From `INPUT...` to a manifest of named, dated and ordered frames."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC
 from pathlib import Path
 
-from phenocli.errors import InputError, UsageError
-from phenocli.frames import columns as known
+import polars as pl
+
+from phenocli.errors import InputError, UsageError, setting
 from phenocli.frames.cameras import camera_name
-from phenocli.frames.dating import (
-    MTIME,
-    TIME_FORMAT,
-    Clock,
-    TimeNeed,
-    date_frames,
-    warn_of_unset_clocks,
-)
+from phenocli.frames.dating import Clock, TimeNeed, date_frames, read_stamps, warn_of_unset_clocks
 from phenocli.frames.finding import (
     FILM,
     OTHER_FILE,
@@ -26,129 +20,196 @@ from phenocli.frames.finding import (
     is_junk_folder,
     kind_of_non_frame,
 )
-from phenocli.frames.frame import Frame
-from phenocli.frames.manifest import Manifest, read_manifest
-from phenocli.tables.cells import name_key
-from phenocli.tables.reader import STANDARD_INPUT
-from phenocli.tables.times import format_time
+from phenocli.frames.manifest import (
+    FOLDER,
+    LINE,
+    MTIME,
+    OFFSET,
+    ROOT,
+    TABLE,
+    TIME_FORMAT,
+    completed,
+    given_columns,
+    in_order,
+    listed_at,
+    optional,
+    path_column,
+    paths_of,
+    read_manifest,
+)
+from phenocli.tables.cells import cell_to_path, name_key, readable
+from phenocli.tables.reader import STANDARD_INPUT, Source, is_path, name_of
+from phenocli.tables.schema import IDENTITY, LATER_REASONS, VERDICT
+
+# What a shell's `dump/*` brings along beside frames and manifests.
+_SIDECAR_SUFFIXES = (".meta", ".part", ".filepart", ".tmp", ".thumb", ".db", ".ini", ".log")
 
 
 @dataclass(frozen=True)
 class Inputs:
     """Any mix of folders, image files, manifests and `-`, and how to name and date them."""
 
-    paths: Sequence[Path]
+    sources: Sequence[Source]
     camera: str | None = None
     clock: Clock = field(default_factory=Clock)
     exclude: Sequence[Path] = ()  # masks and output folders that may lie among the frames
     workers: int | None = None  # None is one for each core
-    read: Callable[[Path], Manifest] = read_manifest
+    read: Callable[[Source], pl.DataFrame] = read_manifest
+    skipped: Counter[str] = field(default_factory=Counter)  # listing counts other files, by kind
+
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(source) for source in self.sources if is_path(source)]
 
 
 def load_frames(
-    inputs: Inputs, *, need: TimeNeed = "optional", classes: Collection[str] = ()
-) -> Manifest:
+    inputs: Inputs,
+    *,
+    need: TimeNeed = "optional",
+    classes: Collection[str] = (),
+    columns: Sequence[str] = (),
+) -> pl.DataFrame:
     """List, date, name and order the frames. Folders named as `classes` are not cameras."""
-    manifest = list_frames(inputs)
-    identify_frames(manifest, inputs, need=need, classes=classes)
-    return manifest
+    return identify_frames(list_frames(inputs, columns), inputs, need=need, classes=classes)
 
 
-def list_frames(inputs: Inputs) -> Manifest:
-    """List each frame once, however many inputs lead to it."""
-    manifest = Manifest()
-    exclude = {os.path.abspath(path) for path in inputs.exclude}
-    found: dict[str, Frame] = {}
-    listed: dict[str, Frame] = {}
-    junk_folders = _junk_folders(inputs.paths) if len(inputs.paths) > 1 else set()
-    for source in inputs.paths:
-        path = os.path.abspath(source)
-        if source in junk_folders:
-            manifest.skipped[OTHER_FILE] += count_files(path)
-        elif source != STANDARD_INPUT and source.is_dir():
-            for file in find_frames(path, manifest.skipped, exclude - {path}):
-                found.setdefault(file, Frame(file, path))
-        elif source != STANDARD_INPUT and not os.path.lexists(path):
-            raise InputError(f"{source} does not exist.")
-        elif _is_table(source, alone=len(inputs.paths) == 1):
-            table = inputs.read(source)
-            manifest.add_columns(table.columns)
-            for frame in table.frames:
-                _merge(listed.setdefault(frame.path, frame), frame)
-        elif kind := kind_of_non_frame(source.name):
-            manifest.skipped[kind] += 1
-        elif path not in exclude:
-            found.setdefault(path, Frame(path, os.path.dirname(path)))
-    manifest.frames = list((found | listed).values())
-    if not manifest.frames:
-        films = " Films are not supported: extract their frames first." * bool(
-            manifest.skipped[FILM]
+def list_frames(inputs: Inputs, columns: Sequence[str] = ()) -> pl.DataFrame:
+    """List each frame once, however many inputs lead to it.
+
+    Those of `columns` that no input has are added, empty, before `keep` and `reason`.
+    """
+    found, tables = _find(inputs)
+    names = [name for table in tables for name in given_columns(table)]
+    if len(tables) == 1:
+        parts = [_merged(tables[0])]
+    else:
+        parts = [_merged(pl.concat(tables, how="diagonal_relaxed"))] if tables else []
+    if found:
+        files = pl.DataFrame({"path": path_column(found), ROOT: path_column(found.values())})
+        unlisted = (
+            files.filter(~pl.col("path").is_in(parts[0]["path"].implode())) if parts else files
         )
-        names = ", ".join(map(str, inputs.paths[:3]))
-        raise InputError(f"No frames in {'standard input' if names == '-' else names}.{films}")
-    return manifest
+        parts.insert(0, unlisted)
+    manifest = completed(pl.concat(parts, how="diagonal"), columns) if parts else pl.DataFrame()
+    if manifest.is_empty():
+        films = " Films are not supported: extract their frames first."
+        named = ", ".join(map(name_of, inputs.sources[:3]))
+        raise InputError(f"No frames in {named}.{films if inputs.skipped[FILM] else ''}")
+    order = [*names, ROOT, *IDENTITY, *columns, "time_source", *VERDICT, *manifest.columns]
+    return manifest[list(dict.fromkeys(order))]
+
+
+def _find(inputs: Inputs) -> tuple[dict[str, str], list[pl.DataFrame]]:
+    """Return the image files, each with the input folder that it lies under, and the tables."""
+    exclude = {os.path.abspath(path) for path in inputs.exclude}
+    found: dict[str, str] = {}
+    tables = []
+    is_alone = len(inputs.sources) == 1
+    for given in inputs.sources:
+        if not is_path(given) or (source := Path(given)) == STANDARD_INPUT:
+            tables.append(inputs.read(given))
+            continue
+        path = os.path.abspath(source)
+        if source.is_dir():
+            # `dump/*` brings junk folders along, but a hidden folder was named on purpose.
+            if not is_alone and is_junk_folder(source.name) and source.name[0] != ".":
+                inputs.skipped[OTHER_FILE] += count_files(path)
+                continue
+            for file in find_frames(path, inputs.skipped, exclude - {path}):
+                found.setdefault(file, path)
+        elif not os.path.lexists(path):
+            raise InputError(f"{source} does not exist.")
+        elif _is_table(source, is_alone):
+            tables.append(inputs.read(source))
+        elif kind := kind_of_non_frame(source.name):
+            inputs.skipped[kind] += 1
+        elif path not in exclude:
+            found.setdefault(path, os.path.dirname(path))
+    return found, tables
+
+
+def _is_table(source: Path, is_alone: bool) -> bool:
+    if has_image_suffix(source.name) or kind_of_non_frame(source.name) == FILM:
+        return False
+    return is_alone or source.suffix.lower() not in _SIDECAR_SUFFIXES
+
+
+def _merged(listed: pl.DataFrame) -> pl.DataFrame:
+    """Join the rows of each frame: a rejection in any stands, and labels must agree."""
+    if listed["path"].n_unique() == listed.height:
+        return listed
+    if "label" in listed.columns:
+        _check_labels_agree(listed)
+    together = {
+        (*VERDICT, LATER_REASONS): ~pl.col("keep"),
+        ("time_local", OFFSET, "time_source"): pl.col("time_local").is_not_null(),
+        (ROOT, TABLE, LINE): pl.col(ROOT).is_not_null(),
+    }
+    chosen = {name: has_it for names, has_it in together.items() for name in names}
+    merged = listed.group_by("path", maintain_order=True).agg(
+        pl.nth(place).get(chosen.get(name, pl.nth(place).is_not_null()).arg_max())
+        for place, name in enumerate(listed.columns)
+        if name != "path"
+    )
+    return merged[listed.columns]
+
+
+def _check_labels_agree(listed: pl.DataFrame) -> None:
+    repeated = listed.filter(pl.col("label").is_not_null()).filter(pl.col("path").is_duplicated())
+    first_rows: dict[str, int] = {}
+    labels = repeated["label"].to_list()
+    for row, path in enumerate(paths_of(repeated)):
+        first = first_rows.setdefault(path, row)
+        if name_key(labels[row]) != name_key(labels[first]):
+            raise InputError(
+                f"{listed_at(repeated, row)}: {path} is labelled {labels[row]!r}, "
+                f"but {labels[first]!r} at {listed_at(repeated, first)}. Keep one."
+            )
 
 
 def identify_frames(
-    manifest: Manifest, inputs: Inputs, *, need: TimeNeed, classes: Collection[str]
-) -> None:
-    frames = manifest.frames
-    rereads = need == "instant" or not inputs.clock.is_default
-    stamps = [
-        inputs.clock.stamp(frame.path)
-        if rereads or not (frame.time and frame.camera)
-        else (None, "")
-        for frame in frames
-    ]
-    listed_times = [frame.time for frame in frames]
-    if (codes := inputs.clock.time_format) and all(source != TIME_FORMAT for _, source in stamps):
+    manifest: pl.DataFrame, inputs: Inputs, *, need: TimeNeed, classes: Collection[str] = ()
+) -> pl.DataFrame:
+    """Give the listed frames their times and cameras, and put them in order."""
+    stamps = read_stamps(manifest, inputs.clock, need)
+    if (codes := inputs.clock.time_format) and not (stamps["time_source"] == TIME_FORMAT).any():
         raise UsageError(
-            f"--time-format {codes.text!r} matches no frame, such as {frames[0].path}."
+            f"{setting('time_format')} {codes.text!r} matches no frame, "
+            f"such as {paths_of(manifest[0])[0]}."
         )
-    date_frames(frames, stamps, inputs.clock, inputs.workers, need=need)
-    warn_of_unset_clocks(frames)
-    manifest.add_columns(known.IDENTITY)
-    for frame, (stamp, _), listed_time in zip(frames, stamps, listed_times, strict=True):
-        if frame.time and (frame.time != listed_time or not frame.cells.get("time_local")):
-            frame.cells["time_local"] = format_time(frame.time)
-            # sunfilter does not read these sources again, so the table must hold the instant.
-            if frame.time.tzinfo and frame.time_source in (MTIME, TIME_FORMAT):
-                frame.cells["time_utc"] = format_time(frame.time.astimezone(UTC))
-        frame.camera = (
-            inputs.camera
-            or frame.camera
-            or camera_name(frame.path, frame.root, stamp.prefix if stamp else "", classes)
-        )
-    if any("time_utc" in frame.cells for frame in frames):
-        manifest.add_columns(["time_utc"])
-    manifest.sort()
+    manifest = date_frames(manifest, inputs.clock, inputs.workers, need, stamps)
+    warn_of_unset_clocks(manifest)
+    if inputs.camera:
+        cameras = pl.lit(readable(inputs.camera))
+    else:
+        cameras = pl.col("camera").fill_null(_cameras(manifest, stamps["prefix"], classes))
+    return in_order(_with_instants(manifest).with_columns(camera=cameras))
 
 
-def _junk_folders(sources: Sequence[Path]) -> set[Path]:
-    """Pick out what a shell's `dump/*` brings along. A hidden folder was named on purpose."""
-    return {s for s in sources if is_junk_folder(s.name) and s.name[0] != "." and s.is_dir()}
+def _cameras(manifest: pl.DataFrame, prefixes: pl.Series, classes: Collection[str]) -> pl.Series:
+    """Name the cameras that the manifest does not, once for each folder and prefix."""
+    if not manifest["camera"].has_nulls():
+        return manifest["camera"]
+    keys = manifest.select(FOLDER, ROOT, prefixes)
+    places = keys.drop_nulls("prefix").unique()
+    names = [
+        camera_name(cell_to_path(folder) + os.sep, cell_to_path(root or ""), prefix, classes)
+        for folder, root, prefix in places.iter_rows()
+    ]
+    places = places.with_columns(camera=pl.Series(names, dtype=pl.String))
+    return keys.join(places, keys.columns, "left", nulls_equal=True, maintain_order="left")[
+        "camera"
+    ]
 
 
-def _is_table(source: Path, *, alone: bool) -> bool:
-    """Tell a manifest from the sidecars and junk that a shell's `dump/*` brings along."""
-    if has_image_suffix(source.name) or kind_of_non_frame(source.name) == FILM:
-        return False
-    junk_suffixes = (".meta", ".part", ".filepart", ".tmp", ".thumb", ".db", ".ini", ".log")
-    return alone or source.suffix.lower() not in junk_suffixes
-
-
-def _merge(first: Frame, again: Frame) -> None:
-    """Join two rows of one frame: a rejection in either stands, and labels must agree."""
-    if first is again:
-        return
-    labels = [frame.cells.get("label", "").strip() for frame in (first, again)]
-    if all(labels) and name_key(labels[0]) != name_key(labels[1]):
-        raise InputError(
-            f"{again.listed_at}: {again.path} is labelled {labels[1]!r}, "
-            f"but {labels[0]!r} at {first.listed_at}. Keep one."
-        )
-    first.cells = again.cells | {name: cell for name, cell in first.cells.items() if cell}
-    first.reasons = first.reasons or again.reasons
-    first.camera = first.camera or again.camera
-    if not first.time:
-        first.time, first.time_source = again.time, again.time_source
+def _with_instants(manifest: pl.DataFrame) -> pl.DataFrame:
+    """Write `time_utc` where the source of an instant is one that sunfilter does not read again."""
+    is_instant = pl.col(OFFSET).is_not_null() & pl.col("time_source").is_in([MTIME, TIME_FORMAT])
+    if not manifest.select(is_instant.any()).item():
+        return manifest
+    instant = pl.col("time_local") - pl.duration(seconds=OFFSET)
+    utc = pl.when(is_instant).then(instant).otherwise(optional(manifest, "time_utc"))
+    if "time_utc" in manifest.columns:
+        return manifest.with_columns(time_utc=utc)
+    place = manifest.columns.index("time_local") + 1
+    return manifest.clone().insert_column(place, utc.alias("time_utc"))

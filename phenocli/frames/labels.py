@@ -8,21 +8,29 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 from itertools import pairwise
-from pathlib import Path
 from typing import Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError, UsageError
-from phenocli.frames.cameras import is_infrared_twin
+from phenocli.errors import InputError, UsageError, setting
 from phenocli.frames.finding import is_junk_folder
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, identify_frames, list_frames, load_frames
-from phenocli.frames.manifest import Manifest
-from phenocli.tables.cells import name_key, readable
-from phenocli.tables.reader import read_table
-from phenocli.tables.times import read_times
+from phenocli.frames.manifest import (
+    ROOT,
+    TABLE,
+    awaits,
+    frames_of,
+    listed_at,
+    optional,
+    unscreened_infrared,
+    without_words,
+)
+from phenocli.tables.cells import cell_to_path, name_key, readable
+from phenocli.tables.reader import Source, name_of, read_table
+from phenocli.tables.schema import LATER_REASONS
 
 log = logging.getLogger(__name__)
 
@@ -35,42 +43,42 @@ class Period:
     listed_at: str
 
 
-def read_periods(path: Path) -> dict[str, list[Period]]:
+def read_periods(source: Source) -> dict[str, list[Period]]:
     """Return each camera's periods in time order, under its `name_key` or under ''."""
-    table = read_table(path, ["start", "end", "label"])
-    starts, ends = read_times(table, ["start", "end"])
+    table = read_table(source, ["start", "end", "label"])
+    starts, ends = table.times("start", "end")
     by_camera: dict[str, list[Period]] = {}
-    rows = zip(starts, ends, table.words("label"), table.words("camera"), strict=True)
+    rows = zip(starts, ends, table.names("label"), table.names("camera"), strict=True)
     for row, (start, end, label, camera) in enumerate(rows):
         if not (start and end and label):
             raise table.error(row, "a period needs a start, an end and a label.")
         if end.time() == time():
             end = datetime.combine(end, time.max)
-        start, end = start.replace(tzinfo=None), end.replace(tzinfo=None)
         if end < start:
             raise table.error(row, f"the period ends on {end.date()}, before it starts.")
         period = Period(start, end, label, table.place(row))
-        by_camera.setdefault(name_key(camera), []).append(period)
+        by_camera.setdefault(name_key(camera or ""), []).append(period)
     if not by_camera:
-        raise InputError(f"{path} has no periods.")
+        raise InputError(f"{table.name} has no periods.")
     return by_camera
 
 
-def label_by_periods(frames: Sequence[Frame], path: Path, otherwise: str | None) -> list[str]:
+def label_by_periods(frames: Sequence[Frame], source: Source, otherwise: str | None) -> list[str]:
     """Return each frame's label, which is empty where the notes say nothing about it."""
-    noted = read_periods(path)
+    noted = read_periods(source)
     cameras = sorted({frame.camera for frame in frames})
     listing = ", ".join(cameras[:8])
     if "" in noted and len(cameras) > 1:
         raise InputError(
             f"{noted[''][0].listed_at}: the frames come from several cameras ({listing}). "
-            "Say in a camera column which one the period is for, or give --camera if they are one."
+            "Say in a camera column which one the period is for, "
+            f"or give {setting('camera')} if they are one."
         )
     periods = {
         camera: _in_order(noted.get("", []) + noted.get(name_key(camera), [])) for camera in cameras
     }
     if not any(periods.values()):
-        raise InputError(f"{path} names none of the frames' cameras ({listing}).")
+        raise InputError(f"{name_of(source)} names none of the frames' cameras ({listing}).")
     for name in sorted(noted.keys() - {"", *map(name_key, cameras)}):
         log.warning("%s: no frame is from the camera %r.", noted[name][0].listed_at, name)
     years = {
@@ -147,37 +155,40 @@ class Labelled:
 
 def load_labelled(
     inputs: Inputs,
-    periods: Path | None = None,
+    periods: Source | None = None,
     otherwise: str | None = None,
     *,
     rejudged: Collection[str] = (),
 ) -> Labelled:
     """Return the kept frames that have a label, and those rejected for a reason in `rejudged`."""
-    if otherwise is not None and not (periods and otherwise.strip()):
-        raise UsageError("--otherwise names the class of frames outside --periods. Give both.")
-    manifest = load_frames(inputs, need="local") if periods else _list_labelled(inputs)
-    frames = [
-        frame
-        for frame in manifest.frames
-        if all(reason in rejudged for reason in frame.reasons) and not is_unscreened_infrared(frame)
-    ]
+    by_periods = periods is not None
+    if otherwise is not None and not (by_periods and otherwise.strip()):
+        raise UsageError(
+            f"{setting('otherwise')} names the class of frames outside {setting('periods')}. "
+            "Give both."
+        )
+    manifest = load_frames(inputs, need="local") if by_periods else _list_labelled(inputs)
+    is_usable = awaits(rejudged) & without_words(pl.col(LATER_REASONS), rejudged).is_null()
+    usable = manifest.filter(is_usable & ~unscreened_infrared(manifest))
+    frames = frames_of(usable)
     if not frames:
-        raise InputError(f"All {len(manifest.frames)} frames are rejected, so none can be used.")
-    if periods:
-        labels = label_by_periods(frames, periods, otherwise and otherwise.strip())
+        raise InputError(f"All {manifest.height} frames are rejected, so none can be used.")
+    if periods is None:
+        labels = [readable(label or "") for label in usable["label"]]
     else:
-        labels = [readable(_label(frame)) for frame in frames]
+        labels = label_by_periods(frames, periods, otherwise and otherwise.strip())
     spelling = _one_spelling(labels)
     classes = tuple(sorted(set(spelling.values())))
     if len(classes) < 2:
-        hint = " --otherwise names the class outside the periods." * bool(periods and not otherwise)
+        hint = f" {setting('otherwise')} names the class outside the periods."
+        hint = hint if by_periods and not otherwise else ""
         found = f"only {classes[0]!r}" if classes else "no label"
         raise InputError(f"Training needs two classes or more, and the frames have {found}.{hint}")
     index = {label: classes.index(name) for label, name in spelling.items()}
     chosen = [(frame, index[label]) for frame, label in zip(frames, labels, strict=True) if label]
-    for frame, _ in chosen:
-        if frame.listed_at and not os.path.lexists(frame.path):
-            raise InputError(f"{frame.listed_at}: {frame.path} does not exist. Fix or remove it.")
+    for row, (frame, label) in enumerate(zip(frames, labels, strict=True)):
+        if label and (place := listed_at(usable, row)) and not os.path.lexists(frame.path):
+            raise InputError(f"{place}: {frame.path} does not exist. Fix or remove it.")
     labelled = Labelled(
         [frame for frame, _ in chosen],
         np.array([target for _, target in chosen]),
@@ -187,40 +198,33 @@ def load_labelled(
     log.info(
         "Labelled frames: %s. Left out: %d rejected, %d without a label.",
         ", ".join(f"{count} {name}" for name, count in labelled.counts.items()),
-        len(manifest.frames) - len(frames),
+        manifest.height - len(frames),
         len(frames) - len(chosen),
     )
     return labelled
 
 
-def is_unscreened_infrared(frame: Frame) -> bool:
-    """Tell an infrared twin, unless score-exposure has seen it and was told to keep it."""
-    return is_infrared_twin(frame.path) and not frame.cells.get("exposure_score")
-
-
-def _label(frame: Frame) -> str:
-    return frame.cells.get("label", "").strip()
-
-
-def _list_labelled(inputs: Inputs) -> Manifest:
+def _list_labelled(inputs: Inputs) -> pl.DataFrame:
+    """List the frames with a `label`: a table's, or the name of the top sub-folder."""
     manifest = list_frames(inputs)
-    for frame in manifest.frames:
-        top, *below = frame.path[len(frame.root) :].strip(os.sep).split(os.sep)
-        if below and not frame.listed_at:
-            frame.cells["label"] = top
-    labels = {_label(frame) for frame in manifest.frames} - {""}
+    below_root = pl.col("path").str.strip_prefix(pl.col(ROOT)).str.strip_chars_start(os.sep)
+    top_folder = below_root.str.splitn(os.sep, 2).struct[0]
+    in_class_folder = pl.col(TABLE).is_null() & below_root.str.contains(os.sep, literal=True)
+    label = pl.when(in_class_folder).then(top_folder).otherwise(optional(manifest, "label"))
+    manifest = manifest.with_columns(label=label.str.strip_chars())
+    labels = set(map(cell_to_path, manifest["label"].drop_nulls().unique()))
     if not labels:
         raise InputError(
-            f"{inputs.paths[0]} has no labels. Give a folder with a sub-folder for each class, "
-            "a table with the columns path and label, or frames with --periods."
+            f"{name_of(inputs.sources[0])} has no labels. Give a folder with a sub-folder for "
+            "each class, a table with the columns path and label, "
+            f"or frames with {setting('periods')}."
         )
     excluded = {os.path.abspath(path) for path in inputs.exclude}
     for folder in (child for path in inputs.paths if path.is_dir() for child in path.iterdir()):
         is_class = folder.is_dir() and not is_junk_folder(folder.name)
         if is_class and folder.name not in labels and os.path.abspath(folder) not in excluded:
             raise InputError(f"The class folder {folder} has no frames. Fill it or remove it.")
-    identify_frames(manifest, inputs, need="optional", classes=labels)
-    return manifest
+    return identify_frames(manifest, inputs, need="optional", classes=labels)
 
 
 def _one_spelling(labels: Sequence[str]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from phenocli.frames.cameras import above_layout_folders
 from phenocli.frames.dating import Clock
 from phenocli.frames.finding import LIST_OF_COPIES
 from phenocli.frames.manifest import ROOT, TABLE, paths_of
+from phenocli.tables.cells import cell_to_path
 from phenocli.tables.files import replacing, write_file
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,10 @@ def _write_copies(folder: Path, copies: set[Path]) -> None:
 def _base_folder(manifest: pl.DataFrame, clock: Clock) -> str:
     """Return the folder that sub-folders are kept from. Those that date a frame are kept too."""
     roots = manifest.select(ROOT, TABLE).unique().iter_rows()
-    bases = {above_layout_folders(os_path(top)) if table else os_path(top) for top, table in roots}
+    bases = {
+        above_layout_folders(cell_to_path(top)) if table else cell_to_path(top)
+        for top, table in roots
+    }
     for path in paths_of(manifest):
         stamp, _ = clock.stamp(path)
         if stamp and stamp.folders:
@@ -112,7 +116,9 @@ def _link(source: Path, target: Path) -> None:
     try:
         target.symlink_to(source)
     except OSError as error:  # memory cards have no links, and Windows asks for a privilege
-        raise InputError(f"Cannot link {target}: {error.strerror}. Try {setting('copy_to')}.") from error
+        raise InputError(
+            f"Cannot link {target}: {error.strerror}. Try {setting('copy_to')}."
+        ) from error
 
 
 def _copy(source: Path, target: Path) -> None:

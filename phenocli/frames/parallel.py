@@ -17,36 +17,12 @@ from concurrent.futures import (
 )
 from typing import Any, TypeVar
 
-from phenocli.errors import InputError
-
-_function: Callable[[Any], Any]
-
-
-def forked_pool(function: Callable[[Any], Any], workers: int) -> ProcessPoolExecutor:
-    """Return a pool in which `call_adopted` is `function`."""
-    return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _adopt, (function,))
-
-
-def call_adopted(item: Any) -> Any:
-    return _function(item)
-
-
-def _adopt(function: Callable[[Any], Any]) -> None:
-    global _function
-    _function = function
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    """An orphan would hold the pipe open, and the next command would wait for ever."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
+from phenocli.errors import InputError, setting
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_inherited: Callable[[Any], Any]  # in a forked worker, the function that it maps
 
 
 def usable_cores() -> int:
@@ -65,14 +41,14 @@ def parallel_map(
     """Map on threads, since the decoders, OpenCV and the networks release the interpreter's lock.
 
     Work in many short calls still queues for that lock. With `may_fork` it runs in processes where
-    forking is safe, and then nothing but its results comes back.
+    forking is safe, and then nothing but its results comes back. The function must then not use
+    polars, whose threads a forked process lacks.
     """
     workers = workers or usable_cores()
     pool: Executor
     if may_fork and workers > 1 and sys.platform == "linux":
-        from phenocli.frames.parallel import call_adopted, forked_pool
-
-        pool, function = forked_pool(function, workers), call_adopted
+        context = multiprocessing.get_context("fork")
+        pool, function = ProcessPoolExecutor(workers, context, _start_worker, (function,)), _call
     else:
         pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()
@@ -84,9 +60,29 @@ def parallel_map(
         while pending:
             yield pending.popleft().result()
     except BrokenExecutor as error:
-        raise InputError("A worker was killed, perhaps for memory. Try fewer --workers.") from error
+        raise InputError(
+            f"A worker was killed, perhaps for memory. Try fewer {setting('workers')}."
+        ) from error
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(function: Callable[[Any], Any]) -> None:
+    global _inherited
+    _inherited = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _call(item: Any) -> Any:
+    return _inherited(item)
+
+
+def _exit_with_parent() -> None:
+    """An orphan would hold the pipe open, and the next command would wait for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def with_progress(items: Iterable[Item], total: int, description: str) -> Iterable[Item]:

@@ -17,9 +17,18 @@ from astral.sun import SUN_APPARENT_RADIUS, eq_of_time, sun_declination, time_of
 from phenocli.errors import InputError, UsageError, setting
 from phenocli.frames.dating import NO_TIMESTAMP
 from phenocli.frames.frame import UNREADABLE
-from phenocli.frames.inputs import Inputs, load_frames
-from phenocli.frames.manifest import OFFSET, WHY_UNDATED, in_order, judge, optional, paths_of
-from phenocli.tables.schema import SUN, SUN_EVENTS, rounded
+from phenocli.frames.inputs import Inputs, identify_frames, list_frames
+from phenocli.frames.manifest import (
+    OFFSET,
+    WHY_UNDATED,
+    given_columns,
+    in_order,
+    judge,
+    optional,
+    paths_of,
+)
+from phenocli.tables.schema import FRAMES, SUN, SUN_EVENTS
+from phenocli.tables.writer import as_written
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +126,8 @@ def sunfilter(
     inputs: Inputs, site: Site, *, min_elevation_deg: float = CIVIL_ELEVATION_DEG
 ) -> pl.DataFrame:
     """Date the frames, add the sun's columns, and reject frames with the sun too low."""
-    dated = load_frames(inputs, need="instant", columns=SUN)
+    listed = list_frames(inputs, SUN)
+    dated = identify_frames(_reopened(listed), inputs, need="instant")
     manifest = judge_light(dated, site, min_elevation_deg)
     is_unreadable = pl.col("time_local").is_null() & pl.col("reason").eq_missing(UNREADABLE)
     if manifest.select(is_unreadable.all()).item():
@@ -125,6 +135,13 @@ def sunfilter(
     if site.zone:
         _report_changing_hours(dated, site.zone)
     return in_order(manifest)
+
+
+def _reopened(manifest: pl.DataFrame) -> pl.DataFrame:
+    """Lift `unreadable` from the frames that an earlier sunfilter opened and could not date."""
+    if "light" not in given_columns(manifest):
+        return manifest
+    return judge(manifest, pl.lit(None, pl.String), [UNREADABLE], pl.col("light").is_null())
 
 
 def judge_light(
@@ -142,13 +159,10 @@ def judge_light(
         .then(pl.lit("night"))
     )
     too_low = pl.when(elevation <= min_elevation_deg).then(light.replace("day", "low_sun"))
-    # An undated frame was opened by this stage, so its `unreadable` is judged again here.
-    is_own = pl.col("time_local").is_null() | optional(manifest, "time_source").is_null()
     reason = pl.coalesce(too_low, optional(manifest, WHY_UNDATED))
-    manifest = judge(manifest, reason, _REASONS | {UNREADABLE}, is_own)
-    manifest = judge(manifest, reason, _REASONS, ~is_own)
+    manifest = judge(manifest, reason, _REASONS)
     return manifest.with_columns(
-        *times, *rounded(elevation.to_frame()), *_events(times, site), light=light
+        *times, *as_written(elevation.to_frame(), FRAMES), *_events(times, site), light=light
     )
 
 
@@ -159,7 +173,7 @@ def add_sun_elevation(manifest: pl.DataFrame, site: Site) -> pl.DataFrame:
     times = _site_times(manifest.with_columns(pl.when(is_due).then("time_local")), site.zone)
     return manifest.with_columns(
         pl.when(is_due).then(column).otherwise(optional(manifest, column.name))
-        for column in (*times, *rounded(_elevations(times, site).to_frame()))
+        for column in (*times, *as_written(_elevations(times, site).to_frame(), FRAMES))
     )
 
 

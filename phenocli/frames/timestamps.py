@@ -1,4 +1,4 @@
-"""The time in a frame's path."""
+"""The time stamp in a frame's path, and the zones and offsets of cameras' clocks."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from phenocli.errors import UsageError, suggest
+from phenocli.errors import UsageError, setting, suggest
 from phenocli.tables.times import MONTHS, to_24_hours
 
 _OFFSET = re.compile(r"(?:UTC|GMT|Z)?\s*(?:([-+\u2212])(\d\d?)(?::?([0-5]\d))?)?", re.IGNORECASE)
@@ -127,18 +127,21 @@ def stamp_in_path(path: str) -> PathStamp | None:
 
 
 class TimeFormat:
-    """A user's `--time-format`: strftime codes, found anywhere in the name or across folders."""
+    """A user's `time_format`: strftime codes, found anywhere in the name or across folders."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         codes = set(re.findall("%(.?)", text))
         if unknown := codes - _CODES.keys():
             known = " ".join(f"%{code}" for code in _CODES)
-            raise UsageError(f"--time-format has no code %{min(unknown)}. It knows {known}.")
+            raise UsageError(
+                f"{setting('time_format')} has no code %{min(unknown)}. It knows {known}."
+            )
         has_day = "j" in codes or ("d" in codes and codes & set("mbB"))
         if "s" not in codes and not (codes & set("Yy") and has_day and codes & set("HI")):
             raise UsageError(
-                f"--time-format {text!r} must give year, day and hour, as in %d-%m-%Y_%H%M."
+                f"{setting('time_format')} {text!r} must give year, day and hour, "
+                "as in %d-%m-%Y_%H%M."
             )
         literal = re.sub("%.|[^%]+", lambda m: m[0] if m[0][0] == "%" else re.escape(m[0]), text)
         # The last digit field may not stop in the middle of a number, nor the first start there.
@@ -146,7 +149,7 @@ class TimeFormat:
         try:
             self._pattern = _compile(f"{start}{literal}{end}(?=[^/]*$)")
         except re.error as error:
-            raise UsageError(f"--time-format {text!r} gives one field twice.") from error
+            raise UsageError(f"{setting('time_format')} {text!r} gives one field twice.") from error
 
     def stamp_in_path(self, path: str) -> PathStamp | None:
         found = self._pattern.search(path.replace(os.sep, "/"))
