@@ -108,11 +108,11 @@ def date_frames(
     is_due = _is_due(clock, need)
     may_open = is_due & (pl.col("keep") | (need == "instant" or not clock.is_default))
     by_exif = source.eq_missing(EXIF) if clock.is_default else pl.lit(clock.time_from == EXIF)
-    to_open = may_open & (~is_stamped | by_exif)
+    is_opened = may_open & (~is_stamped | by_exif)
     to_open, named, unchecked = manifest.select(
-        to_open=to_open,
-        named=is_due & is_stamped & ~(to_open & pl.col("time_local").is_not_null()),
-        unchecked=may_open & ~to_open & source.is_null() & clock.is_default,
+        to_open=is_opened,
+        named=is_due & is_stamped & ~(is_opened & pl.col("time_local").is_not_null()),
+        unchecked=may_open & ~is_opened & source.is_null() & clock.is_default,
     )
     opened = _exif_times(paths_of(manifest.select("path").filter(to_open)), workers)
     times = spread(_file_times(opened, EXIF), to_open)

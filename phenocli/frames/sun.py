@@ -204,7 +204,7 @@ def _site_times(manifest: pl.DataFrame, zone: tzinfo | None) -> pl.DataFrame:
     instants = pl.select(pl.when(times[OFFSET].is_not_null()).then(utc)).to_series()
     at_site = _offsets(instants, lambda time: time.replace(tzinfo=UTC).astimezone(zone))
     return times.select(
-        pl.coalesce(instants + pl.duration(seconds=at_site), local).alias("time_local"),
+        pl.coalesce(instants + pl.duration(seconds=pl.lit(at_site)), local).alias("time_local"),
         at_site.alias(OFFSET),
         time_utc=utc,
     )
