@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.frames.columns import PERCENTILES
 from phenocli.frames.pictures import Pixels
+from phenocli.tables.schema import PERCENTILES
 from phenocli.views.regions import Area
 
 Tally = NDArray[np.float64]  # (channel, 257): a histogram, then the squared distance to the next
@@ -47,7 +47,7 @@ def _runs(area: Area, frame_width: int) -> list[list[slice]]:
 
 
 def colour_statistics(tallies: Tally) -> NDArray[np.float64]:
-    """Turn (regions, 3, 257) tallies into rows in the order of `columns.COLOURS`.
+    """Turn (regions, 3, 257) tallies into rows in the order of `schema.COLOURS`.
 
     The indices are ratios of the means (Sonnentag et al. 2012), and NaN for a black region.
     Deviations divide by n, and percentiles are interpolated. A flat channel has no correlation.

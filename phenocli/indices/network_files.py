@@ -1,39 +1,124 @@
-"""Writing roistats, 1day and 3day files as the PhenoCam Network has them."""
+"""Reading and writing the PhenoCam Network's roistats, 1day and 3day files."""
 
 import logging
-import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 
-from phenocli.errors import InputError, UsageError
-from phenocli.frames import columns as known
-from phenocli.frames.sunfilter import Site
-from phenocli.indices import periods
-from phenocli.indices.naming import column_of, network_code
-from phenocli.indices.samples import Sample
-from phenocli.tables.cells import is_number, name_key
-from phenocli.tables.reader import read_table
-from phenocli.tables.times import read_times
-from phenocli.tables.writer import write_table
+import polars as pl
+
+from phenocli.errors import InputError, UsageError, setting
+from phenocli.frames.inputs import Inputs, identify_frames
+from phenocli.frames.manifest import listed_at, manifest_of
+from phenocli.frames.sun import Site
+from phenocli.indices import summaries
+from phenocli.tables.cells import NUMBER, match_names, name_key, readable
+from phenocli.tables.headers import Expected
+from phenocli.tables.reader import Source, Table, read_table
+from phenocli.tables.schema import COLOURS, DAILY, FRAMES, REGION_GREENNESS, column_of, regions_in
+from phenocli.tables.writer import rounded, write_table
 
 log = logging.getLogger(__name__)
 
-_STATISTICS = [name for name in known.COLOURS if name not in ("bcc", "exg")]
-_FRAME_COLUMNS = [
-    "date",
-    "local_std_time",
-    "doy",
-    "filename",
-    "solar_elev",
-    "exposure",
-    "awbflag",
-    "mask_index",
-]
+ROISTATS_SIGNS = ("date", "local_std_time", "filename")
+STATISTICS = tuple(name for name in COLOURS if name not in ("bcc", "exg"))
+_OUR_NAMES = {"filename": "path", "date": "time_local", "exposure": "camera_exposure"}
 _FLAGS = ("snow_flag", *(f"outlierflag_gcc_{name}" for name in ("mean", 50, 75, 90)))
 _SITE_KEYS = ("Lat", "Lon", "Elev", "UTC Offset")
+_HEADER_LINE = re.compile(r'"?#\s*([^:]+):\s*([^"\r\n]*)')
+_CODE = re.compile(r"(?:^|_)([A-Z]{2})_(\d{4})(?:_\d\d|_roi)?$", re.IGNORECASE)
+_OLD_MISSING_VALUE = -9999
+
+
+def header_of(table: Table) -> dict[str, str]:
+    """Return the `# Key: value` lines above a network file, with keys such as `utc_offset`."""
+    lines = (_HEADER_LINE.match(line) for line in table.preamble)
+    return {name_key(line[1]): line[2].strip(" ,;\t") for line in lines if line}
+
+
+def is_per_frame(table: Table) -> bool:
+    """Tell a roistats file, or a manifest that has greenness."""
+    return _is_roistats(table) or bool(table.find("path") and regions_in(table.columns))
+
+
+def summarise_table(table: Table, days: int = 1) -> pl.DataFrame:
+    """Turn a per-frame table into the one that `greenness --days` writes of it."""
+    manifest = identify_frames(_manifest_of(table), Inputs([]), need="local")
+    return summaries.summarise(manifest, days)
+
+
+@dataclass
+class FrameTables:
+    """Reads manifests and roistats files, and remembers what the latter say of their sites."""
+
+    headers: dict[str, dict[str, str]] = field(default_factory=dict)  # by site
+    _measured: dict[str, pl.DataFrame] = field(default_factory=dict)  # path and gcc, by region
+
+    def read(self, source: Source) -> pl.DataFrame:
+        table = read_table(source, Expected.any_of(["path"], ROISTATS_SIGNS), FRAMES)
+        if _is_roistats(table):
+            header = header_of(table)
+            self.headers[header.get("site", "")] = header
+        manifest = _manifest_of(table)
+        for region in regions_in(manifest.columns):
+            self._check_agrees(manifest, region)
+        return manifest
+
+    def has_measured(self, manifest: pl.DataFrame) -> bool:
+        """Tell that the frames come from tables with greenness. A mix with others is refused."""
+        if not self._measured:
+            return False
+        paths = pl.concat([rows["path"] for rows in self._measured.values()])
+        for path in manifest.filter("keep", ~pl.col("path").is_in(paths.implode()))["path"].head(1):
+            raise UsageError(
+                f"Some inputs have greenness and {readable(path)} has none. "
+                f"Give {setting('roi')} to measure them all."
+            )
+        return True
+
+    def _check_agrees(self, manifest: pl.DataFrame, region: str) -> None:
+        """Refuse two measurements of one frame, of which one would be dropped."""
+        (column,) = match_names([column_of("gcc", region)], manifest.columns).values()
+        rows = manifest.select("path", gcc=column)
+        if region in self._measured:
+            rows = pl.concat([self._measured[region], rows], how="vertical_relaxed")
+        self._measured[region] = rows
+        if rows["path"].is_unique().all():
+            return
+        differs = pl.col("gcc") != pl.col("gcc").first(ignore_nulls=True).over("path")
+        for row in rows.select(differs).to_series().tail(len(manifest)).arg_true().head(1):
+            raise InputError(
+                f"{listed_at(manifest, row)}: {readable(manifest['path'][row])} has another "
+                f"{column} in an earlier row. Give the table of one region at a time."
+            )
+
+
+def _is_roistats(table: Table) -> bool:
+    return all(map(table.find, ROISTATS_SIGNS))
+
+
+def _manifest_of(table: Table) -> pl.DataFrame:
+    """Make a manifest of a per-frame table. A roistats file's region is named as in `DB_1000`."""
+    if not _is_roistats(table):
+        return manifest_of(table)
+    if not table.find("gcc"):
+        raise InputError(f"{table.name} has no gcc column. Infrared statistics have no greenness.")
+    header = header_of(table)
+    code = header.get("veg_type"), header.get("roi_id_number")
+    region = f"{code[0]}_{code[1]}" if all(code) else ""
+    columns = {}
+    for name in table.columns:
+        key, cells = name_key(name), table.data[name]
+        if key in (*REGION_GREENNESS, "solar_elev", "exposure", "awbflag"):
+            cells = table.numbers(name).replace(_OLD_MISSING_VALUE, None)
+        if key == "date":
+            cells = table.text(name) + " " + table.text("local_std_time")
+        ours = column_of(key, region) if key in REGION_GREENNESS else _OUR_NAMES.get(key, key)
+        columns[ours] = cells
+    data = pl.DataFrame(columns).with_columns(camera=pl.lit(header.get("site") or None, pl.String))
+    return manifest_of(replace(table, data=data, headers=data.columns))
 
 
 @dataclass
@@ -43,33 +128,30 @@ class NetworkSeries:
     camera: str
     region: str
     code: tuple[str, str]  # vegetation type and ROI number
-    samples: Sequence[Sample]
+    measured: pl.DataFrame  # as `summaries.measurements` gives them, with STATISTICS
     site: Mapping[str, str]
     zone: tzinfo | None = None
 
     def __post_init__(self) -> None:
-        if any(math.isnan(sample.solar_elevation_deg) for sample in self.samples):
+        if self.measured["solar_elev"].has_nulls():
             raise UsageError(
-                "--format phenocam needs the sun's height. Run sunfilter first, or give --lat, "
-                "--lon and --tz."
+                f"{setting('format', 'phenocam')} needs the sun's height. Run sunfilter first, or "
+                f"give {setting('lat')}, {setting('lon')} and {setting('tz')}."
             )
-        instants = [sample.frame.cells.get("time_utc") for sample in self.samples]
-        if all(instants):
-            self._use_standard_time([datetime.fromisoformat(str(cell)) for cell in instants])
+        if not self.measured["time_utc"].has_nulls():
+            self._use_standard_time()
 
-    def _use_standard_time(self, instants: list[datetime]) -> None:
-        """The network's files know no daylight saving."""
-        offset = min(s.time - utc for s, utc in zip(self.samples, instants, strict=True))
+    def _use_standard_time(self) -> None:
+        """Take daylight saving out of the times, as the network's files know none."""
+        offset = self.measured.select((pl.col("time_local") - pl.col("time_utc")).min()).item()
         if self.zone:
-            year = instants[0].year
+            year = self.measured["time_utc"][0].year
             seasons = (
                 datetime(year, month, 15, tzinfo=UTC).astimezone(self.zone) for month in (1, 7)
             )
             offset = min(moment.utcoffset() or timedelta() for moment in seasons)
-        moved = (
-            replace(s, time=utc + offset) for s, utc in zip(self.samples, instants, strict=True)
-        )
-        self.samples = sorted(moved, key=lambda sample: sample.time)
+        moved = self.measured.with_columns(time_local=pl.col("time_utc") + offset)
+        self.measured = moved.sort("time_local", maintain_order=True)
         self.site = {**self.site, "utc_offset": f"{offset / timedelta(hours=1):g}"}
 
     @property
@@ -80,76 +162,86 @@ class NetworkSeries:
     def file_name(self, days: int | None) -> str:
         return f"{self.name}_{'_'.join(self.code)}_{f'{days}day' if days else 'roistats'}.csv"
 
-    def write(self, days: int | None, min_elevation_deg: float, target: Path | None) -> None:
+    def write(self, days: int | None, min_elevation_deg: float, target: Path) -> None:
         """Write the summary of `days`, or for None the per-frame file."""
         if days is None:
             settings = {"Resize Flag": "False", "Version": "1"}
             comments = self._header("ROI color statistics timeseries", settings)
-            write_table([*_FRAME_COLUMNS, *_STATISTICS], self._frames(), target, comments=comments)
+            write_table(_spelt(self._roistats()), target, comments=comments)
             return
         settings = {
             "Image Count Threshold": "1",
             "Aggregation Period": str(days),
-            "Solar Elevation Min": str(min_elevation_deg),
+            "Solar Elevation Min": str(float(min_elevation_deg)),
             "Time of Day Min": "00:00:00",
             "Time of Day Max": "23:59:59",
-            "ROI Brightness Min": str(periods.REGION_BRIGHTNESS[0]),
-            "ROI Brightness Max": str(periods.REGION_BRIGHTNESS[1]),
+            "ROI Brightness Min": str(summaries.REGION_BRIGHTNESS[0]),
+            "ROI Brightness Max": str(summaries.REGION_BRIGHTNESS[1]),
         }
-        rows = (
-            [*row[:4], row[4] or "None", *(cell or "NA" for cell in row[5:]), *["NA"] * len(_FLAGS)]
-            for row in periods.summarise(self.samples, days, min_elevation_deg)
+        pooled = summaries.pool(self.measured, days, min_elevation_deg)
+        periods = summaries.with_empty_periods(pooled, days).select(
+            *(name for name in DAILY.columns if name not in summaries.SERIES),
+            **dict.fromkeys(_FLAGS),
         )
+        periods = periods.with_columns(pl.col("midday_filename").fill_null("None"))
         # phenocamr takes any 3 in the title for the period, so the site's name stays out of it.
         comments = self._header(f"{days}-day summary product time series", settings)
-        write_table([*periods.COLUMNS, *_FLAGS], rows, target, comments=comments)
+        write_table(_spelt(periods), target, comments=comments)
 
     def _header(self, title: str, settings: Mapping[str, str]) -> list[str]:
         now = datetime.now()
         place = {key: self.site.get(name_key(key), "") for key in _SITE_KEYS}
         values = {"Site": self.name, "Veg Type": self.code[0], "ROI ID Number": self.code[1]}
-        values |= {key: value if is_number(value) else "" for key, value in place.items()}
+        values |= {key: value if re.match(NUMBER, value) else "" for key, value in place.items()}
         values |= settings
         for event in ("Creation", "Update"):
             values |= {f"{event} Date": f"{now:%Y-%m-%d}", f"{event} Time": f"{now:%H:%M:%S}"}
         return ["", title, "", *(f"{key}: {value}" for key, value in values.items()), ""]
 
-    def _frames(self) -> Iterator[list[str]]:
-        keys = [name_key(column_of(name, self.region)) for name in ("mask_index", *_STATISTICS)]
-        spelling = {name_key(column): column for column in self.samples[0].frame.cells}
-        index, *columns = (spelling.get(key, key) for key in keys)
-        formats = [".0f" if name.endswith("_qtl") else ".5f" for name in _STATISTICS]
-        for sample in self.samples:
-            cells = sample.frame.cells
-            numbers = (cells.get(column, "") if sample.is_well_lit else "" for column in columns)
-            yield [
-                *sample.time.isoformat(" ", "seconds").split(),
-                str(sample.time.timetuple().tm_yday),
-                sample.filename,
-                f"{sample.solar_elevation_deg:.5f}",
-                *(cells.get(column) or "NA" for column in ("camera_exposure", "awbflag", index)),
-                *(
-                    format(float(cell), form) if is_number(cell) and float(cell) > -9999 else "NA"
-                    for cell, form in zip(numbers, formats, strict=True)
-                ),
-            ]
+    def _roistats(self) -> pl.DataFrame:
+        time = pl.col("time_local").dt
+        rows = self.measured.select(
+            time.date().alias("date"),
+            time.to_string("%H:%M:%S").alias("local_std_time"),
+            time.ordinal_day().alias("doy"),
+            summaries.file_name(pl.col("path")).alias("filename"),
+            "solar_elev",
+            pl.col("camera_exposure").alias("exposure"),
+            "awbflag",
+            "mask_index",
+            *(pl.when("is_well_lit").then(name) for name in STATISTICS),
+        )
+        return rows.with_columns(pl.col("^.*_qtl$").round().cast(pl.Int64))
+
+
+def _spelt(rows: pl.DataFrame) -> pl.DataFrame:
+    """Spell values as the network does: floats with five decimals, and `NA` for none."""
+    floats = (
+        pl.Series(cells.name, rounded(cells.to_numpy(), 5), nan_to_null=True).cast(
+            pl.Decimal(38, 5)
+        )
+        for cells in rows
+        if cells.dtype.is_float()
+    )
+    return rows.with_columns(floats).select(pl.all().cast(pl.String).fill_null("NA"))
 
 
 def network_series(
-    series: Mapping[tuple[str, str], list[Sample]],
+    measured: pl.DataFrame,
     region_files: Mapping[str, str],
     headers: Mapping[str, Mapping[str, str]],
     site: Site | None,
 ) -> list[NetworkSeries]:
     """Give each series the code in its region's name or file, or else a free `XX` number."""
     found: dict[tuple[str, tuple[str, str]], NetworkSeries] = {}
-    for number, ((camera, region), samples) in enumerate(series.items(), 1):
-        code = network_code(region) or network_code(Path(region_files.get(region, "")).stem)
+    groups = measured.group_by(summaries.SERIES, maintain_order=True)
+    for number, ((camera, region), own) in enumerate(groups, 1):
+        code = _code_in(region) or _code_in(Path(region_files.get(region, "")).stem)
         values = dict(headers.get(camera, {}))
         if site:
             values |= {"lat": str(site.latitude_deg), "lon": str(site.longitude_deg)}
         one = NetworkSeries(
-            camera, region, code or ("XX", "0001"), samples, values, site.zone if site else None
+            camera, region, code or ("XX", "0001"), own, values, site.zone if site else None
         )
         while (one.name, one.code) in found:
             one.code, number = ("XX", f"{number:04}"), number + 1
@@ -157,12 +249,18 @@ def network_series(
     return list(found.values())
 
 
+def _code_in(name: str) -> tuple[str, str] | None:
+    """Find the vegetation type and ROI number in `DB_1000` or `harvard_DB_0001_01`."""
+    found = _CODE.search(name)
+    return (found[1].upper(), found[2]) if found else None
+
+
 def write_network_files(
     series: Sequence[NetworkSeries],
     days: int | None,
     min_elevation_deg: float,
     folder: Path,
-    inputs: Sequence[Path],
+    inputs: Iterable[Path],
 ) -> None:
     """Write the summaries of `days` or, for None, all three files. An input is left as it is."""
     sources = {path.resolve() for path in inputs}
@@ -171,18 +269,17 @@ def write_network_files(
     targets = {target: job for target, job in targets.items() if target.resolve() not in sources}
     for target, (one, _) in targets.items():
         if target.exists():
-            _check_covered(target, one.samples)
+            _check_covered(target, one.measured["time_local"])
     for target, (one, length) in targets.items():
         one.write(length, min_elevation_deg, target)
         log.info("Wrote %s%s.", target, f" for {one.region}" if one.region else "")
 
 
-def _check_covered(earlier: Path, samples: Sequence[Sample]) -> None:
-    """The name is the network's own, so a few frames could replace a published record."""
-    days = [time for time in read_times(read_table(earlier, ["date"]), ["date"])[0] if time]
-    slack = timedelta(3)
-    if days and (min(days) < samples[0].time - slack or max(days) > samples[-1].time + slack):
+def _check_covered(earlier: Path, times: pl.Series) -> None:
+    """Refuse to replace a longer record: the name is the network's own, so it may be theirs."""
+    days, slack = read_table(earlier, ["date"]).times("date")[0].drop_nulls().sort(), timedelta(3)
+    if len(days) and (days[0] < times[0] - slack or days[-1] > times[-1] + slack):
         raise InputError(
-            f"{earlier} runs from {min(days).date()} to {max(days).date()}, beyond these frames, "
+            f"{earlier} runs from {days[0].date()} to {days[-1].date()}, beyond these frames, "
             "and that would be lost. Name another folder."
         )

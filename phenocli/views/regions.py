@@ -4,6 +4,7 @@ import base64
 import io
 import os
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time, timedelta
 from functools import cache
@@ -12,16 +13,18 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from PIL import Image, ImageOps
 
-from phenocli.errors import InputError, UsageError
+from phenocli.errors import InputError, UsageError, setting
 from phenocli.frames.exif import open_file, read_header
 from phenocli.frames.finding import has_image_suffix
 from phenocli.frames.frame import NO_REGION, WRONG_SIZE, FrameError
 from phenocli.frames.pictures import Picture, Pixels, Size, check_pixel_count, resize
-from phenocli.tables.reader import read_table
-from phenocli.tables.times import read_times
+from phenocli.tables.cells import name_key
+from phenocli.tables.reader import FilePath, read_table
 
+_NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)
 _BOX = re.compile(",".join([r"\s*(\d{1,9})\s*"] * 4))
 
 
@@ -76,7 +79,7 @@ class Region:
             raise FrameError(
                 WRONG_SIZE,
                 f"the frame is {_spell(size)} px but {area.name} is for "
-                f"{_spell(area.frame_size)} px; give a --roi drawn on these frames",
+                f"{_spell(area.frame_size)} px; give a region drawn on these frames",
             )
         if x + width > size[0] or y + height > size[1]:
             raise FrameError(WRONG_SIZE, f"{area.name} reaches outside the {_spell(size)} px frame")
@@ -123,17 +126,43 @@ def is_box(text: str) -> bool:
     return _BOX.fullmatch(text) is not None
 
 
+def name_regions(
+    roi: FilePath | Sequence[FilePath] | Mapping[str, FilePath] | None,
+) -> dict[str, str]:
+    """Read each `[NAME=]REGION`. Where there are several, a file lends its name."""
+    if isinstance(roi, Mapping):
+        roi = [f"{name}={region}" if name else region for name, region in roi.items()]
+    texts = [
+        os.fspath(text) for text in ([roi] if isinstance(roi, str | os.PathLike) else roi or [])
+    ]
+    named: dict[str, str] = {}
+    for number, text in enumerate(texts, 1):
+        if (found := _NAMED.fullmatch(text)) and not os.path.exists(text):
+            name, text = found[1], found[2]
+        elif len(texts) == 1:
+            name = ""
+        else:
+            name = Path(text).stem if os.path.exists(text) else f"roi{number}"
+        if name_key(name) in map(name_key, named):
+            example = setting("roi", "oak=mask.png")
+            raise UsageError(f"Two regions are named {name!r}. Name each, as {example}.")
+        named[name] = text
+    return named
+
+
 def load_region(text: str | None) -> Region:
-    """Read `--roi`: a mask image (black inside), a PhenoCam ROI list, or `x,y,w,h`."""
+    """Read a mask image (black inside), a PhenoCam ROI list, or `x,y,w,h`."""
     if text is None:
         return Region()
     if found := _BOX.fullmatch(text):
         x, y, width, height = map(int, found.groups())
         if not width or not height:
-            raise UsageError(f"--roi {text} is empty. Give x,y,width,height in pixels.")
+            raise UsageError(f"{setting('roi', text)} is empty. Give x,y,width,height in pixels.")
         return Region((Area(f"the box {text}", (x, y, width, height)),))
     if not os.path.isfile(text):
-        raise InputError(f"--roi {text} is neither a file nor x,y,width,height in whole pixels.")
+        raise InputError(
+            f"{setting('roi', text)} is neither a file nor x,y,width,height in whole pixels."
+        )
     if has_image_suffix(text):
         return Region((_read_mask(Path(text)),))
     return _read_roi_list(Path(text))
@@ -162,21 +191,17 @@ def _read_mask(path: Path) -> Area:
 
 def _read_roi_list(path: Path) -> Region:
     table = read_table(path, ["start_date", "end_date", "maskfile"])
-    for side in ("start", "end"):
-        index = table.index(f"{side}_date")
-        for cells, clock in zip(table.rows, table.cells(f"{side}_time"), strict=True):
-            if index is not None and cells[index].strip():
-                cells[index] = f"{cells[index].strip()} {clock}"
-    starts, ends = read_times(table, ["start_date", "end_date"])
+    stamps = {
+        f"{side}_date": table.text(f"{side}_date") + " " + table.text(f"{side}_time").fill_null("")
+        for side in ("start", "end")
+    }
+    starts, ends = replace(table, data=pl.DataFrame(stamps)).times(*stamps)
     areas, read_mask = [], cache(_read_mask)
-    rows = zip(starts, ends, table.cells("end_time"), table.words("maskfile"), strict=True)
+    rows = zip(starts, ends, table.text("end_time"), table.names("maskfile"), strict=True)
     for row, (start, end, clock, name) in enumerate(rows):
         if end and end.time() == time() and not clock:
             end += timedelta(seconds=86_399)
-        start, end = (
-            start and start.replace(tzinfo=None),
-            (end or datetime.max).replace(tzinfo=None),
-        )
+        end = end or datetime.max
         if not start or not name or end < start:
             raise table.error(row, "a row needs a maskfile, and a start before its end.")
         areas.append(replace(read_mask(path.parent / name), start=start, end=end))

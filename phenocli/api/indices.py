@@ -1,0 +1,138 @@
+"""`greenness`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput, summary
+from phenocli.api.outputs import check_outputs
+from phenocli.api.parameters import public
+from phenocli.errors import InputError, UsageError, check_range, setting
+from phenocli.frames.dating import TimeFrom, TimeNeed
+from phenocli.frames.driver import run_stage
+from phenocli.frames.inputs import Inputs, identify_frames, list_frames
+from phenocli.frames.manifest import optional, published
+from phenocli.frames.sun import Site, add_sun_elevation
+from phenocli.indices import network_files, summaries
+from phenocli.indices.stage import GreennessStage
+from phenocli.tables.reader import FilePath, is_path
+from phenocli.tables.schema import DAILY, regions_in
+from phenocli.tables.writer import write_table
+from phenocli.views.regions import Region, load_region, name_regions
+
+log = logging.getLogger(__name__)
+
+
+@public
+def greenness(
+    inputs: FrameInputs,
+    *,
+    roi: FilePath | Sequence[FilePath] | Mapping[str, FilePath] | None = None,
+    days: Literal[1, 3] | None = None,
+    min_elevation: float = summaries.MIN_ELEVATION_DEG,
+    format: Literal["csv", "phenocam"] = "csv",
+    lat: float | None = None,
+    lon: float | None = None,
+    tz: str | None = None,
+    camera: str | None = None,
+    config: FilePath | None = None,
+    time_format: str | None = None,
+    time_from: TimeFrom | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    out: FilePath | None = None,
+    kept_only: bool = False,
+    link_to: FilePath | None = None,
+    copy_to: FilePath | None = None,
+) -> pl.DataFrame:
+    """Measure GCC and other colour indices, per frame or per period.
+
+    A table that has greenness already, such as a PhenoCam roistats file, is summarised without
+    opening a frame, unless `roi` is given.
+
+    Args:
+        roi: A mask image (black inside), a PhenoCam ROI list, or `x,y,w,h` in pixels. Give several
+            as a list, or as a dict by name. Default: the whole frame.
+        days: Return a row for each period of this many days, and not for each frame.
+        min_elevation: The lowest sun that counts in a period, in degrees.
+        format: `phenocam` writes `out` as the network's file, or all three if it is a folder.
+
+    Returns:
+        The manifest with `gcc`, `rcc`, `bcc` (0 to 1) and each channel's statistics (0 to 255), as
+        `gcc_<name>` for named regions. With `days`: `camera`, `roi`, `date`, `image_count`,
+        `gcc_mean`, `gcc_50`, `gcc_75`, `gcc_90` and the network's other columns.
+    """
+    check_range("min_elevation", min_elevation, -90, 90)
+    is_manifest = not days and format == "csv"
+    folder = Path(out) if out and format == "phenocam" and Path(out).is_dir() else None
+    output = FrameOutput(None if folder else out, kept_only, link_to, copy_to)
+    tables = network_files.FrameTables()
+    with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
+        regions = name_regions(job.setting("roi", roi or None))
+        check_outputs({"out": output.out}, [*regions.values(), *job.sources * (not is_manifest)])
+        site = job.site_if_given(lat, lon, tz)
+        found = replace(job.inputs(*output.folders, *regions.values()), read=tables.read)
+        manifest = _frames_under_sun(found, site, "optional" if is_manifest else "local")
+        if is_manifest or roi or not tables.has_measured(manifest):
+            manifest = _measure(manifest, regions, workers)
+    if is_manifest:
+        return output.deliver(manifest, found)
+
+    measured = _dated_measurements(manifest, with_all_statistics=format == "phenocam")
+    result = published(manifest, kept_only=kept_only)
+    if days:
+        summaries.check_summarisable(measured, min_elevation)
+        result = summaries.with_empty_periods(summaries.pool(measured, days, min_elevation), days)
+    output.lay_out(manifest, found)
+    if format == "phenocam":
+        series = network_files.network_series(measured, regions, tables.headers, site)
+        if folder:
+            sources = map(Path, filter(is_path, job.sources))
+            network_files.write_network_files(series, days, min_elevation, folder, sources)
+        elif len(series) > 1:
+            raise UsageError(
+                f"A network file holds one region of one camera. Let {setting('out')} be a folder."
+            )
+        elif output.out:
+            series[0].write(days, min_elevation, output.out)
+    elif output.out:
+        write_table(result, output.out, DAILY)
+    log.info("%s", summary(manifest, found))
+    return result
+
+
+def _frames_under_sun(inputs: Inputs, site: Site | None, need: TimeNeed) -> pl.DataFrame:
+    """List and date the frames. With a `site`, those that sunfilter has not seen get a sun."""
+    manifest = list_frames(inputs, ("time_utc", "sun_elevation") if site else ())
+    lacks_sun = site and not manifest.select(optional(manifest, "sun_elevation").count()).item()
+    manifest = identify_frames(manifest, inputs, need="instant" if lacks_sun else need)
+    return add_sun_elevation(manifest, site) if site else manifest
+
+
+def _measure(
+    manifest: pl.DataFrame, regions: Mapping[str, str], workers: int | None
+) -> pl.DataFrame:
+    loaded = {name: load_region(text) for name, text in regions.items()}
+    if not loaded:
+        log.info(
+            "No %s is given, so the whole frame is measured, with its sky and banner.",
+            setting("roi"),
+        )
+    stage = GreennessStage(loaded or {"": Region()}, regions_in(manifest.columns))
+    return run_stage(manifest, stage, workers)
+
+
+def _dated_measurements(manifest: pl.DataFrame, *, with_all_statistics: bool) -> pl.DataFrame:
+    statistics = network_files.STATISTICS if with_all_statistics else summaries.POOLED
+    measured = summaries.measurements(manifest, statistics)
+    if measured.is_empty():
+        raise InputError(
+            f"No kept frame has both a time and a greenness. See {setting('time_format')}."
+        )
+    if undated := (manifest["keep"] & manifest["time_local"].is_null()).sum():
+        log.info("%d frames have no time, and are left out.", undated)
+    return measured
