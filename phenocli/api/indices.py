@@ -19,7 +19,7 @@ from phenocli.frames.manifest import optional, published
 from phenocli.frames.sun import Site, add_sun_elevation
 from phenocli.indices import network_files, summaries
 from phenocli.indices.stage import GreennessStage
-from phenocli.tables.reader import FilePath, is_path
+from phenocli.tables.reader import FilePath
 from phenocli.tables.schema import DAILY, regions_in
 from phenocli.tables.writer import write_table
 from phenocli.views.regions import Region, load_region, name_regions
@@ -91,8 +91,7 @@ def greenness(
     if format == "phenocam":
         series = network_files.network_series(measured, regions, tables.headers, site)
         if folder:
-            sources = map(Path, filter(is_path, job.sources))
-            network_files.write_network_files(series, days, min_elevation, folder, sources)
+            network_files.write_network_files(series, days, min_elevation, folder, found.paths)
         elif len(series) > 1:
             raise UsageError(
                 f"A network file holds one region of one camera. Let {setting('out')} be a folder."

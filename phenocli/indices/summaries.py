@@ -47,7 +47,7 @@ def measurements(frames: pl.DataFrame, statistics: tuple[str, ...] = POOLED) -> 
 
     def column(name: str, dtype: type[pl.DataType] = pl.Float64) -> pl.Expr:
         header = headers.get(name_key(name))
-        return (pl.col(header) if header else pl.lit(None)).cast(dtype, strict=False)
+        return (pl.col(header) if header else pl.repeat(None, pl.len())).cast(dtype, strict=False)
 
     is_stale = column(STALE, pl.String).str.to_lowercase().str.contains(STAGE_NAME)
     is_usable = pl.all_horizontal(
@@ -71,10 +71,10 @@ def measurements(frames: pl.DataFrame, statistics: tuple[str, ...] = POOLED) -> 
     )
     parts = []
     for number, region in enumerate(regions_in(frames.columns)):
-        own = frames.with_columns(
+        own = frames.select(
             **{name: column(column_of(name, region)) for name in statistics},
             mask_index=column(column_of("mask_index", region), pl.Int64),
-        ).select(*statistics, "mask_index")
+        )
         part = shared.hstack(own).with_columns(roi=pl.lit(region), number=number)
         is_measured = pl.col("gcc").is_not_null() | pl.col("mask_index").is_not_null()
         parts.append(part.filter("is_usable", is_measured))

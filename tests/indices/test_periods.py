@@ -1,11 +1,13 @@
 from collections import Counter
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import phenocli as pc
 from tests.support import DATA, POZNAN, SAMPLES, TREE, needs_real_data, put, read_csv, run, to_csv
 
 VEGINDEX = DATA / "frames/vegindex"
@@ -163,3 +165,18 @@ def test_an_instant_stays_on_the_sites_clock(tmp_path):
     site = "--lat", "-41", "--lon", "174", "--tz", "UTC+12"
     for source, piped in ((frame, ""), ("-", run("sunfilter", frame, *site).out)):
         assert run("greenness", source, *site, "--days", 1, stdin=piped).row["date"] == "2022-06-05"
+
+
+def test_python_takes_and_returns_typed_tables():
+    noon = datetime(2020, 5, 1, 12)
+    frames = pl.DataFrame(
+        {"path": ["/gone/a.jpg", "/gone/b.jpg"], "time_local": [noon, noon + timedelta(2)]}
+    )
+    daily = pc.greenness(frames.with_columns(gcc=pl.Series([0.4, 0.5])), days=1)
+    assert daily.select("date", "image_count", "gcc_90").rows() == [
+        (date(2020, 5, 1), 1, 0.4),
+        (date(2020, 5, 2), 0, None),
+        (date(2020, 5, 3), 1, 0.5),
+    ]
+    named = pc.greenness(TREE, roi={"lawn": "0,420,600,40", "crown": SAMPLES / "ROI/crown.png"})
+    assert named.schema["gcc_lawn"] == named.schema["gcc_crown"] == pl.Float64

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from phenocli.frames.columns import EXPOSURE_FEATURES
+from phenocli.tables.schema import EXPOSURE_FEATURES
 from tests.support import SAMPLES, TREE, pixels_of, put, run, save
 
 CROWN = SAMPLES / "ROI/crown.png"
