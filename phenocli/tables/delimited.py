@@ -17,12 +17,12 @@ from phenocli.tables.headers import (
     find_layout,
     split_rows,
 )
-from phenocli.tables.schema import Schema
+from phenocli.tables.schema import UNUSED, Schema
 from phenocli.tables.table import Table
 
 MAX_LINE_BYTES = 2**20
 SPLIT_IT = "Split it, for example by site or by year."
-_BLOCK_BYTES = 2**24  # polars copies what it splits, so a long table goes in blocks
+_BLOCK_BYTES = 2**22  # polars copies what it splits, so a long table goes in blocks
 _BATCH_CELLS = 2**19
 _LINE = "line"  # beside the columns, which are named by their position until the end
 _BOM = "\ufeff"
@@ -89,8 +89,12 @@ class _Body(NamedTuple):
 
     def split(self, header: Sequence[str], schema: Schema) -> pl.DataFrame:
         """Return the rows with their lines. Our numbers are parsed at once, if all are plain."""
-        ours = {name for name, column in schema.of(header).items() if column.dtype.is_numeric()}
-        typed = [pl.Float64() if name in ours else pl.String() for name in header]
+        ours = {
+            name: pl.Float64() if column.dtype.is_numeric() else pl.Null()
+            for name, column in schema.of(header).items()
+            if column.dtype.is_numeric() or column == UNUSED
+        }
+        typed = [ours.get(name, pl.String()) for name in header]
         for dtypes in dict.fromkeys([tuple(typed), (pl.String(),) * len(header)]):
             try:
                 rows = pl.concat(self._plain_blocks(dtypes), rechunk=False)
@@ -106,6 +110,8 @@ class _Body(NamedTuple):
     def _plain_blocks(self, dtypes: Sequence[pl.DataType]) -> Iterator[pl.DataFrame]:
         """Let polars split text that has one row to a line, and quotes only round whole cells."""
         schema = {str(position): dtype for position, dtype in enumerate(dtypes)}
+        unused = [name for name, dtype in schema.items() if dtype == pl.Null]
+        read_as = schema | dict.fromkeys(unused, pl.String())
         # Without a header polars takes the width from the first row, and `x^` for zlib's start.
         header = f"{self.separator.join(schema)}\n".encode()
         mark, is_padded = f"\\x{ord(self.separator):02x}", f"{self.separator} " in self.header_line
@@ -119,7 +125,8 @@ class _Body(NamedTuple):
                 pl.Series([block.decode()]).str.contains(plain).item()
             ):
                 raise ValueError("not plain")
-            rows = pl.read_csv(block, separator=self.separator, schema=schema, null_values="")
+            rows = pl.read_csv(block, separator=self.separator, schema=read_as, null_values="")
+            rows = rows.with_columns(pl.lit(None).alias(name) for name in unused)
             unpadded = pl.col(pl.String).str.strip_chars_start(" ").replace("", None)
             yield rows.with_columns(unpadded) if is_padded else rows
 

@@ -42,6 +42,7 @@ def number(unit: str = "", decimals: int | None = None) -> Column:
 
 TEXT, FLAG, WHOLE = Column(pl.String()), Column(pl.Boolean()), Column(pl.Int64())
 DATE, TIME = Column(pl.Date()), Column(pl.Datetime("us"))  # times are on a wall clock
+UNUSED = Column(pl.Null())  # the reader may leave its cells empty, to save memory
 NUMBER, PROBABILITY = number(), number("0 to 1", 6)
 _DIGITAL_NUMBER = "digital number, 0 to 255"
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from phenocli.errors import InputError
 from phenocli.tables.headers import Expected
 from phenocli.tables.reader import Table
-from phenocli.tables.schema import NUMBER, Column, Schema
+from phenocli.tables.schema import NUMBER, TEXT, UNUSED, Column, Schema
 from phenocli.tables.table import NO_VALUE
 from phenocli.weather.units import QUANTITIES, UnitRule, find_unit, letters_and_digits
 
@@ -177,8 +177,8 @@ HEADERLESS = {
 }
 
 _DATE_CHOICES = (("date",), ("year", "month", "day"), ("year", "doy"))
-_WEATHER_ROLES = (*QUANTITIES, "value")
-_NUMERIC_ROLES = (*_WEATHER_ROLES, "year", "month", "day", "doy")
+WEATHER_ROLES = (*QUANTITIES, "value")
+_NUMERIC_ROLES = (*WEATHER_ROLES, "year", "month", "day", "doy")
 _LONGEST_HEADER = 200  # characters that are read of each
 _MOST_LABEL_ROWS = 10
 _BRACKETED_END = re.compile(r"(.*?)[(\[]([^(\[]*)[)\]]\W*")
@@ -224,7 +224,7 @@ def identify(table: Table) -> Layout:
         above = _unit_in_preamble(table, header) if found.units_in_preamble else ""
         unit = above or ("" if below.lower() in NO_VALUE else below) or header.unit
         headers[role] = header._replace(unit=unit)
-    return Layout(found, headers, _flag_positions(table, found, headers), len(labels))
+    return Layout(found, headers, _flag_positions(table.headers, found, headers), len(labels))
 
 
 def _sole_candidates(table: Table, form: Format) -> dict[str, Header]:
@@ -247,12 +247,14 @@ def _unit_in_preamble(table: Table, header: Header) -> str:
     return next((found[1] for line in table.preamble if (found := pattern.match(line))), "")
 
 
-def _flag_positions(table: Table, form: Format, headers: Mapping[str, Header]) -> dict[str, int]:
-    names = list(map(letters_and_digits, table.headers))
+def _flag_positions(
+    all_headers: Sequence[str], form: Format, headers: Mapping[str, Header]
+) -> dict[str, int]:
+    names = list(map(letters_and_digits, all_headers))
     wanted = {
         role: form.flag_column.format(header.name)
         for role, header in headers.items()
-        if form.flag_column and role in _WEATHER_ROLES
+        if form.flag_column and role in WEATHER_ROLES
     }
     return {role: names.index(name) for role, name in wanted.items() if name in names}
 
@@ -269,7 +271,7 @@ def _lacking(headers: Sequence[str]) -> list[str]:
 def _lacking_from(form: Format, headers: Sequence[str]) -> list[str]:
     roles = _candidates(form, headers).keys()
     has_date = any(roles >= set(choice) for choice in _DATE_CHOICES)
-    has_weather = form.may_lack_weather or not roles.isdisjoint(_WEATHER_ROLES)
+    has_weather = form.may_lack_weather or not roles.isdisjoint(WEATHER_ROLES)
     return ["date"] * (not has_date) + ["tmean"] * (not has_weather)
 
 
@@ -313,15 +315,18 @@ def _readings(index: int, header: str, role: str) -> Iterator[Header]:
                 )
 
 
-def _numeric_columns(headers: Sequence[str]) -> dict[str, Column]:
-    return {
-        header.text: NUMBER
-        for form in _formats_with(headers)
-        for role, candidates in _candidates(form, headers).items()
-        for header in candidates
-        if role in _NUMERIC_ROLES
-    }
+def _column_types(headers: Sequence[str]) -> dict[str, Column]:
+    """Name the columns that are numbers, and those that no format which fits would read."""
+    types = {}
+    for form in _formats_with(headers):
+        for role, candidates in _candidates(form, headers).items():
+            for header in candidates:
+                types[header.text] = NUMBER if role in _NUMERIC_ROLES else TEXT
+                flags = _flag_positions(headers, form, {role: header}).values()
+                types |= {headers[position]: TEXT for position in flags}
+    has_numbers = NUMBER in types.values()
+    return (dict.fromkeys(headers[1:], UNUSED) if has_numbers else {}) | types
 
 
 WEATHER_HEADER = Expected(_lacking, "date and either tmean, or tmin and tmax", HEADERLESS)
-ANY_WEATHER = Schema({}, _numeric_columns)  # has the reader parse numbers as it splits a file
+ANY_WEATHER = Schema({}, _column_types)  # saves time and memory while a file is split

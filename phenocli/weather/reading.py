@@ -8,13 +8,14 @@ from datetime import date
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from phenocli.errors import InputError
 from phenocli.numeric import Floats, Indices
 from phenocli.tables.cells import name_key
 from phenocli.tables.reader import LONG_LIMITS, Source, Table, as_sources, name_of, read_tables
 from phenocli.tables.times import YEARS, to_24_hours
-from phenocli.weather.formats import ANY_WEATHER, WEATHER_HEADER, Layout, identify
+from phenocli.weather.formats import ANY_WEATHER, WEATHER_HEADER, WEATHER_ROLES, Layout, identify
 from phenocli.weather.station import (
     DAY,
     HOUR,
@@ -27,13 +28,14 @@ from phenocli.weather.station import (
     day_span,
     join_records,
 )
-from phenocli.weather.units import QUANTITIES, RawColumn, UnitSystem, convert, hours_of_rate
+from phenocli.weather.units import RawColumn, UnitSystem, convert, hours_of_rate
 
 log = logging.getLogger(__name__)
 
 _MAX_STATION_DAYS = 100_000_000
 _EPOCH = date(1970, 1, 1).toordinal()
 _DATE_PARTS = {"year": YEARS, "month": (1, 12), "day": (1, 31), "doy": (1, 366)}
+_CLOCK_AT_END = r"[ T,]+[0-9]{1,2}:[0-9]{2}(:[0-9]{2})? *((?i)[ap]\.?m\.?)? *$"
 _CLOCK = re.compile(r"(\d\d?)(?:\.0|:?(\d\d)(?::(\d\d))?)?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
 
 
@@ -90,7 +92,7 @@ def _group_by_station(parts: Sequence[Records]) -> dict[str, list[Records]]:
 def _read_records(source: Source, units: UnitSystem | None) -> list[Records]:
     tables = read_tables(source, WEATHER_HEADER, ANY_WEATHER, LONG_LIMITS)
     records: list[Records] = []
-    while tables:
+    while tables:  # so that no table is held once its columns are arrays
         records += _split_by_station(tables.pop(0), units)
     return records
 
@@ -103,39 +105,48 @@ def _split_by_station(table: Table, units: UnitSystem | None) -> Iterator[Record
     if layout.label_rows:
         table = table.filter(pl.int_range(pl.len()) >= layout.label_rows)
     names = {role: table.columns[header.position] for role, header in layout.headers.items()}
-    columns = _variables(table, layout, names)
-    if not columns or not len(table):
+    if names.keys().isdisjoint(WEATHER_ROLES) or not len(table):
         return
-    stations = pl.Series([""]).new_from_index(0, len(table))
-    if "station" in names:
-        stations = table.names(names["station"]).fill_null("")
     stamps = _stamps(table, names)
+    stations = _rows_by_station(table, names.get("station"), ~np.isnan(stamps))
+    columns = _variables(table, layout, names)
+    table = replace(table, data=pl.DataFrame(height=len(table)))  # only its lines are still needed
     has_values = np.logical_or.reduce([~np.isnan(column.values) for column in columns.values()])
     if (lost := np.isnan(stamps) & has_values).any():
         raise table.error(int(lost.argmax()), "there is no date. Fill it in.")
-    dated = stations.to_frame("station").with_row_index("row").filter(~np.isnan(stamps))
-    groups = dated.group_by("station", maintain_order=True).agg("row")
-    table = replace(table, data=pl.DataFrame(height=len(table)))  # its lines are all that is needed
     metric = convert(table, columns, layout.format.units, units)
-    del columns, stations, dated
-    for station, rows in zip(groups["station"], groups["row"], strict=True):
-        if records := _records(table, layout, station, rows.to_numpy(), stamps, metric):
+    for station, rows in stations:
+        if records := _records(table, layout, station, rows, stamps, metric):
             yield records
+
+
+def _rows_by_station(
+    table: Table, column: str | None, is_dated: NDArray[np.bool_]
+) -> list[tuple[str, Indices]]:
+    if column is None:
+        return [("", np.flatnonzero(is_dated))] if is_dated.any() else []
+    # Names are tidied once for each run of equal cells, and not for each of millions of rows.
+    runs = table.data[column].rle_id().to_numpy()
+    names = table.filter(pl.Series(np.diff(runs, prepend=-1) > 0)).names(column).fill_null("")
+    distinct = names.unique(maintain_order=True)
+    codes = names.cast(pl.Enum(distinct)).to_physical().to_numpy()[runs]
+    order = np.argsort(codes, kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(codes))[:-1])
+    dated = (rows[is_dated[rows]] for rows in groups)
+    return [(name, rows) for name, rows in zip(distinct, dated, strict=True) if len(rows)]
 
 
 def _variables(table: Table, layout: Layout, names: Mapping[str, str]) -> dict[str, RawColumn]:
     """Return the weather variables in the table's own units, without values that are flagged."""
     numbers = {
-        role: table.numbers(names[role]).to_numpy()
-        for role in (*QUANTITIES, "value")
-        if role in names
+        role: np.array(table.numbers(names[role])) for role in WEATHER_ROLES if role in names
     }
     flagged = 0
     for role, position in layout.flags.items():
         flags = table.text(table.columns[position])
         failed = flags.str.contains(f"^({layout.format.failed_flag})$").fill_null(False).to_numpy()
         flagged += int(np.isfinite(numbers[role][failed]).sum())
-        numbers[role] = np.where(failed, np.nan, numbers[role])
+        numbers[role][failed] = np.nan
     if flagged:
         log.info(
             "%s: %d values flagged as faulty or modelled count as missing", table.name, flagged
@@ -164,7 +175,7 @@ def _records(
 ) -> Records | None:
     """Return one station's `rows`, or None if they are daily readings of one moment each."""
     stamps = all_stamps[rows].astype(np.int64)
-    steps = np.diff(np.sort(stamps))
+    steps = np.diff(np.sort(all_stamps[rows]))
     steps = steps[steps > 0]
     if len(steps) > 1 and steps.min() >= 28 * DAY:
         raise InputError(f"{table.name} has a row a month or fewer. Daily weather is needed.")
@@ -192,17 +203,32 @@ def _records(
 
 def _stamps(table: Table, names: Mapping[str, str]) -> Floats:
     """Return each row's stamp in seconds, from a date or its parts and the hour. NaN if undated."""
-    if "date" in names:
-        stamps = table.plausible_times(names["date"]).dt.epoch("s").to_numpy() + float(_EPOCH * DAY)
-    else:
-        stamps = DAY * _ordinals(table, names)
+    stamps = _moments(table, names["date"]) if "date" in names else DAY * _ordinals(table, names)
     if "clock" in names:
-        clocks = table.text(names["clock"]).fill_null("0")
-        known = {cell: _seconds_since_midnight(cell) for cell in clocks.unique()}
-        seconds = clocks.replace_strict(known, return_dtype=pl.Int64)
-        table.refuse(seconds.is_null(), names["clock"], "is not a time of day. Write it as HH:MM.")
-        stamps = np.where(stamps % DAY == 0, stamps + seconds.to_numpy(), stamps)
+        stamps = np.where(stamps % DAY == 0, stamps + _clock_seconds(table, names["clock"]), stamps)
     return stamps
+
+
+def _moments(table: Table, column: str) -> Floats:
+    """Read dates and times of day apart: a logger's stamps all differ, but their halves repeat."""
+    cells, seconds = table.data[column], np.zeros(1)
+    if cells.dtype == pl.String and cells.head(1).str.contains(":").any():
+        clocks = cells.str.extract(_CLOCK_AT_END, 0)
+        if clocks.null_count() == cells.null_count():
+            dates = cells.str.strip_suffix(clocks)
+            clocks = clocks.str.strip_chars(" T,")
+            seconds = _clock_seconds(replace(table, data=clocks.to_frame()), column)
+            table = replace(table, data=dates.to_frame())
+    since_epoch: Floats = table.plausible_times(column).dt.epoch("s").to_numpy() + seconds
+    return since_epoch + _EPOCH * DAY
+
+
+def _clock_seconds(table: Table, column: str) -> Floats:
+    clocks = table.text(column).fill_null("0")
+    known = {cell: _seconds_since_midnight(cell) for cell in clocks.unique()}
+    seconds = clocks.replace_strict(known, return_dtype=pl.Float64)
+    table.refuse(seconds.is_null(), column, "is not a time of day. Write it as HH:MM.")
+    return seconds.to_numpy()
 
 
 def _ordinals(table: Table, names: Mapping[str, str]) -> Floats:
@@ -233,4 +259,4 @@ def _seconds_since_midnight(cell: str) -> int | None:
         return None
     hour, minute, second = (int(part or 0) for part in found.groups()[:3])
     seconds = to_24_hours(hour, found[4]) * HOUR + minute * 60 + second
-    return seconds if seconds <= DAY and minute < 60 else None
+    return seconds if seconds <= DAY and max(minute, second) < 60 else None

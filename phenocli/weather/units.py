@@ -193,8 +193,8 @@ def _has_fractions(values: Floats) -> bool:
 
 
 def _to_metric(values: Floats, unit: Unit, quantity: Quantity) -> Floats:
-    """Convert to degrees C, mm or Pa. Codes such as -999 become NaN."""
-    metric = (values - unit.zero) * unit.size
+    """Convert to degrees C, mm or Pa. Codes such as -999 become NaN, maybe in place."""
+    metric = values if (unit.zero, unit.size) == (0, 1) else (values - unit.zero) * unit.size
     lowest, highest = quantity.ordinary
     odd = np.flatnonzero((metric < lowest) | (metric > highest))
     metric[odd[np.isin(np.abs(values[odd]), _CODES)]] = np.nan

@@ -173,6 +173,14 @@ def test_hours_become_days_and_a_part_day_is_missing(read):
     np.testing.assert_allclose(values[:, :4], [[11.5, 0, 23, 12], [NAN] * 4])
 
 
+@pytest.mark.parametrize(
+    "spelling", ["%d.%m.%Y %H:%M", "%m/%d/%y %I:%M:%S %p", "%FT%H:%M", "%FT%T+02:00", "%F %T.000"]
+)
+def test_spellings_of_the_hour(read, spelling):
+    rows = "".join(f"\n{datetime(2021, 5, 20, hour):{spelling}},{hour}" for hour in range(24))
+    np.testing.assert_allclose(read("time,temp" + rows)[""].values[:, :3], [[11.5, 0, 23]])
+
+
 def test_a_day_may_be_split_over_overlapping_files(read):
     halves = (hourly(lambda hour: f"{hour},0.5", hours) for hours in (range(14), range(10, 24)))
     np.testing.assert_allclose(read(*halves)[""].values[0, :4], [11.5, 0, 23, 12])
