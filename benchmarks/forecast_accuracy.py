@@ -15,8 +15,7 @@ import numpy as np
 
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import gather_evidence
-from phenocli.forecasting.method import FitSettings
-from phenocli.forecasting.methods import METHODS, serves
+from phenocli.forecasting.methods import METHODS, FitSettings, serves
 from phenocli.forecasting.observations import read_observations
 from phenocli.forecasting.outlook import Outlook
 from phenocli.forecasting.places import locate
@@ -43,7 +42,7 @@ TO_2012 = Design(train_until=2012, test_from=2013)
 STRUCTURED = Design(train_until=2002, test_from=2013)
 
 
-class Network:
+class ObservedSet:
     """One folder of data/phenology."""
 
     def __init__(self, folder, targets):
@@ -97,14 +96,14 @@ def print_coverage(network, season, most_dates=600):
 
 def main(shared, part, *methods):
     folder = Path(shared, "data/phenology")
-    swiss = Network(folder / "swiss", SWISS)
+    swiss = ObservedSet(folder / "swiss", SWISS)
     if part in SWISS:
         evidence = swiss.evidence(part)
         print("| method | R2 | RMSE | never reached |\n|---|---|---|---|")
         for method in methods or [name for name in METHODS if serves(name, part)]:
             print_scores("", evidence, method, STRUCTURED)
         return
-    for network in (Network(folder / "phenocam", PHENOCAM), swiss):
+    for network in (ObservedSet(folder / "phenocam", PHENOCAM), swiss):
         for season, rival in (("spring", "M1"), ("autumn", "JM")):
             if part == "intervals":
                 print_coverage(network, season)

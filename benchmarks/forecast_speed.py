@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from speed import PHENOCLI, cost
 
-from phenocli.forecasting.method import FitSettings
+from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel
 from phenocli.forecasting.sources import Sources

@@ -11,18 +11,24 @@ import numpy as np
 import torch
 from torch import nn
 
-from phenocli.forecasting.data import DAYS, DRIVERS, FIRST_DAY
-from phenocli.forecasting.phenoformer.model import network_to_train
-from phenocli.forecasting.phenoformer.network import HEADS, HIDDEN, WIDTH, position_encoding
-from phenocli.forecasting.phenoformer.stepping import (
+from phenocli.forecasting.data import DRIVERS, FIRST_DAY
+from phenocli.forecasting.phenoformer.network import (
+    HEADS,
+    HIDDEN,
+    WIDTH,
+    Transformer,
+    position_encoding,
+)
+from phenocli.forecasting.phenoformer.training import (
     BATCH,
     DROPOUT,
     LEARNING_RATE,
     NOISE,
     Stepper,
     loss_weights,
+    small_matrices,
 )
-from phenocli.forecasting.phenoformer.training import small_matrices
+from phenocli.seasons.calendar import DAYS
 
 CPU = torch.device("cpu")
 TARGETS = 1, 9, 15  # variants a, b and c on the Swiss spring data
@@ -63,7 +69,7 @@ def plain_step(inputs, days, weights):
 
 
 def own_step(inputs, days, weights):
-    network = network_to_train(len(DRIVERS), days.shape[1], FIRST_DAY["spring"], CPU)
+    network = Transformer(len(DRIVERS), days.shape[1], FIRST_DAY["spring"], CPU)
     stepper = Stepper(network, len(DRIVERS), np.random.default_rng(0), CPU)
     sequences = network.sequences(inputs)
     return lambda: stepper.step(sequences, days, weights)

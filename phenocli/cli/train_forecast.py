@@ -51,8 +51,7 @@ def train_forecast(
     Example: phenocli train-forecast --observations obs.csv --weather w.csv --lat 46.9 --out dates/
     """
     from phenocli.forecasting import scores, study
-    from phenocli.forecasting.method import FitSettings
-    from phenocli.forecasting.methods import AUTO, resolve_methods
+    from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
     from phenocli.models.records import DATES, check_model_folder
     from phenocli.reports.study import ranking_text, write_study_report
     from phenocli.tables.writer import write_table

@@ -6,17 +6,15 @@ site's calendar is shifted by half a year, so that no model needs to know the he
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.numeric import Floats, Indices
+from phenocli.seasons.calendar import DAYS, Season
 from phenocli.weather.station import VARIABLES
 
-Season = Literal["spring", "autumn"]
-
-DAYS = 365
 FIRST_DAY: dict[Season, int] = {"spring": -101, "autumn": 1}  # the number of a window's first row
 # A long gap in the weather from this day to a date spoils that date.
 CORE_START_DAY: dict[Season, int] = {"spring": 1, "autumn": 152}

@@ -8,20 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from phenocli.errors import InputError
-from phenocli.forecasting.calendar import Timing, year_and_day
-from phenocli.forecasting.data import (
-    CORE_START_DAY,
-    DAYS,
-    FIRST_DAY,
-    TMEAN,
-    Dataset,
-    Season,
-    Target,
-    Windows,
-)
-from phenocli.forecasting.history import has_long_gap
+from phenocli.forecasting.data import CORE_START_DAY, FIRST_DAY, TMEAN, Dataset, Target, Windows
 from phenocli.forecasting.observations import Observation
-from phenocli.forecasting.places import Place, make_windows
+from phenocli.forecasting.places import Place, has_long_gap, make_windows
+from phenocli.seasons.calendar import DAYS, Season, Timing, year_and_day
 
 log = logging.getLogger(__name__)
 

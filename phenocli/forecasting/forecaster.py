@@ -11,10 +11,8 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from phenocli.forecasting.calendar import Timing
-from phenocli.forecasting.data import DAYS, DRIVERS, FIRST_DAY, Season, Target, Windows
-from phenocli.forecasting.method import Arrays, DateModel, Predictor
-from phenocli.forecasting.methods import NETWORKS, model_class
+from phenocli.forecasting.data import DRIVERS, FIRST_DAY, Target, Windows
+from phenocli.forecasting.methods import NETWORKS, Arrays, DateModel, Predictor, model_class
 from phenocli.forecasting.sites import Site
 from phenocli.models.records import (
     DATES,
@@ -26,6 +24,7 @@ from phenocli.models.records import (
     reading_model,
     write_model,
 )
+from phenocli.seasons.calendar import DAYS, Season, Timing
 
 DEFAULT_MODEL = Path(__file__).with_name("default-model")
 _MOST_DAYS = 100 * DAYS

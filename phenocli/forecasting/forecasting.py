@@ -12,19 +12,18 @@ import numpy as np
 from phenocli.errors import InputError, UsageError
 from phenocli.forecasting import outlook
 from phenocli.forecasting.auto.model import Auto
-from phenocli.forecasting.calendar import Timing, year_and_day
-from phenocli.forecasting.data import Season, Target
+from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import NoUsableDatesError, gather_evidence, spring_days
 from phenocli.forecasting.forecaster import DEFAULT_MODEL, Forecaster, SeasonModel
-from phenocli.forecasting.method import FitSettings
-from phenocli.forecasting.methods import AUTO, resolve_methods
+from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
 from phenocli.forecasting.observations import Observation
 from phenocli.forecasting.outlook_row import Forecast
 from phenocli.forecasting.places import Place, make_windows
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel, read_parameters
-from phenocli.forecasting.process.summer import usual_spring_rows
+from phenocli.forecasting.process.simulation import usual_spring_rows
 from phenocli.forecasting.sources import Sources
+from phenocli.seasons.calendar import Season, Timing, year_and_day
 from phenocli.tables.cells import name_key
 
 log = logging.getLogger(__name__)
@@ -108,7 +107,7 @@ def _forecaster(sources: Sources, choice: ModelChoice, settings: FitSettings) ->
 
 
 def _brought_up_to_date(forecaster: Forecaster, sources: Sources) -> Forecaster:
-    """Have `auto` learn the sites' habits from the observations, and forget what came too late."""
+    """Have `auto` learn the site effects from the observations, and forget what came too late."""
     as_of, last = sources.as_of, forecaster.last_observation
     is_too_wise = bool(as_of and last and last > as_of)
     if is_too_wise:

@@ -4,8 +4,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from phenocli.forecasting.data import Season
 from phenocli.numeric import Floats, Indices
+from phenocli.seasons.calendar import Season
 
 COVERAGE = 0.9
 Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)

@@ -7,24 +7,14 @@ from datetime import date
 import numpy as np
 
 from phenocli.errors import InputError
-from phenocli.forecasting.calendar import to_date
-from phenocli.forecasting.data import (
-    DAYLENGTH,
-    DAYS,
-    DRIVERS,
-    FIRST_DAY,
-    TMAX,
-    TMEAN,
-    Season,
-    Windows,
-)
+from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMAX, TMEAN, Windows
 from phenocli.forecasting.datasets import SpringDays, with_spring_days
 from phenocli.forecasting.forecaster import SeasonModel
-from phenocli.forecasting.history import has_long_gap
 from phenocli.forecasting.intervals import interval
 from phenocli.forecasting.outlook_row import Forecast
-from phenocli.forecasting.places import Place, make_windows
+from phenocli.forecasting.places import Place, has_long_gap, make_windows
 from phenocli.numeric import Floats
+from phenocli.seasons.calendar import DAYS, Season, to_date
 
 NEVER_REACHED, WEATHER_GAP = "never_reached", "weather_gap"
 NO_WEATHER, NEEDS_PAST_YEARS = "no_weather", "needs_past_years"

@@ -1,25 +1,141 @@
-"""Sites with their weather, and the windows that models read from it."""
+"""Sites with their weather: whole years on the models' calendar, and the windows read from them."""
 
 import logging
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phenocli.errors import InputError, suggest
-from phenocli.forecasting.calendar import day_lengths_h
-from phenocli.forecasting.data import DAYLENGTH, DAYS, DRIVERS, FIRST_DAY, TNORMAL, Season, Windows
-from phenocli.forecasting.history import LONGEST_FILLED_GAP_DAYS, History
+from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMEAN, TNORMAL, Windows
 from phenocli.forecasting.sites import Site
 from phenocli.numeric import Floats
+from phenocli.seasons.calendar import DAYS, Season, year_and_day, year_start
 from phenocli.tables.cells import name_key
 from phenocli.weather.station import Station
+
+LONGEST_FILLED_GAP_DAYS = 5
+_NORMAL_YEARS = 30  # the length of a climate normal
+_JANUARY, _JULY = slice(0, 31), slice(181, 212)
+
+
+@dataclass(frozen=True)
+class History:
+    """Days in a row, 365 to a year: day 366 is never used. There is a spare year at each end."""
+
+    first_year: int
+    values: Floats  # (variables, days), with long gaps set to the usual weather of their dates
+    normal: Floats  # (days,): mean temperature of the date in the years before
+    is_known: NDArray[np.bool_]  # (variables, days): measured, or inside a short gap
+    last_day: date | None  # the last with a temperature
+    known_end: int  # the index after that day's
+    filled_days: int
+
+    @classmethod
+    def of(cls, station: Station, is_south: bool, as_of: date | None) -> Self:
+        """Nothing after `as_of` has any part in the result, not even in filling a gap."""
+        count = len(station.values) if as_of is None else as_of.toordinal() - station.first_day + 1
+        daily = station.values[: max(count, 0)].T.copy()
+        measured = np.flatnonzero(~np.isnan(daily[TMEAN]))
+        for series in daily:
+            _fill_short_gaps(series)
+        last = station.first_day + (int(measured[-1]) if len(measured) else -1)
+        first_year = year_and_day(station.first_day, is_south)[0] - 1
+        years = range(first_year, year_and_day(last, is_south)[0] + 3)
+        ordinals = np.add.outer([year_start(year, is_south) for year in years], np.arange(DAYS))
+        places = ordinals - station.first_day
+        padded = np.column_stack([daily, np.full(len(daily), np.nan)])
+        grid = padded[:, np.where((places >= 0) & (places < daily.shape[1]), places, -1)]
+        is_known = ~np.isnan(grid)
+        was_measured = np.isin(places, measured)
+        grid = np.where(is_known, grid, np.array([_usual_year(years) for years in grid])[:, None])
+        return cls(
+            first_year,
+            grid.reshape(len(grid), -1),
+            _normals(grid[TMEAN], is_known[TMEAN]).ravel(),
+            is_known.reshape(len(grid), -1),
+            date.fromordinal(last) if len(measured) else None,
+            int((ordinals <= last).sum()),
+            int((is_known[TMEAN] & ~was_measured).sum()),
+        )
+
+    @property
+    def years(self) -> range:
+        """The years that have a window on both axes."""
+        return range(self.first_year + 1, self.first_year + len(self.normal) // DAYS)
+
+    @cached_property
+    def has_begun(self) -> NDArray[np.bool_]:
+        """For each day, whether the record reaches back to it."""
+        return np.logical_or.accumulate(self.is_known[TMEAN])
+
+    @property
+    def summer_excess_c(self) -> float:
+        """How much warmer this calendar's July is than its January; 0 if either is unknown."""
+        values, known = (days[TMEAN].reshape(-1, DAYS) for days in (self.values, self.is_known))
+        july, january = (values[:, days][known[:, days]] for days in (_JULY, _JANUARY))
+        return float(july.mean() - january.mean()) if len(july) and len(january) else 0.0
+
+    def covers(self, year: int, season: Season) -> bool:
+        return not has_long_gap(self.is_known[TMEAN, self.window(year, season)])
+
+    def window(self, year: int, season: Season) -> slice:
+        start = (year - self.first_year) * DAYS + FIRST_DAY[season] - 1
+        return slice(start, start + DAYS)
+
+
+def has_long_gap(is_known: NDArray[np.bool_]) -> bool:
+    """A few unknown days can only be a record's very first or last, and do no harm."""
+    return bool(np.count_nonzero(~is_known) > LONGEST_FILLED_GAP_DAYS)
+
+
+def _fill_short_gaps(series: Floats) -> None:
+    known = np.flatnonzero(~np.isnan(series))
+    if len(known) < 2:
+        return
+    missing = np.flatnonzero(np.isnan(series[: known[-1]]))
+    missing = missing[missing > known[0]]
+    following = np.searchsorted(known, missing)
+    short = missing[known[following] - known[following - 1] <= LONGEST_FILLED_GAP_DAYS + 1]
+    series[short] = np.interp(short, known, series[known])
+
+
+def _usual_year(years: Floats) -> Floats:
+    """Return each date's mean. Dates that no year has are bridged; with none at all it is NaN."""
+    counts = (~np.isnan(years)).sum(axis=0)
+    dates = np.flatnonzero(counts)
+    if not len(dates):
+        return np.full(DAYS, np.nan)
+    means = np.nansum(years, axis=0)[dates] / counts[dates]
+    return np.asarray(np.interp(np.arange(DAYS), dates, means, period=DAYS))
+
+
+def _normals(years: Floats, is_known: NDArray[np.bool_]) -> Floats:
+    """Average each date over the years before. The first year stands for itself."""
+    sums, counts = (
+        np.vstack([np.zeros(DAYS), part.cumsum(axis=0)[:-1]])
+        for part in (np.where(is_known, years, 0), is_known)
+    )
+    oldest = np.maximum(np.arange(len(years)) - _NORMAL_YEARS, 0)
+    sums, counts = sums - sums[oldest], counts - counts[oldest]
+    return np.where(counts > 0, sums / np.maximum(counts, 1), years)
+
 
 log = logging.getLogger(__name__)
 
 _REVERSED_SEASONS_C = 4.0  # a tropical rainy summer can be a little cooler than its winter
+
+
+def day_lengths_h(latitude_deg: float) -> Floats:
+    """Return the hours from sunrise to sunset on days 1 to 365, as phenor reckons them."""
+    tilt = math.radians(23.439) * np.cos(np.pi * (np.arange(1, DAYS + 1) + 11) / 182.625)
+    cosine = (math.tan(math.radians(latitude_deg)) * np.tan(tilt)).clip(-1, 1)
+    return np.asarray(24 / np.pi * np.arccos(cosine))
 
 
 @dataclass(frozen=True, eq=False)

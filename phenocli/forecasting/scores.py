@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.forecasting.data import DAYS, FIRST_DAY, Season, Target
+from phenocli.forecasting.data import FIRST_DAY, Target
 from phenocli.models.metrics import deviation_of_defined, mean_of_defined
 from phenocli.numeric import Floats, Indices
+from phenocli.seasons.calendar import DAYS, Season
 from phenocli.tables.cells import format_number
 
 COLUMNS = ("method", "split", "run", "species", "phase", "n", "rmse", "mae", "r2", "never_reached")

@@ -100,7 +100,7 @@ class Sources:
     def places(
         self, names: Iterable[str], trained_at: Mapping[str, Site] | None = None
     ) -> dict[str, Place]:
-        """A site that a model was trained at keeps its coordinates, on which its habit rests."""
+        """A site that a model was trained at keeps its coordinates, on which its effect rests."""
         places = locate(sorted(names), self.sites, self.stations, self.as_of)
         for name, site in (trained_at or {}).items():
             if name not in places:

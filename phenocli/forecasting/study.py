@@ -12,18 +12,17 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from phenocli.errors import InputError
-from phenocli.forecasting.calendar import to_date
-from phenocli.forecasting.data import DAYS, DRIVERS, FIRST_DAY, Dataset, Season, Target
+from phenocli.forecasting.data import DRIVERS, FIRST_DAY, Dataset, Target
 from phenocli.forecasting.datasets import Evidence
 from phenocli.forecasting.forecaster import Forecaster, SeasonModel
 from phenocli.forecasting.intervals import USUAL_ERROR_DAYS, spread_factor
-from phenocli.forecasting.method import FitSettings
-from phenocli.forecasting.methods import NETWORKS, model_class, serves
+from phenocli.forecasting.methods import NETWORKS, FitSettings, model_class, serves
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.scores import HeldOut, error_days, ranking
 from phenocli.forecasting.splits import Parts, SplitName, make_parts, read_parts
 from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
 from phenocli.numeric import Floats, Indices
+from phenocli.seasons.calendar import DAYS, Season, to_date
 
 if TYPE_CHECKING:
     from phenocli.forecasting.phenoformer.model import PhenoFormer

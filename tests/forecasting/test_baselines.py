@@ -13,12 +13,12 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
 from phenocli.errors import InputError
-from phenocli.forecasting.baselines import Linear, Null
-from phenocli.forecasting.data import DAYS, DRIVERS, PRECIP, TMEAN, Dataset, Target, Windows
-from phenocli.forecasting.forests import Forest
-from phenocli.forecasting.method import FitSettings
+from phenocli.forecasting.baselines import Forest, Linear, Null
+from phenocli.forecasting.data import DRIVERS, PRECIP, TMEAN, Dataset, Target, Windows
+from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.tree_growing import TreeGrower
 from phenocli.models.trees import Trees
+from phenocli.seasons.calendar import DAYS
 
 FORESTS = ["rf-daily", "rf-monthly", "gbm-daily", "gbm-monthly"]
 MODELS = {"null": Null, "linear": Linear} | dict.fromkeys(FORESTS, Forest)

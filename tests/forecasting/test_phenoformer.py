@@ -9,18 +9,18 @@ import torch
 
 from benchmarks.phenoformer_step import PlainPhenoFormer
 from phenocli.errors import InputError
-from phenocli.forecasting.data import DAYS, DRIVERS, PRECIP, TMEAN, Dataset, Target, Windows
-from phenocli.forecasting.method import FitSettings
+from phenocli.forecasting.data import DRIVERS, PRECIP, TMEAN, Dataset, Target, Windows
+from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.phenoformer import training
 from phenocli.forecasting.phenoformer.coding import mean_days
-from phenocli.forecasting.phenoformer.compiled import CompiledNetwork
 from phenocli.forecasting.phenoformer.export import export_onnx
 from phenocli.forecasting.phenoformer.exported import ExportedPhenoFormer
 from phenocli.forecasting.phenoformer.model import VARIANTS, PhenoFormer
-from phenocli.forecasting.phenoformer.network import WIDTH, Network, Parts, position_encoding
-from phenocli.forecasting.phenoformer.stepping import Stepper, loss_weights
+from phenocli.forecasting.phenoformer.network import WIDTH, Parts, Transformer, position_encoding
+from phenocli.forecasting.phenoformer.training import Stepper, loss_weights
 from phenocli.models.records import DATES, new_record
 from phenocli.models.sessions import Runner, Session
+from phenocli.seasons.calendar import DAYS
 
 CPU = torch.device("cpu")
 BRIEF = FitSettings(epochs=2, workers=1, device="cpu")
@@ -84,13 +84,12 @@ def random_case(inputs, tokens):
     return plain, as_vector(plain, torch.Tensor.detach), *batch
 
 
-@pytest.mark.parametrize("kind", [Network, CompiledNetwork])
 @pytest.mark.parametrize(("inputs", "tokens"), [(7, 1), (8, 9), (10, 20)])
-def test_outputs_and_gradients_equal_those_of_torchs_encoder_layer(kind, inputs, tokens):
+def test_outputs_and_gradients_equal_those_of_torchs_encoder_layer(inputs, tokens):
     plain, parameters, weather, days, weights = random_case(inputs, tokens)
     expected = plain(weather)
     (weights * (expected - days) ** 2).sum().backward()
-    network = kind(inputs, tokens, -101)
+    network = Transformer(inputs, tokens, -101)
     sequences = network.sequences(weather)
     torch.testing.assert_close(network.outputs(parameters, sequences), expected)
     gradient = network.gradient(parameters, sequences, days, weights, torch.ones)
@@ -100,33 +99,13 @@ def test_outputs_and_gradients_equal_those_of_torchs_encoder_layer(kind, inputs,
 def test_attention_equals_that_of_torchs_encoder_layer():
     plain, parameters, weather, _, _ = random_case(7, 2)
     _, expected = plain.layer.self_attn(*[plain.sequence(weather)] * 3)
-    network = Network(7, 2, -101)
+    network = Transformer(7, 2, -101)
     weights = network.attention(parameters, network.sequences(weather))
     torch.testing.assert_close(weights.mean(dim=2), expected[:, :2, 2:])
 
 
-def test_the_written_out_gradient_equals_autograds_under_dropout():
-    _, parameters, weather, days, weights = random_case(7, 2)
-
-    def dropout_of_one_step():
-        seeds = iter(range(4))
-
-        def dropout(shape):
-            rows = int(np.prod(shape[:-1]))
-            kept = np.random.default_rng(next(seeds)).random((rows, 400)) > 0.3
-            return torch.tensor(kept[:, : shape[-1]] / 0.7, dtype=torch.float32).view(shape)
-
-        return dropout
-
-    automatic, written = (
-        net.gradient(parameters, net.sequences(weather), days, weights, dropout_of_one_step())
-        for net in (Network(7, 2, -101), CompiledNetwork(7, 2, -101))
-    )
-    torch.testing.assert_close(written, automatic, atol=2e-5, rtol=1e-4)
-
-
 def test_it_starts_as_torchs_layers_do():
-    network = Network(7, 64, 1)
+    network = Transformer(7, 64, 1)
     torch.manual_seed(0)
     own = network.initial_parameters(torch.Generator().manual_seed(0))
     plain = as_vector(PlainPhenoFormer(7, 64, 1), torch.Tensor.detach)
@@ -149,7 +128,7 @@ def test_the_loss_is_the_mean_over_the_targets_present():
 def test_noise_falls_on_the_weather_only_and_a_tenth_is_dropped():
     seen = {}
 
-    class Watched(Network):
+    class Watched(Transformer):
         def gradient(self, parameters, sequences, days, weights, dropout):
             seen.update(noise=sequences, kept=dropout([100_000]))
             return torch.zeros_like(parameters)

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phenocli.forecasting.method import FitSettings
-from phenocli.forecasting.process import kernels
+from phenocli.forecasting.methods import FitSettings
+from phenocli.forecasting.process import simulation
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel
-from phenocli.forecasting.process.summer import summer_summary, usual_spring_rows
+from phenocli.forecasting.process.simulation import summer_summary, usual_spring_rows
 from phenocli.forecasting.sources import Sources
 from tests.forecasting.climate import day_of, temperatures, warm_day, write_weather
 from tests.support import DATA, needs_real_data, put, read_csv, run, to_csv
@@ -50,7 +50,7 @@ def test_every_golden_value_compiled_and_not(phenocam, golden, name, monkeypatch
         (0, np.arange(len(windows))),
         (np.inf, np.arange(0, len(windows), 9)),
     ):
-        monkeypatch.setattr(kernels, "_FEWEST_TO_COMPILE", fewest_to_compile)
+        monkeypatch.setattr(simulation, "_FEWEST_TO_COMPILE", fewest_to_compile)
         days = model.predict(windows.take(rows))
         keys = list(zip(windows.sites[rows], windows.years[rows], strict=True))
         expected = [[golden[1][name, s][key] for s in sets] for key in keys]

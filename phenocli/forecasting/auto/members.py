@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phenocli.forecasting.data import DAYS, FIRST_DAY, Season, Windows
-from phenocli.forecasting.process.calibration import Problem, calibrate
+from phenocli.forecasting.data import FIRST_DAY, Windows
 from phenocli.forecasting.process.catalogue import PROCESSES
-from phenocli.forecasting.process.kernels import crossing_rows
+from phenocli.forecasting.process.model import Problem, calibrate
+from phenocli.forecasting.process.simulation import crossing_rows
 from phenocli.numeric import Floats
+from phenocli.seasons.calendar import DAYS, Season
 
 # Thirty dates will do if several sites widen the range of weather.
 _FEWEST_TO_CALIBRATE, _FEWEST_AT_ONE_SITE = 30, 100

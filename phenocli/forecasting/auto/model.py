@@ -1,11 +1,10 @@
-"""`--method auto`: the population's date plus the site's habit, checked on later years."""
+"""`--method auto`: the population's date plus the site effect, checked on later years."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from phenocli.forecasting.auto.habits import Covariance, Parts, Residuals
 from phenocli.forecasting.auto.members import (
     SHORTEST_RUN_UP_DAYS,
     TYPICAL,
@@ -14,11 +13,13 @@ from phenocli.forecasting.auto.members import (
     prior_weights,
 )
 from phenocli.forecasting.auto.population import Population
-from phenocli.forecasting.data import DAYS, FIRST_DAY, Dataset, Season, Windows
+from phenocli.forecasting.auto.site_effects import Covariance, Parts, Residuals
+from phenocli.forecasting.data import FIRST_DAY, Dataset, Windows
 from phenocli.forecasting.intervals import USUAL_ERROR_DAYS, independent_count, spread_factor
-from phenocli.forecasting.method import Arrays, DateModel, FitSettings
+from phenocli.forecasting.methods import Arrays, DateModel, FitSettings
 from phenocli.frames.parallel import parallel_map
 from phenocli.numeric import Floats, Indices
+from phenocli.seasons.calendar import DAYS, Season
 
 _VALIDATION_SHARE = 0.5
 _PRIOR_YEARS = 4  # how many years of data the usual error counts for
@@ -109,10 +110,10 @@ class Auto(DateModel):
         by_site = np.split(np.argsort(site_of, kind="stable"), np.bincount(site_of).cumsum()[:-1])
         for name, rows in zip(names, by_site, strict=False):
             years, year_of = np.unique(windows.years[rows], return_inverse=True)
-            habit = self.covariance.offsets(
+            effect = self.covariance.offsets(
                 self.residuals, numbers.get(name, -1), years, self.wanted
             )
-            days[rows], variance[rows] = (part[year_of] for part in habit)
+            days[rows], variance[rows] = (part[year_of] for part in effect)
         for target, population in enumerate(self.populations[: self.wanted]):
             days[:, target] *= self.scales[target]
             variance[:, target] *= self.scales[target] ** 2
@@ -130,7 +131,7 @@ class Auto(DateModel):
         return site in self.site_names
 
     def with_record(self, data: Dataset) -> Self:
-        """Return the model with sites' habits learnt from `data` too, which wins a clash."""
+        """Return the model with site effects learnt from `data` too, which wins a clash."""
         data = _without_replicates(data)
         old = self.residuals
         keys = zip(np.take(self.site_names, old.sites), old.years, old.targets, strict=True)

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from phenocli.errors import InputError
-from phenocli.forecasting.data import DAYS
 from phenocli.forecasting.phenoformer.model import PhenoFormer
 from phenocli.models.exporting import trace
 from phenocli.models.records import DATES, Record
 from phenocli.models.sessions import Runner
+from phenocli.seasons.calendar import DAYS
 from phenocli.tables.files import write_file
 
 _TOLERANCE_DAYS = 0.01

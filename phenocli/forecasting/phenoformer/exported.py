@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from phenocli.forecasting.data import Windows
-from phenocli.forecasting.method import Predictor
+from phenocli.forecasting.methods import Predictor
 from phenocli.forecasting.phenoformer.coding import Coding
 from phenocli.models.sessions import Session
 from phenocli.numeric import Floats

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 
 from phenocli.errors import InputError
-from phenocli.forecasting.data import DAYS, FIRST_DAY, Dataset, Windows
-from phenocli.forecasting.method import Arrays, DateModel, FitSettings
+from phenocli.forecasting.data import FIRST_DAY, Dataset, Windows
+from phenocli.forecasting.methods import Arrays, DateModel, FitSettings
 from phenocli.forecasting.phenoformer.coding import Coding, Singles, mean_days
-from phenocli.forecasting.phenoformer.network import Network
+from phenocli.forecasting.phenoformer.network import Transformer
 from phenocli.forecasting.phenoformer.training import Samples, Trainer, small_matrices
 from phenocli.frames.parallel import parallel_map, usable_cores
 from phenocli.models.devices import torch_device
 from phenocli.numeric import Floats
+from phenocli.seasons.calendar import DAYS
 
 _PREDICTED_AT_ONCE = 32
 
@@ -44,13 +45,13 @@ class Wiring(NamedTuple):
     outputs: slice
 
 
-class Networks(torch.nn.Module):
+class Transformers(torch.nn.Module):
     """All of a model's networks: from (samples, channels, DAYS) to (samples, outputs)."""
 
     def __init__(self, wirings: list[Wiring], coding: Coding, parameters: Singles) -> None:
         super().__init__()
         self._channels = [wiring.channels for wiring in wirings]
-        self._network = Network(*_shape(wirings[0], coding))
+        self._network = Transformer(*_shape(wirings[0], coding))
         if parameters.shape != (len(wirings), sum(self._network.sizes)):
             raise ValueError("the parameters are those of another network")
         self._vectors = [torch.tensor(vector, dtype=torch.float32) for vector in parameters]
@@ -75,7 +76,7 @@ class PhenoFormer(DateModel):
 
     def __init__(self, method: str, coding: Coding, parameters: Singles, device: str) -> None:
         self.coding, self.drivers, self.device = coding, coding.drivers, device
-        self.networks = Networks(_wirings(VARIANTS[method], coding), coding, parameters)
+        self.networks = Transformers(_wirings(VARIANTS[method], coding), coding, parameters)
         self._parameters = parameters
 
     @classmethod
@@ -94,7 +95,7 @@ class PhenoFormer(DateModel):
 
         def fit_network(wiring: Wiring) -> Singles:
             trainer = Trainer(
-                network_to_train(*_shape(wiring, coding), device),
+                Transformer(*_shape(wiring, coding), device),
                 drivers=len(coding.drivers),
                 day_spreads=coding.day_spreads[wiring.outputs],
                 most_epochs=settings.epochs,
@@ -137,16 +138,6 @@ class PhenoFormer(DateModel):
     def _batches(self, windows: Windows) -> tuple[Tensor, ...]:
         self.coding.require_inputs(windows)
         return torch.split(torch.from_numpy(self.coding.encode(windows)), _PREDICTED_AT_ONCE)
-
-
-def network_to_train(inputs: int, tokens: int, first_day: int, device: torch.device) -> Network:
-    if device.type != "cpu":
-        return Network(inputs, tokens, first_day, device)
-    from phenocli.forecasting.phenoformer.compiled import (
-        CompiledNetwork,  # predicting needs no numba
-    )
-
-    return CompiledNetwork(inputs, tokens, first_day)
 
 
 def _wirings(variant: Variant, coding: Coding) -> list[Wiring]:

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from phenocli.forecasting.data import DAYS
+from phenocli.seasons.calendar import DAYS
 
 WIDTH, HEADS, HIDDEN = 64, 8, 128
 HEAD_WIDTH = WIDTH // HEADS
@@ -94,7 +94,7 @@ def position_encoding(first_day: int) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1).float()
 
 
-class Network:
+class Transformer:
     """The computation, without the parameters. A sequence is the tokens and then the days."""
 
     def __init__(

@@ -1,12 +1,12 @@
-"""The process models by name, with their parameters' bounds for calibration."""
+"""The process models by name, with their parameters' bounds from Garnot et al."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from phenocli.forecasting.data import Season
 from phenocli.forecasting.process import equations as eq
 from phenocli.numeric import Floats
+from phenocli.seasons.calendar import Season
 
 Equation = Callable[[Floats, eq.Day, Floats, eq.State], eq.Step]
 

@@ -1,23 +1,152 @@
-"""A process model with parameters for each target."""
+"""A process model with parameters for each target, and its calibration by differential evolution.
+
+A threshold is tied so closely to the other parameters that a plain search crawls along a ridge. So
+the search is over a quantile instead: the threshold is that quantile of the sums which the other
+parameters give on the observed days. Every candidate then predicts about the right date on average.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from phenocli.errors import InputError
-from phenocli.forecasting.data import FIRST_DAY, Dataset, Season, Windows
-from phenocli.forecasting.method import Arrays, DateModel, FitSettings
-from phenocli.forecasting.process.calibration import Problem, calibrate
+from phenocli.forecasting.data import FIRST_DAY, Dataset, Windows
+from phenocli.forecasting.methods import Arrays, DateModel, FitSettings
 from phenocli.forecasting.process.catalogue import PROCESSES, Process
-from phenocli.forecasting.process.kernels import crossing_rows, first_rows
-from phenocli.forecasting.process.summer import summer_summary, usual_spring_rows
+from phenocli.forecasting.process.simulation import (
+    crossing_rows,
+    first_rows,
+    summer_summary,
+    surplus,
+    usual_spring_rows,
+)
 from phenocli.frames.parallel import parallel_map
-from phenocli.numeric import Floats
+from phenocli.numeric import Floats, Indices
+from phenocli.seasons.calendar import DAYS, Season
 from phenocli.tables.arrays import read_numbers
 from phenocli.tables.reader import read_table
+
+# The search's sizes are chosen for speed. With them it matches phenor's training error on PhenoCam.
+_SEARCH_SITE_YEARS = 500  # a larger set is searched on a sample, and only polished whole
+_QUANTILE_SITE_YEARS = 48
+_POLISH_GENERATIONS = 10
+_LOCAL_ROUNDS = 6
+_STEEPNESS = 4  # a steep parameter is searched on its fourth root
+
+
+@dataclass(frozen=True)
+class Problem:
+    process: Process
+    weather: Floats
+    summer: Floats
+    rows: Floats  # the observed rows, from 0
+
+    def take(self, chosen: Indices) -> Self:
+        parts = self.weather[chosen], self.summer[chosen], self.rows[chosen]
+        return type(self)(self.process, *parts)
+
+    @cached_property
+    def anchors(self) -> Self:
+        """The site-years, spread over the whole set, from which thresholds are taken."""
+        count = min(len(self.rows), _QUANTILE_SITE_YEARS)
+        return self.take(np.linspace(0, len(self.rows) - 1, count).round().astype(np.intp))
+
+    def with_thresholds(self, population: Floats, quantiles: Floats) -> Floats:
+        """Set each intercept so that the given share of these site-years comes out late."""
+        if not self.process.intercept:
+            return population
+        column = list(self.process.bounds).index(self.process.intercept)
+        population[:, column] = 0
+        rows = self.rows.clip(0, DAYS - 1).astype(np.intp)
+        sums = np.sort(surplus(self.process, population, self.weather, self.summer, rows), axis=1)
+        sums = np.nan_to_num(sums, neginf=0, posinf=0)
+        place, members = quantiles * (len(rows) - 1), np.arange(len(population))
+        below, above = sums[members, place.astype(int)], sums[members, np.ceil(place).astype(int)]
+        # A hair under the sum, so that rounding cannot put a lone observation a day late.
+        population[:, column] = (below + (above - below) * (place % 1)) * (1 - 1e-9)
+        return population
+
+    def losses(self, population: Floats) -> Floats:
+        """Return each set's mean squared error. A date that never comes is over a year late."""
+        predicted = crossing_rows(self.process, population, self.weather, self.summer)
+        errors = np.where(np.isnan(predicted), 2 * DAYS, predicted) - self.rows
+        return np.asarray(np.einsum("ij,ij->i", errors, errors) / len(self.rows))
+
+
+def calibrate(problem: Problem, seed: int, effort: float = 1) -> Floats:
+    """Return the parameters, in the model's order, with the least squared error."""
+    random = np.random.default_rng(seed)
+    size = len(problem.process.bounds)
+    search = _Search(problem, problem.anchors, random)
+    effort *= problem.process.effort
+    points = random.random((max(round(effort * (12 + 4 * size)), 12), size))
+    generations = 12 * size + 12
+    if len(problem.rows) > _SEARCH_SITE_YEARS:
+        sample = problem.take(random.choice(len(problem.rows), _SEARCH_SITE_YEARS, replace=False))
+        points = _Search(sample, problem.anchors, random).evolve(points, generations)
+        points, generations = points[:24], _POLISH_GENERATIONS
+    best = search.refine(search.evolve(points, generations)[0], round(effort * _LOCAL_ROUNDS))
+    return np.asarray(search.parameters(best[None])[0])
+
+
+@dataclass
+class _Search:
+    """Differential evolution in the unit cube, stepping towards the best few points."""
+
+    problem: Problem
+    anchors: Problem
+    random: np.random.Generator
+
+    def __post_init__(self) -> None:
+        process = self.problem.process
+        self.low, self.high, steep = np.array(list(process.bounds.values()), float).T
+        latest_start = np.quantile(self.anchors.rows, 0.9)  # a later one only wastes the search
+        for index in process.start_indices:
+            self.high[index] = np.clip(latest_start, self.low[index], self.high[index])
+        self.exponent = np.where(steep, _STEEPNESS, 1.0)
+        self.intercept = list(process.bounds).index(process.intercept or next(iter(process.bounds)))
+
+    def parameters(self, points: Floats) -> Floats:
+        low, high = (np.sign(b) * abs(b) ** (1 / self.exponent) for b in (self.low, self.high))
+        roots = low + points * (high - low)
+        population = np.sign(roots) * abs(roots) ** self.exponent
+        population = self.anchors.with_thresholds(population, 0.1 + 0.8 * points[:, self.intercept])
+        return population.clip(self.low, self.high)
+
+    def evolve(self, points: Floats, generations: int) -> Floats:
+        """Return the points, best first."""
+        random, count = self.random, len(points)
+        losses = self.problem.losses(self.parameters(points))
+        for _ in range(generations):
+            leaders = np.argsort(losses)[random.integers(max(count // 3, 2), size=count)]
+            first, second = points[random.permutation(count)], points[random.permutation(count)]
+            step = random.uniform(0.4, 0.95, (count, 1))
+            mutants = points + step * (points[leaders] - points + first - second)
+            trials = np.where(random.random(points.shape) < 0.9, mutants, points)
+            trials = np.where(
+                trials < 0, points / 2, np.where(trials > 1, (points + 1) / 2, trials)
+            )
+            trial_losses = self.problem.losses(self.parameters(trials))
+            better = trial_losses <= losses
+            points[better], losses[better] = trials[better], trial_losses[better]
+            if np.ptp(losses) <= 1e-5 * losses.min():
+                break
+        return points[np.argsort(losses, kind="stable")]
+
+    def refine(self, best: Floats, rounds: int) -> Floats:
+        """Try steps of all sizes: dates are whole days, so the loss is a staircase."""
+        shape = 24, len(best)
+        for _ in range(rounds):
+            steps = self.random.normal(size=shape) * 10 ** self.random.uniform(-3.5, -1.5, shape)
+            steps[0] = 0
+            trials = (best + steps).clip(0, 1)
+            best = trials[self.problem.losses(self.parameters(trials)).argmin()]
+        return best
+
 
 Parameters = Mapping[str, float]
 

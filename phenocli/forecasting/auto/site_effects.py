@@ -1,4 +1,4 @@
-"""What a site's own record tells: whether it is habitually early or late.
+"""Site effects: whether a site's own record shows it to be early or late.
 
 Residuals, in units of each target's scale, are a Gaussian process over a site's years and targets.
 It has a lasting part, a part that drifts as trees and observers change, and a part for one year.
@@ -44,7 +44,7 @@ class Residuals:
 
     @cached_property
     def extra_noise(self) -> Floats:
-        """How much more each value's year scattered than others: a freak year shows no habit."""
+        """How much more each value's year scattered than others: a freak year shows no effect."""
         series = np.unique([self.sites, self.targets], axis=1, return_inverse=True)[1].ravel()
         counts = np.bincount(series)[series]
         deviations = self.values - np.bincount(series, self.values)[series] / counts
