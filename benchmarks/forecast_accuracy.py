@@ -16,11 +16,10 @@ import numpy as np
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import gather_evidence
 from phenocli.forecasting.methods import METHODS, FitSettings, serves
-from phenocli.forecasting.observations import read_observations
+from phenocli.forecasting.observations import read_observations, read_sites
 from phenocli.forecasting.outlook import Outlook
 from phenocli.forecasting.places import locate
 from phenocli.forecasting.scores import ranking
-from phenocli.forecasting.sites import read_sites
 from phenocli.forecasting.study import Design, compare, fit_best
 from phenocli.weather.reading import read_weather
 

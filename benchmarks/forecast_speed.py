@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from speed import PHENOCLI, cost
 
+from phenocli.forecasting.inputs import Sources
 from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel
-from phenocli.forecasting.sources import Sources
 
 # Training RMSE and CPU seconds of phenor 1.4 with GenSA, on one core of an AMD EPYC. It needs R.
 PHENOR = {"TT": (8.862, 120.4), "M1": (8.181, 193.2), "JM": (10.847, 166.4)}
@@ -65,7 +65,7 @@ def one_site(scratch):
     weather = "--weather", SAMPLES / "weather.csv", "--lat", "52.43", "--quiet"
     record = "--observations", SAMPLES / "dates.csv"
     subprocess.run([*PHENOCLI, "train-forecast", *weather, *record, "--out", scratch], check=True)
-    imports = "import phenocli.cli.app, phenocli.forecasting.forecasting"
+    imports = "import phenocli.cli.app, phenocli.forecasting.forecast"
     print("\n| one site, 12 years | wall s |\n|---|---|")
     for job, command in {
         "its imports alone": (sys.executable, "-c", imports),

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from phenocli.forecasting.forecaster import DEFAULT_MODEL, Forecaster
+from phenocli.forecasting.inputs import Sources
 from phenocli.forecasting.methods import FitSettings
-from phenocli.forecasting.sources import Sources
 from phenocli.forecasting.study import Design, compare, fit_best
 
 CREDIT = (

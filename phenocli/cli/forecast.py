@@ -42,10 +42,10 @@ def forecast(
 
     Example: phenocli forecast --weather station.csv --lat 46.9 --observations my-dates.csv
     """
-    from phenocli.forecasting import forecasting
+    from phenocli.forecasting import forecast as forecasting
     from phenocli.forecasting.methods import FitSettings
     from phenocli.forecasting.outlook_row import COLUMNS
-    from phenocli.reports.outlook import plot_forecasts
+    from phenocli.reports.forecast import plot_forecasts
     from phenocli.reports.plot_files import check_plot_path
     from phenocli.tables.writer import write_table
 

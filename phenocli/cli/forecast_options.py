@@ -10,7 +10,7 @@ import typer
 from phenocli.cli.options import FrameOptions
 
 if TYPE_CHECKING:
-    from phenocli.forecasting.sources import Sources
+    from phenocli.forecasting.inputs import Sources
 
 _DATA = "Weather, sites and dates"
 
@@ -70,7 +70,7 @@ class SourceOptions:
         self.settings = FrameOptions(self.camera, self.config)
 
     def sources(self, as_of: date | None = None) -> "Sources":
-        from phenocli.forecasting.sources import Sources
+        from phenocli.forecasting.inputs import Sources
 
         weather = self.weather or [self.settings.required_setting("weather", None)]
         observations = self.observations or [self.settings.setting("observations", None)]

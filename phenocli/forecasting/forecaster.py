@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 
 from phenocli.forecasting.data import DRIVERS, FIRST_DAY, Target, Windows
 from phenocli.forecasting.methods import NETWORKS, Arrays, DateModel, Predictor, model_class
-from phenocli.forecasting.sites import Site
+from phenocli.forecasting.observations import Site
 from phenocli.models.records import (
     DATES,
     Record,

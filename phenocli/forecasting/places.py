@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from phenocli.errors import InputError, suggest
 from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMEAN, TNORMAL, Windows
-from phenocli.forecasting.sites import Site
+from phenocli.forecasting.observations import Site
 from phenocli.numeric import Floats
 from phenocli.seasons.calendar import DAYS, Season, year_and_day, year_start
 from phenocli.tables.cells import name_key

@@ -26,7 +26,7 @@ def forecast_rows(
     if settings.weather and (history or settings.forecast_model):
         from phenocli.forecasting import forecasting
         from phenocli.forecasting.datasets import NoUsableDatesError
-        from phenocli.forecasting.methods import FitSettings
+        from phenocli.forecasting.method import FitSettings
         from phenocli.forecasting.sources import Sources
 
         sources = Sources(

@@ -9,8 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phenocli.errors import InputError
-from phenocli.forecasting.observations import Observation, read_observations, sites_in_observations
-from phenocli.forecasting.sites import Site, read_sites
+from phenocli.forecasting.observations import (
+    Observation,
+    Site,
+    read_observations,
+    read_sites,
+    sites_in_observations,
+)
 from tests.support import DATA, needs_real_data, put
 
 MAY_20 = date(2021, 5, 20).toordinal()

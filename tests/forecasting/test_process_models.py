@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from phenocli.forecasting.inputs import Sources
 from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.process import simulation
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel
 from phenocli.forecasting.process.simulation import summer_summary, usual_spring_rows
-from phenocli.forecasting.sources import Sources
 from tests.forecasting.climate import day_of, temperatures, warm_day, write_weather
 from tests.support import DATA, needs_real_data, put, read_csv, run, to_csv
 

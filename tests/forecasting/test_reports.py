@@ -14,7 +14,7 @@ from phenocli.errors import UsageError
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.outlook_row import Forecast
 from phenocli.forecasting.scores import COLUMNS, HeldOut, metrics_rows, ranking
-from phenocli.reports.outlook import check_plot_path, plot_forecasts
+from phenocli.reports.forecast import check_plot_path, plot_forecasts
 from phenocli.reports.study import ranking_text, write_study_report
 
 OAK, ASH = Target("oak", "leaf_out"), Target("ash", "leaf_out")

@@ -215,7 +215,7 @@ def test_a_split_table_may_spell_sites_in_another_case(files, tmp_path):
 
 def test_a_southern_report_shows_the_real_days_and_years(tmp_path, monkeypatch):
     drawn = []
-    monkeypatch.setattr("phenocli.reports.study_plots.plot_errors", lambda *own: drawn.extend(own))
+    monkeypatch.setattr("phenocli.reports.study.plot_errors", lambda *own: drawn.extend(own))
     rows = [("a", "beech", "colour", date(year, 4, 10)) for year in range(2009, 2016)]
     weather = write_weather(tmp_path / "w.csv", temperatures(2008, 2015, south=True))
     data = "--weather", weather, "--observations", write_dates(tmp_path / "d.csv", rows)

@@ -1,9 +1,12 @@
 """Forecast and observed dates, year by year."""
 
+import logging
 import math
 import textwrap
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +14,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from phenocli.forecasting.data import Target
 from phenocli.forecasting.outlook_row import Forecast
 from phenocli.reports.figures import (
     BLUE,
@@ -24,7 +28,34 @@ from phenocli.reports.figures import (
     render,
     target_label,
 )
+from phenocli.reports.plot_files import check_plot_path
+from phenocli.tables.files import write_file
 from phenocli.tables.times import MONTHS
+
+log = logging.getLogger(__name__)
+
+_MOST_PANELS = 12
+
+
+def plot_forecasts(
+    forecasts: Sequence[Forecast],
+    observed: Mapping[tuple[str, Target], Mapping[int, list[date]]],
+    target: Path,
+) -> None:
+    """Draw a panel for each site and target. `observed` has their dates seen, by year."""
+    check_plot_path(target)
+    from phenocli.reports.forecast import Panel, draw_outlook  # matplotlib is slow to import
+
+    series = defaultdict(list)
+    for forecast in forecasts:
+        series[forecast.site, forecast.target].append(forecast)
+    panels = [Panel(own, observed.get(key, {})) for key, own in series.items()]
+    note = "" if panels else "There are no forecasts to draw."
+    if len(panels) > _MOST_PANELS:
+        note = f"The first {_MOST_PANELS} of {len(panels)} combinations of site and target."
+        log.warning("%s shows only %s", target, note.lower())
+    write_file(target, draw_outlook(panels[:_MOST_PANELS], note, target.suffix.lower()[1:]))
+
 
 _WIDTH_IN = 7.2  # a journal's two columns
 # All years are drawn on this one's calendar. Neither it nor its neighbours have a leap day.

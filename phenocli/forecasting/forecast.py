@@ -15,6 +15,7 @@ from phenocli.forecasting.auto.model import Auto
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import NoUsableDatesError, gather_evidence, spring_days
 from phenocli.forecasting.forecaster import DEFAULT_MODEL, Forecaster, SeasonModel
+from phenocli.forecasting.inputs import Sources
 from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
 from phenocli.forecasting.observations import Observation
 from phenocli.forecasting.outlook_row import Forecast
@@ -22,7 +23,6 @@ from phenocli.forecasting.places import Place, make_windows
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel, read_parameters
 from phenocli.forecasting.process.simulation import usual_spring_rows
-from phenocli.forecasting.sources import Sources
 from phenocli.seasons.calendar import Season, Timing, year_and_day
 from phenocli.tables.cells import name_key
 

@@ -9,10 +9,15 @@ from pathlib import Path
 from phenocli.errors import InputError, UsageError, suggest
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import Evidence, gather_evidence
-from phenocli.forecasting.observations import Observation, read_observations, sites_in_observations
+from phenocli.forecasting.observations import (
+    Observation,
+    Site,
+    read_observations,
+    read_sites,
+    sites_in_observations,
+)
 from phenocli.forecasting.outlook_row import Forecast
 from phenocli.forecasting.places import Place, locate
-from phenocli.forecasting.sites import Site, read_sites
 from phenocli.tables.cells import name_key
 from phenocli.weather.reading import read_weather
 from phenocli.weather.station import Station
