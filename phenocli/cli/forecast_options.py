@@ -7,11 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from phenocli.cli.options import FrameOptions
-
-if TYPE_CHECKING:
-    from phenocli.forecasting.inputs import Sources
-
 _DATA = "Weather, sites and dates"
 
 
@@ -65,23 +60,3 @@ class SourceOptions:
         str | None,
         typer.Option(metavar="NAME", help="The camera in --config.", rich_help_panel=_DATA),
     ] = None
-
-    def __post_init__(self) -> None:
-        self.settings = FrameOptions(self.camera, self.config)
-
-    def sources(self, as_of: date | None = None) -> "Sources":
-        from phenocli.forecasting.inputs import Sources
-
-        weather = self.weather or [self.settings.required_setting("weather", None)]
-        observations = self.observations or [self.settings.setting("observations", None)]
-        return Sources(
-            weather,
-            [path for path in observations if path],
-            self.lat if self.sites else self.settings.setting("lat", self.lat),
-            self.sites,
-            self.site or self.camera,
-            self.species or (),
-            self.phase or (),
-            self.settings.setting("units", self.units),
-            as_of,
-        )

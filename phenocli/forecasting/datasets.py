@@ -1,15 +1,15 @@
 """From observations and weather to what the models of each season learn from."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from phenocli.errors import InputError
 from phenocli.forecasting.data import CORE_START_DAY, FIRST_DAY, TMEAN, Dataset, Target, Windows
-from phenocli.forecasting.observations import Observation
+from phenocli.forecasting.observations import ordinals
 from phenocli.forecasting.places import Place, has_long_gap, make_windows
 from phenocli.seasons.calendar import DAYS, Season, Timing, year_and_day
 
@@ -30,7 +30,7 @@ class Evidence:
 
 
 def gather_evidence(
-    observations: Sequence[Observation],
+    observations: pl.DataFrame,
     places: Mapping[str, Place],
     wanted: Collection[Target],
     timings: Mapping[Target, Timing] | None = None,
@@ -40,16 +40,13 @@ def gather_evidence(
     An observation is left out unless the weather is whole from the season's start up to it.
     """
     species = {target.species for target in wanted}
-    by_target = _by_target([seen for seen in observations if seen.species in species])
+    by_target = _by_target(observations.filter(pl.col("species").is_in(species)))
     timings = {target: _timing(seen, places) for target, seen in by_target.items()} | dict(
         timings or {}
     )
     usable: dict[Target, list[tuple[Place, int, int]]] = {}
     for target, own in by_target.items():
-        placed = [
-            (places[seen.site], *timings[target].place(seen.day, places[seen.site].is_south))
-            for seen in own
-        ]
+        placed = _placed(own, places, timings[target])
         usable[target] = [row for row in placed if _has_weather(*row, timings[target].season)]
     _report_losses({t: (len(by_target[t]), len(usable[t])) for t in by_target if t in wanted})
 
@@ -65,17 +62,15 @@ def gather_evidence(
     return Evidence(datasets, timings, places)
 
 
-def spring_days(observations: Sequence[Observation], places: Mapping[str, Place]) -> SpringDays:
+def spring_days(observations: pl.DataFrame, places: Mapping[str, Place]) -> SpringDays:
     """Return when each species began its spring, going by its most often observed spring phase."""
     days: SpringDays = {}
-    by_target = _by_target([seen for seen in observations if seen.site in places])
+    by_target = _by_target(observations.filter(pl.col("site").is_in(places.keys())))
     for target in sorted(by_target, key=lambda target: (len(by_target[target]), target)):
         timing = _timing(by_target[target], places)
         if timing.season == "spring":
-            days[target.species] = {}
-            for seen in by_target[target]:
-                year, day = timing.place(seen.day, places[seen.site].is_south)
-                days[target.species][seen.site, year] = day
+            placed = _placed(by_target[target], places, timing)
+            days[target.species] = {(place.name, year): day for place, year, day in placed}
     return days
 
 
@@ -85,15 +80,24 @@ def with_spring_days(windows: Windows, days: SpringDays) -> Windows:
     return replace(windows, spring_days=arrays)
 
 
-def _by_target(observations: Sequence[Observation]) -> dict[Target, list[Observation]]:
-    by_target = defaultdict(list)
-    for seen in observations:
-        by_target[seen.species, seen.phase].append(seen)
-    return {Target(*key): own for key, own in by_target.items()}
+def _by_target(observations: pl.DataFrame) -> dict[Target, pl.DataFrame]:
+    parts = observations.partition_by(*Target._fields, as_dict=True)
+    return {Target(*key): own for key, own in parts.items()}
 
 
-def _timing(observations: Sequence[Observation], places: Mapping[str, Place]) -> Timing:
-    return Timing.of([year_and_day(o.day, places[o.site].is_south)[1] for o in observations])
+def _sightings(seen: pl.DataFrame, places: Mapping[str, Place]) -> Iterator[tuple[Place, int]]:
+    return zip(map(places.__getitem__, seen["site"]), ordinals(seen["date"]).tolist(), strict=True)
+
+
+def _timing(seen: pl.DataFrame, places: Mapping[str, Place]) -> Timing:
+    return Timing.of([year_and_day(day, at.is_south)[1] for at, day in _sightings(seen, places)])
+
+
+def _placed(
+    seen: pl.DataFrame, places: Mapping[str, Place], timing: Timing
+) -> list[tuple[Place, int, int]]:
+    """Return each observation's place, and its year and day number on the models' calendar."""
+    return [(at, *timing.place(day, at.is_south)) for at, day in _sightings(seen, places)]
 
 
 def _has_weather(place: Place, year: int, day: int, season: Season) -> bool:

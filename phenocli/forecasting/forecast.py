@@ -8,17 +8,20 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from phenocli.errors import InputError, UsageError
+from phenocli.errors import InputError, UsageError, setting
 from phenocli.forecasting import outlook
 from phenocli.forecasting.auto.model import Auto
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import NoUsableDatesError, gather_evidence, spring_days
 from phenocli.forecasting.forecaster import DEFAULT_MODEL, Forecaster, SeasonModel
-from phenocli.forecasting.inputs import Sources
+from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
-from phenocli.forecasting.observations import Observation
-from phenocli.forecasting.outlook_row import Forecast
+from phenocli.forecasting.observations import ordinals, respelt
+from phenocli.tables.reader import Source
+from phenocli.tables.schema import DATES
+from phenocli.tables.writer import as_written
 from phenocli.forecasting.places import Place, make_windows
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel, read_parameters
@@ -28,6 +31,10 @@ from phenocli.tables.cells import name_key
 
 log = logging.getLogger(__name__)
 
+COLUMNS = (
+    *("site", "year", "species", "phase", "doy", "date", "earliest", "latest"),
+    *("method", "weather_until", "reason"),
+)
 _SHIPPED = "shipped"
 _SHIPPED_LATITUDES_DEG = 27, 62
 _ADVICE = {
@@ -35,7 +42,7 @@ _ADVICE = {
     outlook.WEATHER_GAP: "the weather before the date has a gap of over 5 days",
     outlook.NO_WEATHER: "the weather does not cover that year",
     outlook.NEEDS_PAST_YEARS: "the season is under way, and completing it takes the weather of "
-    "earlier years. Give at least one whole past year, better ten, in --weather",
+    f"earlier years. Give at least one whole past year, better ten, in {setting('weather')}",
 }
 
 
@@ -45,76 +52,85 @@ class ModelChoice:
 
     model: Path | None = None
     method: str | None = None
-    parameters: Path | None = None
+    parameters: Source | None = None
 
 
 def forecast(
-    sources: Sources, choice: ModelChoice, years: Sequence[int], settings: FitSettings
-) -> list[Forecast]:
-    forecaster = _forecaster(sources, choice, settings)
+    inputs: Inputs, choice: ModelChoice, years: Sequence[int], settings: FitSettings
+) -> pl.DataFrame:
+    """Return the dates table with `COLUMNS`, for `years` or else all that the weather supports.
+
+    For plots it also has `scenarios`: the date under each past year that completed the season.
+    """
+    has_parameters = choice.parameters is not None
+    forecaster = _forecaster(inputs, choice, settings)
     if settings.device == "cuda" and forecaster.device != "cuda":
-        raise InputError("--device cuda, but only a PhenoFormer's ONNX file forecasts on a GPU.")
-    places = sources.places(sources.sites_to_forecast(forecaster.sites), forecaster.sites)
+        raise InputError(f"{setting('device', 'cuda')}, but only a PhenoFormer's ONNX file forecasts on a GPU.")
+    places = inputs.places(inputs.sites_to_forecast(forecaster.sites), forecaster.sites)
     wanted = {t for model in forecaster.seasons.values() for t in model.wanted}
-    if choice.model or not (choice.parameters or sources.observation_files):  # not yet narrowed
-        wanted = set(sources.wanted(wanted))
-    springs = spring_days(_respelt(sources.observations, forecaster), places)
+    if choice.model or not (has_parameters or inputs.observations):  # not yet narrowed
+        wanted = set(inputs.wanted(wanted))
+    springs = spring_days(_respelt(inputs.seen, forecaster), places)
     rows = [
-        replace(row, skips_day_zero=bool(choice.parameters))
+        row
         for season, model in forecaster.seasons.items()
         if wanted.intersection(model.wanted)
         for place in places.values()
         for row in outlook.Outlook(model, season, place, springs).forecasts(
-            list(dict.fromkeys(years)), is_current=bool(sources.as_of)
+            list(dict.fromkeys(years)), is_current=bool(inputs.as_of)
         )
-        if row.target in wanted
+        if (row["species"], row["phase"]) in wanted
     ]
     _note_unknown_sites(forecaster, list(places))
-    if rows and rows[0].method == _SHIPPED:
+    if rows and rows[0]["method"] == _SHIPPED:
         _warn_of_other_climates(list(places.values()))
-    _report_reasons(rows)
-    dated = sum(row.day is not None for row in rows)
-    log.info("Forecast %d of %d dates on %s.", dated, len(rows), forecaster.device)
-    return sorted(rows, key=lambda row: (row.site, row.year, row.target))
+    _report_reasons(Counter(row.get("reason", "") for row in rows))
+    table = pl.DataFrame(rows, DATES.dtypes(COLUMNS) | {"scenarios": pl.List(pl.Date)})
+    log.info("Forecast %d of %d dates on %s.", table["date"].count(), len(rows), forecaster.device)
+    doy = (pl.col("date") - pl.date("year", 1, 1)).dt.total_days() + 1
+    if has_parameters:  # phenor's labels go from -1, for 31 December, straight to 1
+        doy -= doy < 1
+    return as_written(table.with_columns(doy=doy).sort("site", "year", *Target._fields))
 
 
-def _forecaster(sources: Sources, choice: ModelChoice, settings: FitSettings) -> Forecaster:
-    if choice.model and (choice.method or choice.parameters):
-        raise UsageError("Give --model or --method, not both.")
+def _forecaster(inputs: Inputs, choice: ModelChoice, settings: FitSettings) -> Forecaster:
+    if choice.model and (choice.method or choice.parameters is not None):
+        raise UsageError(f"Give {setting('model')} or {setting('method')}, not both.")
     if choice.model:
-        return _brought_up_to_date(Forecaster.load(choice.model, settings.device), sources)
+        return _brought_up_to_date(Forecaster.load(choice.model, settings.device), inputs)
     methods = resolve_methods([choice.method or AUTO])
-    if choice.parameters:
+    if choice.parameters is not None:
         if len(methods) > 1 or methods[0] not in PROCESSES:
-            raise UsageError("--parameters needs the --method of a process model, such as TT.")
-        return _with_parameters(methods[0], choice.parameters, sources)
-    if sources.observation_files:
+            raise UsageError(f"{setting('parameters')} needs the {setting('method')} of a process model, such as TT.")
+        return _with_parameters(methods[0], choice.parameters, inputs)
+    if inputs.observations:
         from phenocli.forecasting.study import Design, compare, fit_best
 
-        evidence = sources.evidence()
+        evidence = inputs.evidence()
         # `auto` checks itself on later years. Any other method's interval comes from this test.
         held_out = [] if methods == [AUTO] else compare(evidence, methods, Design(), settings)
         return fit_best(evidence, methods, held_out, settings)
     if methods != [AUTO]:
-        raise UsageError(f"--method {choice.method} needs --parameters or --observations.")
+        raise UsageError(f"{setting('method', choice.method)} needs {setting('parameters')} "
+f"or {setting('observations')}.")
     log.info(
         "Using the shipped parameters for deciduous broadleaf forest, fitted on PhenoCam dates "
-        "from North America. Give --observations to forecast your own plants."
+        "from North America. Give %s to forecast your own plants.", setting("observations")
     )
     shipped = Forecaster.load(DEFAULT_MODEL)
     seasons = {season: replace(own, method=_SHIPPED) for season, own in shipped.seasons.items()}
     return replace(shipped, seasons=seasons)
 
 
-def _brought_up_to_date(forecaster: Forecaster, sources: Sources) -> Forecaster:
+def _brought_up_to_date(forecaster: Forecaster, inputs: Inputs) -> Forecaster:
     """Have `auto` learn the site effects from the observations, and forget what came too late."""
-    as_of, last = sources.as_of, forecaster.last_observation
+    as_of, last = inputs.as_of, forecaster.last_observation
     is_too_wise = bool(as_of and last and last > as_of)
     if is_too_wise:
         log.warning(
-            "The model was fitted on dates up to %s, after --as-of. For an honest hindcast, give "
-            "--observations instead of --model.",
-            last,
+            "The model was fitted on dates up to %s, after %s. For an honest hindcast, give %s "
+            "instead of %s.",
+            *(last, setting("as_of"), setting("observations"), setting("model")),
         )
     seasons = dict(forecaster.seasons)
     for season, model in seasons.items():
@@ -123,47 +139,30 @@ def _brought_up_to_date(forecaster: Forecaster, sources: Sources) -> Forecaster:
                 is_south = any(site.latitude < 0 for site in forecaster.sites.values())
                 auto = auto.forgetting(year_and_day(as_of.toordinal(), is_south)[0])
             seasons[season] = replace(
-                model, predictor=_with_record(auto, forecaster, season, sources)
+                model, predictor=_with_record(auto, forecaster, season, inputs)
             )
     return replace(forecaster, seasons=seasons)
 
 
-def _respelt(observations: Sequence[Observation], forecaster: Forecaster) -> list[Observation]:
+def _respelt(seen: pl.DataFrame, forecaster: Forecaster) -> pl.DataFrame:
     """Spell each name that the model knows as it does."""
     targets = [target for model in forecaster.seasons.values() for target in model.targets]
-    known = {
-        "site": {name_key(name): name for name in forecaster.sites},
-        "species": {name_key(target.species): target.species for target in targets},
-        "phase": {name_key(target.phase): target.phase for target in targets},
-    }
-
-    @cache
-    def spelt(field: str, name: str) -> str:
-        return known[field].get(name_key(name), name)
-
-    return [
-        replace(
-            seen,
-            site=spelt("site", seen.site),
-            species=spelt("species", seen.species),
-            phase=spelt("phase", seen.phase),
-        )
-        for seen in observations
-    ]
+    return seen.with_columns(
+        respelt(seen["site"], forecaster.sites),
+        respelt(seen["species"], [target.species for target in targets]),
+        respelt(seen["phase"], [target.phase for target in targets]),
+    )
 
 
-def _with_record(auto: Auto, forecaster: Forecaster, season: Season, sources: Sources) -> Auto:
+def _with_record(auto: Auto, forecaster: Forecaster, season: Season, inputs: Inputs) -> Auto:
     model = forecaster.seasons[season]
-    observations = [
-        seen
-        for seen in _respelt(sources.observations, forecaster)
-        if (seen.species, seen.phase) in model.targets
-    ]
-    if not observations:
-        if sources.observations:
+    known = pl.DataFrame(model.targets, Target._fields, orient="row")
+    observations = _respelt(inputs.seen, forecaster).join(known, Target._fields, "semi")
+    if observations.is_empty():
+        if len(inputs.seen):
             log.info("No observation is of a species and phase that the %s model knows.", season)
         return auto
-    places = sources.places({seen.site for seen in observations}, forecaster.sites)
+    places = inputs.places(observations["site"].unique(), forecaster.sites)
     timings = dict(zip(model.targets, model.timings, strict=True))
     try:
         data = gather_evidence(observations, places, model.targets, timings).datasets[season]
@@ -174,27 +173,27 @@ def _with_record(auto: Auto, forecaster: Forecaster, season: Season, sources: So
     return auto.with_record(replace(data, targets=model.targets, target_of=numbers[data.target_of]))
 
 
-def _with_parameters(method: str, path: Path, sources: Sources) -> Forecaster:
+def _with_parameters(method: str, source: Source, inputs: Inputs) -> Forecaster:
     process = PROCESSES[method]
-    parameters = read_parameters(path, process)
+    parameters = read_parameters(source, process)
     usual_spring = {}
     if process.reads_spring_anomaly:
-        usual_spring = usual_spring_rows(make_windows(_autumn_site_years(sources), "autumn"))
+        usual_spring = usual_spring_rows(make_windows(_autumn_site_years(inputs), "autumn"))
     # Parameters come with no test of their own, so the shipped model's error stands in.
     typical = Forecaster.load(DEFAULT_MODEL).seasons[process.season]
-    target = Target(" ".join(sources.species), " ".join(sources.phases) or process.season)
+    target = Target(" ".join(inputs.species), " ".join(inputs.phases) or process.season)
     predictor = ProcessModel(process, [parameters], usual_spring)
     model = SeasonModel(method, predictor, [target], typical.timings[:1], typical.error_days)
     return Forecaster({process.season: model})
 
 
-def _autumn_site_years(sources: Sources) -> list[tuple[Place, int]]:
+def _autumn_site_years(inputs: Inputs) -> list[tuple[Place, int]]:
     """Return the years that a site's usual spring is taken over: those observed, or else all."""
-    places = sources.places(sources.sites_to_forecast({}))
+    places = inputs.places(inputs.sites_to_forecast({}))
     observed = set()
-    for seen in sources.observations:
-        if place := places.get(seen.site):
-            year, day = year_and_day(seen.day, place.is_south)
+    for site, ordinal in zip(inputs.seen["site"], ordinals(inputs.seen["date"]), strict=True):
+        if place := places.get(site):
+            year, day = year_and_day(ordinal, place.is_south)
             if Timing(day).season == "autumn":
                 observed.add((place.name, year))
     return [
@@ -211,9 +210,8 @@ def _note_unknown_sites(forecaster: Forecaster, sites: list[str]) -> None:
     if autos and unknown and forecaster.sites:
         log.info(
             "The model has no record of %d site(s), such as %r, and gives them the population's "
-            "date. --site NAME says which of its sites is meant.",
-            len(unknown),
-            unknown[0],
+            "date. %s says which of its sites is meant.",
+            *(len(unknown), unknown[0], setting("site")),
         )
 
 
@@ -222,14 +220,13 @@ def _warn_of_other_climates(places: list[Place]) -> None:
     if far := [place for place in places if not low <= abs(place.site.latitude) <= high]:
         log.warning(
             "The shipped parameters are for temperate forest, and say little at latitude %g. "
-            "Give --observations.",
-            far[0].site.latitude,
+            "Give %s.",
+            *(far[0].site.latitude, setting("observations")),
         )
 
 
-def _report_reasons(rows: list[Forecast]) -> None:
-    reasons = Counter(row.reason for row in rows)
-    if not rows:
+def _report_reasons(reasons: Counter[str]) -> None:
+    if not reasons:
         raise InputError(
             "The weather covers no season. Spring needs it from 1 January and autumn from 1 June "
             "(in the south, from July and December)."

@@ -1,12 +1,13 @@
-"""The files and flags that forecasting starts from."""
+"""The weather, sites and observations that a forecast starts from."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from pathlib import Path
 
-from phenocli.errors import InputError, UsageError, suggest
+import polars as pl
+
+from phenocli.errors import InputError, UsageError, check_range, setting, suggest
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import Evidence, gather_evidence
 from phenocli.forecasting.observations import (
@@ -16,7 +17,10 @@ from phenocli.forecasting.observations import (
     read_sites,
     sites_in_observations,
 )
-from phenocli.forecasting.outlook_row import Forecast
+from phenocli.forecasting.observations import NAMES, NO_OBSERVATIONS, respelt
+from phenocli.tables.reader import Source, name_of
+from phenocli.seasons.calendar import YEAR_DAYS
+from phenocli.tables.cells import match_names
 from phenocli.forecasting.places import Place, locate
 from phenocli.tables.cells import name_key
 from phenocli.weather.reading import read_weather
@@ -24,16 +28,15 @@ from phenocli.weather.station import Station
 from phenocli.weather.units import UnitSystem
 
 _UNNAMED_SITE = "site"
-_SAME_PLACE_DEG = 1.0
-_YEAR_DAYS = 365.25
+_SAME_PLACE_DEG = 1.0  # chosen so that a latitude typed without decimals still matches
 
 
 @dataclass(frozen=True)
-class Sources:
-    weather: Sequence[Path]
-    observation_files: Sequence[Path] = ()
+class Inputs:
+    weather: Sequence[Source]
+    observations: Sequence[Source] = ()
     latitude_deg: float | None = None
-    sites_file: Path | None = None
+    sites: Source | None = None
     site: str | None = None  # only this one; also the name of dates and weather that have none
     species: Sequence[str] = ()
     phases: Sequence[str] = ()
@@ -45,41 +48,37 @@ class Sources:
         return read_weather(self.weather, self.units)
 
     @cached_property
-    def sites(self) -> Mapping[str, Site] | Site:
-        if self.sites_file and self.latitude_deg is not None:
-            raise UsageError("Give --lat or --sites, not both.")
+    def coordinates(self) -> Mapping[str, Site] | Site:
+        if self.sites is not None and self.latitude_deg is not None:
+            raise UsageError(f"Give {setting('lat')} or {setting('sites')}, not both.")
         if self.latitude_deg is not None:
-            if not -90 <= self.latitude_deg <= 90:
-                raise UsageError(f"--lat {self.latitude_deg:g} is not between -90 and 90.")
+            check_range("lat", self.latitude_deg, -90, 90)
             return Site(self.latitude_deg)
-        if self.sites_file:
-            return read_sites(self.sites_file)
-        if sites := sites_in_observations(self.observation_files):
+        if self.sites is not None:
+            return read_sites(self.sites)
+        if sites := sites_in_observations(self.observations):
             return sites
-        raise UsageError("Give the site's latitude with --lat, or a table of sites with --sites.")
+        raise UsageError(f"Give the site's latitude with {setting('lat')}, "
+f"or a table of sites with {setting('sites')}.")
 
     @cached_property
-    def all_observations(self) -> list[Observation]:
+    def _all_seen(self) -> pl.DataFrame:
         """Those after `as_of` too: they say which sites are meant, and nothing more."""
-        observations = read_observations(self.observation_files) if self.observation_files else []
-        if any(not seen.site for seen in observations):
-            name = self._only_site()
-            observations = [
-                seen if seen.site else replace(seen, site=name) for seen in observations
-            ]
-        named = {seen.species for seen in observations} - {""}
+        seen = read_observations(self.observations) if self.observations else NO_OBSERVATIONS
+        if (seen["site"] == "").any():
+            seen = seen.with_columns(pl.col("site").replace("", self._only_site()))
+        named = set(seen["species"].unique()) - {""}
         if len(named) == 1:  # a camera's dates and earlier notes, of which one names the plant
-            (species,) = named
-            observations = [o if o.species else replace(o, species=species) for o in observations]
-        return observations
+            seen = seen.with_columns(species=pl.lit(named.pop()))
+        return seen
 
     @cached_property
-    def observations(self) -> list[Observation]:
-        last = (self.as_of or date.max).toordinal()
-        return [seen for seen in self.all_observations if seen.day <= last]
+    def seen(self) -> pl.DataFrame:
+        """The observations up to `as_of`, as `read_observations` gives them."""
+        return self._all_seen.filter(pl.col("date") <= (self.as_of or date.max))
 
     def wanted(self, targets: Iterable[Target]) -> list[Target]:
-        """Return the targets that --species and --phase leave."""
+        """Return the targets that `species` and `phases` leave."""
         chosen = sorted(targets)
         for field, names in enumerate((self.species, self.phases)):
             known = {target[field] for target in chosen}
@@ -94,19 +93,18 @@ class Sources:
         return chosen
 
     def evidence(self) -> Evidence:
-        if not self.observations:
-            until = f" up to --as-of {self.as_of}" if self.all_observations else ""
-            raise InputError(f"{self.observation_files[0]} has no dates{until} to learn from.")
-        wanted = self.wanted({Target(seen.species, seen.phase) for seen in self.observations})
-        species = {target.species for target in wanted}
-        observations = [seen for seen in self.observations if seen.species in species]
-        return gather_evidence(observations, self.places({o.site for o in observations}), wanted)
+        if self.seen.is_empty():
+            until = f" up to {setting('as_of', self.as_of)}" if len(self._all_seen) else ""
+            raise InputError(f"{name_of(self.observations[0])} has no dates{until} to learn from.")
+        wanted = self.wanted(map(Target._make, self.seen.select(Target._fields).unique().rows()))
+        seen = self.seen.filter(pl.col("species").is_in([target.species for target in wanted]))
+        return gather_evidence(seen, self.places(seen["site"].unique()), wanted)
 
     def places(
         self, names: Iterable[str], trained_at: Mapping[str, Site] | None = None
     ) -> dict[str, Place]:
         """A site that a model was trained at keeps its coordinates, on which its effect rests."""
-        places = locate(sorted(names), self.sites, self.stations, self.as_of)
+        places = locate(sorted(names), self.coordinates, self.stations, self.as_of)
         for name, site in (trained_at or {}).items():
             if name not in places:
                 continue
@@ -120,12 +118,12 @@ class Sources:
 
     def sites_to_forecast(self, trained_at: Mapping[str, Site]) -> list[str]:
         """Name the sites, spelt as in the model's `trained_at` or else as in the observations."""
-        observed = {seen.site for seen in self.all_observations}
-        spelling = {name_key(name): name for name in (*observed, *trained_at)}
+        observed = set(self._all_seen["site"].unique())
+        known = [*trained_at, *observed]
         if self.site:
             names = [self.site]
-        elif not isinstance(self.sites, Site):
-            names = list(self.sites)
+        elif not isinstance(self.coordinates, Site):
+            names = list(self.coordinates)
         elif observed or len(self.stations) > 1:
             names = list(observed or self.stations)
         else:
@@ -133,36 +131,33 @@ class Sources:
             here = [
                 name
                 for name, site in trained_at.items()
-                if abs(site.latitude - self.sites.latitude) <= _SAME_PLACE_DEG
+                if abs(site.latitude - self.coordinates.latitude) <= _SAME_PLACE_DEG
             ]
             # A model of one's own few sites is for those sites, whatever the station is called.
-            if name_key(names[0]) not in spelling and here and len(here) == len(trained_at):
+            if not match_names(names, known) and here and len(here) == len(trained_at):
                 names = here
+        spelling = {name_key(name): name for name in reversed(known)}
         return sorted({spelling.get(name_key(name), name) for name in names})
 
-    def dates_seen(
-        self, forecasts: Iterable[Forecast]
-    ) -> dict[tuple[str, Target], dict[int, list[date]]]:
-        """Return the observed dates under the sites, targets and years that `forecasts` use."""
-        examples = {
-            tuple(map(name_key, (row.site, *row.target))): row
-            for row in sorted(forecasts, key=lambda row: row.day is not None)
-        }
-        seen: dict[tuple[str, Target], dict[int, list[date]]] = {}
-        for row in self.observations:
-            if like := examples.get(tuple(map(name_key, (row.site, row.species, row.phase)))):
-                year = row.year
-                if like.day:  # 28 December may belong to the season of next January
-                    year = like.year + round((row.day - like.day.toordinal()) / _YEAR_DAYS)
-                by_year = seen.setdefault((like.site, like.target), {})
-                by_year.setdefault(year, []).append(date.fromordinal(row.day))
-        return seen
+    def dates_seen(self, forecasts: pl.DataFrame) -> pl.DataFrame:
+        """Return the observations under the sites, targets and years that `forecasts` use."""
+        examples = (
+            forecasts.with_columns(pl.col(NAMES).fill_null(""))
+            .sort(pl.col("date").is_not_null(), maintain_order=True)
+            .unique(NAMES, keep="last")
+            .select(*NAMES, like_year="year", like_date="date")
+        )
+        seen = self.seen.with_columns(respelt(self.seen[name], examples[name]) for name in NAMES)
+        # 28 December may belong to the season of next January.
+        years_apart = (pl.col("date") - pl.col("like_date")).dt.total_days() / YEAR_DAYS
+        year = pl.coalesce(pl.col("like_year") + years_apart.round().cast(pl.Int64), "year")
+        return seen.join(examples, NAMES, maintain_order="left").select(*NAMES, year.alias("year"), "date")
 
     def _only_site(self) -> str:
-        names = list(self.stations if isinstance(self.sites, Site) else self.sites)
+        names = list(self.stations if isinstance(self.coordinates, Site) else self.coordinates)
         if not self.site and len(names) > 1:
             raise InputError(
                 "Some observations name no site, and there are several. "
-                "Add a site column, or give --site NAME."
+                f"Add a site column, or give {setting('site')}."
             )
         return self.site or names[0] or _UNNAMED_SITE

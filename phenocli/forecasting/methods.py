@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from phenocli.errors import UsageError, suggest
+from phenocli.errors import UsageError, setting, suggest
 from phenocli.forecasting.data import CORE_START_DAY, Dataset, Windows
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.numeric import Floats
@@ -93,7 +93,7 @@ def resolve_methods(names: Sequence[str]) -> list[str]:
     for name in names:
         if name_key(name) not in known:
             hint = suggest(name, [*METHODS, *_GROUPS]) or " docs/forecast.md lists them."
-            raise UsageError(f"There is no --method {name}.{hint}")
+            raise UsageError(f"There is no {setting('method', name)}.{hint}")
     return list(dict.fromkeys(method for name in names for method in known[name_key(name)]))
 
 

@@ -1,17 +1,17 @@
-"""Forecasts: a date and its interval for each site, year and target."""
+"""One season's model at one place: a date and its interval for each year and target."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import numpy as np
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMAX, TMEAN, Windows
 from phenocli.forecasting.datasets import SpringDays, with_spring_days
 from phenocli.forecasting.forecaster import SeasonModel
 from phenocli.forecasting.intervals import interval
-from phenocli.forecasting.outlook_row import Forecast
 from phenocli.forecasting.places import Place, has_long_gap, make_windows
 from phenocli.numeric import Floats
 from phenocli.seasons.calendar import DAYS, Season, to_date
@@ -19,13 +19,15 @@ from phenocli.seasons.calendar import DAYS, Season, to_date
 NEVER_REACHED, WEATHER_GAP = "never_reached", "weather_gap"
 NO_WEATHER, NEEDS_PAST_YEARS = "no_weather", "needs_past_years"
 
+Row = dict[str, Any]  # of the dates table, without its empty cells
+
 _PAST_YEARS = 20  # older weather is colder than what is to come
 _AFTERMATH_DAYS = 30  # how far past the usual date a past year's weather must reach
 _LEAD_DAYS = 100  # a season this near is forecast unasked
-_EXTREME_C = 8.0
+_EXTREME_C = 8.0  # chosen to lie beyond any real season's anomaly
 _YEARS_FOR_SPREAD = 3  # fewer cannot show how years differ, so each also runs colder and warmer
-_USUAL_ANOMALY_C = 1.5
-_SETTLED_DAYS = 2
+_USUAL_ANOMALY_C = 1.5  # chosen as a season's usual anomaly
+_SETTLED_DAYS = 2  # a date that those extremes move by less is given
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Outlook:
     place: Place
     spring_days: SpringDays
 
-    def forecasts(self, years: Sequence[int], *, is_current: bool) -> Iterator[Forecast]:
+    def forecasts(self, years: Sequence[int], *, is_current: bool) -> Iterator[Row]:
         """Forecast `years`, or without any, each season that the weather supports.
 
         With `is_current` the weather ends today, so the coming season is wanted too.
@@ -62,17 +64,16 @@ class Outlook:
             ends = np.cumsum([len(weather.versions) for weather in weathers.values()])
             rows = dict(zip(weathers, np.split(np.arange(len(days)), ends[:-1]), strict=True))
         for year, target in asked:
-            row = Forecast(
-                self.place.name,
-                self._report_year(year, target),
-                self.model.targets[target],
-                self.model.method,
-                reason=NO_WEATHER,
-            )
+            row = self.model.targets[target]._asdict() | {
+                "site": self.place.name,
+                "year": self._report_year(year, target),
+                "method": self.model.method,
+            }
             if year in weathers:
                 predicted = days[rows[year], target], float(spread[rows[year][0], target])
-                row = self._conclude(row, year, target, weathers[year], *predicted)
-            yield row
+                yield row | self._conclude(year, target, weathers[year], *predicted)
+            else:
+                yield row | {"reason": NO_WEATHER}
 
     def _report_year(self, year: int, target: int) -> int:
         return self.model.timings[target].calendar_year(year, self.place.is_south)
@@ -92,7 +93,7 @@ class Outlook:
             if not self.place.history.is_known[DRIVERS.index(name)].any():
                 raise InputError(
                     f"{self.model.method} needs {name}, and the weather of {self.place.name} has "
-                    "none (up to --as-of, if given)."
+                    f"none (up to {setting('as_of')}, if given)."
                 )
 
     def _is_supported(self, year: int, target: int, is_current: bool) -> bool:
@@ -132,8 +133,8 @@ class Outlook:
         return with_spring_days(windows, self.spring_days)
 
     def _conclude(
-        self, row: Forecast, year: int, target: int, weather: "_Weather", days: Floats, error: float
-    ) -> Forecast:
+        self, year: int, target: int, weather: "_Weather", days: Floats, error: float
+    ) -> Row:
         def dated(day: float) -> date | None:
             return to_date(year, day, self.place.is_south) if np.isfinite(day) else None
 
@@ -145,23 +146,22 @@ class Outlook:
             history.is_known[drivers, history.window(year, self.season)]
         )
         if has_long_gap(is_known[self._first_row(target) : min(until, weather.known_rows)]):
-            return replace(row, reason=WEATHER_GAP)
+            return {"reason": WEATHER_GAP}
         is_ahead = until > weather.known_rows
         if weather.is_invented and (is_ahead or not np.ptp(days) <= _SETTLED_DAYS):
-            return replace(row, reason=NEEDS_PAST_YEARS)
+            return {"reason": NEEDS_PAST_YEARS}
+        row: Row = {}
         if not weather.is_invented and weather.known_rows < DAYS and (is_ahead or np.ptp(days)):
-            scenarios = tuple(filter(None, map(dated, days)))
-            row = replace(row, weather_until=history.last_day, scenarios=scenarios)
+            scenarios = list(filter(None, map(dated, days)))
+            row = {"weather_until": history.last_day, "scenarios": scenarios}
         if not np.isfinite(middle):
-            return replace(row, reason=NEVER_REACHED)
+            return row | {"reason": NEVER_REACHED}
         # Where the day may never come, the interval runs to the end of the season.
         latest = min(latest, max(FIRST_DAY[self.season] + DAYS - 1, middle + 2 * error))
         earliest, latest = max(earliest, middle - DAYS // 2), min(latest, middle + DAYS // 2)
         # Dates are whole days, so rounding an end outwards would hold more than it says.
         earliest, latest = min(np.ceil(earliest), middle), max(np.floor(latest), middle)
-        return replace(
-            row, day=dated(middle), earliest=dated(earliest), latest=dated(latest), reason=""
-        )
+        return row | {"date": dated(middle), "earliest": dated(earliest), "latest": dated(latest)}
 
 
 @dataclass(frozen=True)

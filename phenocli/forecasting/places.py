@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError, suggest
+from phenocli.errors import InputError, setting, suggest
 from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMEAN, TNORMAL, Windows
 from phenocli.forecasting.observations import Site
 from phenocli.numeric import Floats
@@ -168,7 +168,7 @@ def locate(
     for name in names:
         site = sites if isinstance(sites, Site) else site_by_key.get(name_key(name))
         if site is None:
-            raise InputError(f"--sites has no row for {name!r}.{suggest(name, site_by_key)}")
+            raise InputError(f"{setting('sites')} has no row for {name!r}.{suggest(name, site_by_key)}")
         station = station_by_key.get(name_key(name))
         if len(stations) == 1:
             (station,) = stations.values()

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from phenocli.forecasting.data import FIRST_DAY, Target
 from phenocli.models.metrics import deviation_of_defined, mean_of_defined
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS, Season
-from phenocli.tables.cells import format_number
-
-COLUMNS = ("method", "split", "run", "species", "phase", "n", "rmse", "mae", "r2", "never_reached")
+from phenocli.tables.schema import DATE_MODEL_SCORES
 
 
 @dataclass(frozen=True)
@@ -86,19 +85,12 @@ def with_observations(held_out: Sequence[HeldOut]) -> list[HeldOut]:
     return [result for result in held_out if len(result.observed)]
 
 
-def metrics_rows(held_out: Sequence[HeldOut]) -> list[list[str]]:
-    return [
-        [
-            result.method,
-            result.split,
-            str(result.run),
-            *result.target,
-            str(len(result.observed)),
-            *map(format_number, score(result)),
-            str(result.never_reached),
-        ]
-        for result in with_observations(held_out)
+def metrics_table(held_out: Sequence[HeldOut]) -> pl.DataFrame:
+    rows = [
+        (own.method, own.split, own.run, *own.target, len(own.observed), *score(own), own.never_reached)
+        for own in with_observations(held_out)
     ]
+    return pl.DataFrame(rows, DATE_MODEL_SCORES.dtypes(), orient="row")
 
 
 def ranking(held_out: Sequence[HeldOut]) -> list[RankRow]:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from phenocli.errors import InputError, UsageError
 from phenocli.numeric import Indices
 from phenocli.tables.cells import name_key
-from phenocli.tables.reader import Table, read_table
+from phenocli.tables.reader import Source, Table, read_table
 
 SplitName = Literal["random", "spatial", "temporal", "structured"]
 Chosen = NDArray[np.bool_]
@@ -30,7 +29,7 @@ _UNNAMED_SPLIT = "custom"
 _PUBLISHED_TRAIN_UNTIL, _PUBLISHED_TEST_FROM = 2002, 2013
 # The years that training, validation and test must each have for the published bounds to be used.
 _YEARS_FOR_PUBLISHED = (10, 5, 5)
-_LATE_SHARE = 0.15
+_LATE_SHARE = 0.15  # as in the paper's shuffled splits
 
 
 @dataclass(frozen=True)
@@ -115,15 +114,15 @@ def _default_bounds(years: Indices) -> tuple[int, int]:
 
 
 def read_parts(
-    path: Path, sites: NDArray[np.str_], years: Indices, runs: int | None
+    source: Source, sites: NDArray[np.str_], years: Indices, runs: int | None
 ) -> list[Parts]:
     """Read `[split,][fold,]site,year,part`, and keep the first `runs` folds of each split.
 
     Site-years that a fold does not name are in none of its parts.
     """
     site_years = list(zip(map(name_key, sites.tolist()), years.tolist(), strict=True))
-    table = read_table(path, ["site", "year", "part"])
-    if not table.rows:
+    table = read_table(source, ["site", "year", "part"])
+    if not len(table):
         raise InputError(f"{table.name} has no rows. List each site and year with its part.")
     found = []
     for split, folds in _read_folds(table).items():
@@ -145,7 +144,7 @@ def _read_folds(table: Table) -> dict[str, dict[str, dict[tuple[str, int], int]]
     splits: dict[str, dict[str, dict[tuple[str, int], int]]] = defaultdict(
         lambda: defaultdict(dict)
     )
-    columns = (table.words(column) for column in ("split", "fold", "site", "year", "part"))
+    columns = (table.text(column).fill_null("") for column in ("split", "fold", "site", "year", "part"))
     for row, (split, fold, site, year, name) in enumerate(zip(*columns, strict=True)):
         part = _PART_NAMES.get(name.lower())
         if part is None:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
+import polars as pl
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.forecasting.data import DRIVERS, FIRST_DAY, Dataset, Target
 from phenocli.forecasting.datasets import Evidence
 from phenocli.forecasting.forecaster import Forecaster, SeasonModel
@@ -36,7 +37,7 @@ _UNCHECKED_ERROR_FACTOR = 2  # a model without site offsets errs about twice as 
 class Design:
     """Which parts to test on: named splits, and tables of the user's."""
 
-    splits: Sequence[SplitName | Path] = ("structured",)
+    splits: Sequence[SplitName | Path | pl.DataFrame] = ("structured",)
     runs: int | None = None  # None is one run, or every fold of a table
     train_until: int | None = None
     test_from: int | None = None
@@ -48,7 +49,7 @@ def compare(
     """Fit each method on each training part, and predict its test part."""
     usable = _usable_methods(evidence, methods)
     if settings.device == "cuda" and not set(methods) & set(NETWORKS):
-        raise InputError("--device cuda, but only PhenoFormer trains on a GPU.")
+        raise InputError(f"{setting('device', 'cuda')}, but only PhenoFormer trains on a GPU.")
     trials = [
         _Trial(method, parts, *divided)
         for parts, season, divided in _divisions(evidence, design, settings.seed)
@@ -184,7 +185,7 @@ def _divisions(
     sites, years = np.array([site for site, _ in units]), np.array([year for _, year in units])
     bounds = {"train_until": design.train_until, "test_from": design.test_from}
     for split in design.splits:
-        if isinstance(split, Path):
+        if isinstance(split, Path | pl.DataFrame):
             all_parts = read_parts(split, sites, years, design.runs)
         else:
             all_parts = make_parts(sites, years, split, design.runs or 1, seed, **bounds)

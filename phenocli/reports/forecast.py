@@ -1,4 +1,4 @@
-"""Forecast and observed dates, year by year."""
+"""The plot of a forecast: predicted and observed dates, year by year."""
 
 import logging
 import math
@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from phenocli.forecasting.data import Target
-from phenocli.forecasting.outlook_row import Forecast
+from phenocli.forecasting.observations import NAMES
+from phenocli.forecasting.outlook import Row
 from phenocli.reports.figures import (
     BLUE,
     GREY,
@@ -28,35 +30,12 @@ from phenocli.reports.figures import (
     render,
     target_label,
 )
-from phenocli.reports.plot_files import check_plot_path
 from phenocli.tables.files import write_file
 from phenocli.tables.times import MONTHS
 
 log = logging.getLogger(__name__)
 
 _MOST_PANELS = 12
-
-
-def plot_forecasts(
-    forecasts: Sequence[Forecast],
-    observed: Mapping[tuple[str, Target], Mapping[int, list[date]]],
-    target: Path,
-) -> None:
-    """Draw a panel for each site and target. `observed` has their dates seen, by year."""
-    check_plot_path(target)
-    from phenocli.reports.forecast import Panel, draw_outlook  # matplotlib is slow to import
-
-    series = defaultdict(list)
-    for forecast in forecasts:
-        series[forecast.site, forecast.target].append(forecast)
-    panels = [Panel(own, observed.get(key, {})) for key, own in series.items()]
-    note = "" if panels else "There are no forecasts to draw."
-    if len(panels) > _MOST_PANELS:
-        note = f"The first {_MOST_PANELS} of {len(panels)} combinations of site and target."
-        log.warning("%s shows only %s", target, note.lower())
-    write_file(target, draw_outlook(panels[:_MOST_PANELS], note, target.suffix.lower()[1:]))
-
-
 _WIDTH_IN = 7.2  # a journal's two columns
 # All years are drawn on this one's calendar. Neither it nor its neighbours have a leap day.
 _NEW_YEAR = date(2002, 1, 1)
@@ -68,19 +47,29 @@ _MOST_TICKS = 7
 _TICK_CHOICES = ((1, (1, 5, 10, 15, 20, 25)), (1, (1, 10, 20)), (1, (1, 15)), (1, (1,)), (3, (1,)))
 
 
-class Panel(NamedTuple):
-    forecasts: Sequence[Forecast]  # of one site and target
-    observed: Mapping[int, list[date]]
+def plot_forecasts(forecasts: pl.DataFrame, observed: pl.DataFrame, target: Path) -> None:
+    """Draw a panel for each site, species and phase of `forecasts`, with its `observed` dates."""
+    named = forecasts.with_columns(pl.col(NAMES).fill_null(""))
+    seen = observed.partition_by(NAMES, as_dict=True)
+    panels = [
+        (own, seen.get(key, observed.clear()))
+        for key, own in named.partition_by(NAMES, as_dict=True).items()
+    ]
+    note = "" if panels else "There are no forecasts to draw."
+    if len(panels) > _MOST_PANELS:
+        note = f"The first {_MOST_PANELS} of {len(panels)} combinations of site and target."
+        log.warning("%s shows only %s", target, note.lower())
+    write_file(target, _draw(panels[:_MOST_PANELS], note, target.suffix.lower()[1:]))
 
 
-def draw_outlook(panels: Sequence[Panel], note: str, file_format: str) -> bytes:
+def _draw(panels: Sequence[tuple[pl.DataFrame, pl.DataFrame]], note: str, file_format: str) -> bytes:
     columns = 1 if len(panels) < 3 else 2
     rows = max(math.ceil(len(panels) / columns), 1)
     with drawing(_WIDTH_IN, 1.2 + 2.2 * rows) as figure:
         legend: dict[str, Artist] = {}
         if panels:
             for axes, panel in zip(add_panels(figure, len(panels), columns), panels, strict=True):
-                _draw_panel(axes, panel, text_width=84 // columns)
+                _draw_panel(axes, *panel, text_width=84 // columns)
                 handles, names = axes.get_legend_handles_labels()
                 legend |= dict(zip(names, handles, strict=True))
             figure.legend(
@@ -91,67 +80,68 @@ def draw_outlook(panels: Sequence[Panel], note: str, file_format: str) -> bytes:
         return render(figure, file_format)
 
 
-def _draw_panel(axes: Axes, panel: Panel, text_width: int) -> None:
-    years = [*(row.year for row in panel.forecasts), *panel.observed]
+def _draw_panel(axes: Axes, forecasts: pl.DataFrame, observed: pl.DataFrame, text_width: int) -> None:
+    rows, years = forecasts.to_dicts(), [*forecasts["year"], *observed["year"]]
     span = max(years) - min(years) + 2
     size = float(np.clip(3 * text_width / span, 2, 5))  # of markers, so that years do not overlap
-    _draw_forecasts(axes, panel.forecasts, size)
-    seen = [(year, _height(day, year)) for year, days in panel.observed.items() for day in days]
+    _draw_forecasts(axes, rows, size)
+    seen = [(year, _height(day, year)) for year, day in observed.select("year", "date").rows()]
     if seen:
         axes.plot(*zip(*seen, strict=True), "D", c=INK, mfc="none", ms=size, label="observed")
-    for row in panel.forecasts:
+    for row in rows:
         _draw_season_under_way(axes, row, width_years=0.02 * span)
     margin = 0.06 * span + 0.5
     axes.set_xlim(min(years) - margin, max(years) + margin)
     ticks = MaxNLocator(text_width // 8, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
     axes.xaxis.set_major_locator(ticks)
     _mark_dates(axes)
-    _write_heading(axes, max(panel.forecasts, key=lambda row: row.year), text_width)
+    _write_heading(axes, max(rows, key=lambda row: row['year']), text_width)
 
 
-def _write_heading(axes: Axes, latest: Forecast, text_width: int) -> None:
-    names = label(latest.site, text_width), target_label(latest.target, text_width)
+def _write_heading(axes: Axes, latest: Row, text_width: int) -> None:
+    target = Target(latest["species"], latest["phase"])
+    names = label(latest["site"], text_width), target_label(target, text_width)
     axes.set_title("\n".join(filter(None, names)), pad=16)
     summary = textwrap.shorten(_summary(latest), int(1.3 * text_width), placeholder=" …")
     axes.annotate(summary, (0, 1), (0, 5), "axes fraction", "offset points", size=7, color=GREY)
 
 
-def _draw_forecasts(axes: Axes, forecasts: Sequence[Forecast], size: float) -> None:
+def _draw_forecasts(axes: Axes, forecasts: Sequence[Row], size: float) -> None:
     intervals = [
-        (row.year, _height(row.earliest, row.year), _height(row.latest, row.year))
+        (row['year'], _height(row['earliest'], row['year']), _height(row['latest'], row['year']))
         for row in forecasts
-        if row.earliest and row.latest
+        if row['earliest'] and row['latest']
     ]
     if intervals:
         years, earliest, latest = zip(*intervals, strict=True)
         axes.vlines(years, earliest, latest, PALE_BLUE, lw=size, label="90 % interval", zorder=1)
-    if dated := [(row.year, _height(row.day, row.year)) for row in forecasts if row.day]:
+    if dated := [(row['year'], _height(row['date'], row['year'])) for row in forecasts if row['date']]:
         axes.plot(*zip(*dated, strict=True), "o", color=BLUE, ms=size, label="forecast")
-    if undated := [row.year for row in forecasts if row.day is None]:
+    if undated := [row['year'] for row in forecasts if row['date'] is None]:
         on_the_axis = axes.get_xaxis_transform()
         [marks] = axes.plot(undated, [0] * len(undated), "x", transform=on_the_axis, clip_on=False)
         marks.set(color=GREY, markersize=size, label="no date")
 
 
-def _draw_season_under_way(axes: Axes, row: Forecast, width_years: float) -> None:
-    heights = [_height(day, row.year) for day in row.scenarios]
+def _draw_season_under_way(axes: Axes, row: Row, width_years: float) -> None:
+    heights = [_height(day, row['year']) for day in row['scenarios'] or ()]
     if heights:
         # Spread sideways, so that scenarios with the same date can be counted.
-        years = row.year + width_years * (0.8 + 1.4 * (np.arange(len(heights)) * _SCATTER % 1))
+        years = row['year'] + width_years * (0.8 + 1.4 * (np.arange(len(heights)) * _SCATTER % 1))
         axes.plot(years, heights, ".", color=ORANGE, ms=3, label="with a past year's weather")
-    if row.weather_until and heights:
-        until = _height(row.weather_until, row.year)
+    if row['weather_until'] and heights:
+        until = _height(row['weather_until'], row['year'])
         if min(heights) - until <= _FURTHEST_MARK_DAYS:
-            axes.plot(row.year, until, "^", color=ORANGE, ms=5, label="last day of known weather")
+            axes.plot(row['year'], until, "^", color=ORANGE, ms=5, label="last day of known weather")
 
 
-def _summary(row: Forecast) -> str:
-    text = f"{row.year}: {_spell(row.day) if row.day else 'no date'}"
-    if row.earliest and row.latest:
-        text += f" ({_spell(row.earliest)} to {_spell(row.latest)})"
-    if row.weather_until:
-        text += f", as of {_spell(row.weather_until)}"
-    return ", ".join(filter(None, [text, row.method, row.reason]))
+def _summary(row: Row) -> str:
+    text = f"{row['year']}: {_spell(row['date']) if row['date'] else 'no date'}"
+    if row['earliest'] and row['latest']:
+        text += f" ({_spell(row['earliest'])} to {_spell(row['latest'])})"
+    if row['weather_until']:
+        text += f", as of {_spell(row['weather_until'])}"
+    return ", ".join(filter(None, [text, row['method'], row['reason']]))
 
 
 def _mark_dates(axes: Axes) -> None:

@@ -38,6 +38,10 @@ from phenocli.reports.figures import (
 from phenocli.reports.pages import write_page
 
 _HEADERS = ("method", "RMSE", "sd", "MAE", "R2", "never reached")
+_WIDTH_IN = 9
+_MOST_POINTS = 1000  # more are counted in cells
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#dcebf6", BLUE, "#08233a"])
+_ATTENTION_COLUMNS = 3
 
 
 class _SiteErrors(NamedTuple):
@@ -102,8 +106,6 @@ def write_study_report(
     target: Path,
 ) -> None:
     """Write the page. `saved` is each season's method, and `attention` has days and weights."""
-    from phenocli.reports.study import plot_attention  # matplotlib is slow to import
-
     comparisons = defaultdict(list)
     for result in with_observations(held_out):
         comparisons[result.season, result.split].append(result)
@@ -126,8 +128,6 @@ def write_study_report(
 def _section(
     ranks: list[RankRow], results: Sequence[HeldOut], saved: Mapping[str, str]
 ) -> _Section:
-    from phenocli.reports.study import plot_errors
-
     method = next((row for row in ranks if row.method == saved.get(row.season)), ranks[0]).method
     own = [result for result in results if result.method == method]
     observed, predicted, errors, years, sites = map(
@@ -160,11 +160,6 @@ def _section(
         },
     )
 
-
-_WIDTH_IN = 9
-_MOST_POINTS = 1000  # more are counted in cells
-_DENSITY = LinearSegmentedColormap.from_list("density", ["#dcebf6", BLUE, "#08233a"])
-_ATTENTION_COLUMNS = 3
 
 
 def plot_errors(observed: Floats, predicted: Floats, errors: Floats, years: Indices) -> str:

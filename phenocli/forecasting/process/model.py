@@ -8,7 +8,6 @@ parameters give on the observed days. Every candidate then predicts about the ri
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -27,8 +26,8 @@ from phenocli.forecasting.process.simulation import (
 from phenocli.frames.parallel import parallel_map
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS, Season
-from phenocli.tables.arrays import read_numbers
-from phenocli.tables.reader import read_table
+from phenocli.tables.cells import match_names
+from phenocli.tables.reader import Source, read_table
 
 # The search's sizes are chosen for speed. With them it matches phenor's training error on PhenoCam.
 _SEARCH_SITE_YEARS = 500  # a larger set is searched on a sample, and only polished whole
@@ -222,23 +221,21 @@ def _summer_of(process: Process, windows: Windows, usual_spring: Mapping[str, fl
     return np.zeros((len(windows), 4))
 
 
-def read_parameters(path: Path, process: Process) -> Parameters:
+def read_parameters(source: Source, process: Process) -> Parameters:
     """Read `parameter,value`. Bounds are for calibration only, so any finite value will do."""
-    table = read_table(path, ["parameter", "value"])
-    (values,) = read_numbers(table, ["value"])
-    names = {name.lower(): name for name in process.bounds}
+    table = read_table(source, ["parameter", "value"])
+    given = table.text("parameter").fill_null("")
+    names = match_names(given, process.bounds)
     wanted = f"{process.name} takes {', '.join(process.bounds)}."
     parameters: dict[str, float] = {}
-    for row, (name, value) in enumerate(
-        zip(table.words("parameter"), values.tolist(), strict=True)
-    ):
-        if name.lower() not in names:
+    for row, (name, value) in enumerate(zip(given, table.numbers("value"), strict=True)):
+        if name not in names:
             raise table.error(row, f"there is no parameter {name!r}. {wanted}")
-        if np.isnan(value):
+        if value is None:
             raise table.error(row, f"{name} has no value. Give a number.")
-        if names[name.lower()] in parameters:
+        if names[name] in parameters:
             raise table.error(row, f"{name} is given twice. Keep one set of parameters.")
-        parameters[names[name.lower()]] = float(value)
+        parameters[names[name]] = value
     if missing := [name for name in process.bounds if name not in parameters]:
-        raise InputError(f"{path} lacks {', '.join(missing)}. {wanted}")
+        raise InputError(f"{table.name} lacks {', '.join(missing)}. {wanted}")
     return parameters
