@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from speed import PHENOCLI, cost
 
-from phenocli.forecasting.inputs import Sources
+from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel
@@ -23,11 +23,11 @@ PHENOR = {"TT": (8.862, 120.4), "M1": (8.181, 193.2), "JM": (10.847, 166.4)}
 SAMPLES = Path(__file__).parent.parent / "sample_images"
 READERS = {
     "weather": "weather.reading import read_weather",
-    "observations": "observations import read_observations",
+    "observations": "forecasting.observations import read_observations",
 }
 OUR_READING = """
 import pathlib, sys
-from phenocli.forecasting.{} as read
+from phenocli.{} as read
 read(list(map(pathlib.Path, sys.argv[1:])))
 """
 # The least that the standard library must do: it parses numbers, and checks and keeps nothing.
@@ -43,7 +43,7 @@ for path in sys.argv[1:]:
 
 def calibration(folder):
     files = [folder / "weather.csv.gz"], [folder / "observations.csv"]
-    datasets = Sources(*files, sites_file=folder / "sites.csv").evidence().datasets
+    datasets = Inputs(*files, sites=folder / "sites.csv").evidence().datasets
     print("| model | RMSE | worst of 10 seeds | phenor's | CPU s | phenor's | ratio |")
     print("|---|---|---|---|---|---|---|")
     for name, (their_rmse, their_s) in PHENOR.items():

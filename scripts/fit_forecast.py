@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from phenocli.forecasting.forecaster import DEFAULT_MODEL, Forecaster
-from phenocli.forecasting.inputs import Sources
+from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.study import Design, compare, fit_best
 
@@ -31,7 +31,7 @@ def for_anywhere(model):
 
 def main(folder):
     files = [folder / "weather.csv.gz"], [folder / "observations.csv"]
-    evidence = Sources(*files, sites_file=folder / "sites.csv").evidence()
+    evidence = Inputs(*files, sites=folder / "sites.csv").evidence()
     # Users' sites are not among these, so the test holds out whole sites.
     held_out = compare(evidence, ["auto"], Design(["spatial"], runs=10), FitSettings())
     fitted = fit_best(evidence, ["auto"], held_out, FitSettings())

@@ -4,17 +4,16 @@ import logging
 from collections.abc import Sequence
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import polars as pl
 
 from phenocli.api.outputs import check_outputs, check_plot_path, deliver
-from phenocli.api.parameters import Device, public
+from phenocli.api.parameters import Device, camera_config, public
 from phenocli.errors import UsageError, check_range, setting, suggest
 from phenocli.forecasting import forecast as forecasting
 from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
-from phenocli.forecasting.splits import SplitName
 from phenocli.models import records
 from phenocli.tables.reader import FilePath, Source, as_sources
 from phenocli.tables.schema import DATE_MODEL_SCORES, DATES
@@ -204,7 +203,9 @@ def _day(day: date | str | None) -> date | None:
         if isinstance(day, str):
             return date.fromisoformat(day)
     except ValueError:
-        raise UsageError(f"{setting('as_of', day)} is not a date. Write it as YYYY-MM-DD.") from None
+        raise UsageError(
+            f"{setting('as_of', day)} is not a date. Write it as YYYY-MM-DD."
+        ) from None
     return day.date() if isinstance(day, datetime) else day
 
 

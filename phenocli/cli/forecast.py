@@ -1,13 +1,11 @@
-from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import phenocli as pc
 from phenocli.cli.forecast_options import SourceOptions
 from phenocli.cli.options import Device, OutTable, Seed, Workers
-import phenocli as pc
-from phenocli.errors import UsageError
 
 
 def forecast(
@@ -44,6 +42,14 @@ def forecast(
     """
     pc.forecast(
         **vars(data),
-        model=model, method=method, parameters=parameters, year=year, as_of=as_of, plot=plot,
-        out=out or "-", device=device, seed=seed, workers=workers,
+        model=model,
+        method=method,
+        parameters=parameters,
+        year=year,
+        as_of=as_of,
+        plot=plot,
+        out=out or "-",
+        device=device,
+        seed=seed,
+        workers=workers,
     )

@@ -1,14 +1,13 @@
-import logging
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+import phenocli as pc
 from phenocli.cli.forecast_options import SourceOptions
 from phenocli.cli.options import Device, Seed, Workers
-from phenocli.errors import UsageError, suggest
 
-import phenocli as pc
+
 def train_forecast(
     data: SourceOptions,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
@@ -26,9 +25,7 @@ def train_forecast(
             help="structured (default), temporal, spatial, random, or a CSV with site,year,part.",
         ),
     ] = None,
-    runs: Annotated[
-        int | None, typer.Option(metavar="N", help="Repeats of each split.")
-    ] = None,
+    runs: Annotated[int | None, typer.Option(metavar="N", help="Repeats of each split.")] = None,
     train_until: Annotated[
         int | None, typer.Option(metavar="YEAR", help="The structured split's last training year.")
     ] = None,
@@ -48,6 +45,14 @@ def train_forecast(
     """
     pc.train_forecast(
         **vars(data),
-        out=out, method=method, split=split, runs=runs, train_until=train_until, test_from=test_from,
-        epochs=epochs, device=device, seed=seed, workers=workers,
+        out=out,
+        method=method,
+        split=split,
+        runs=runs,
+        train_until=train_until,
+        test_from=test_from,
+        epochs=epochs,
+        device=device,
+        seed=seed,
+        workers=workers,
     )

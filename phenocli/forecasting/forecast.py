@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,15 +18,14 @@ from phenocli.forecasting.forecaster import DEFAULT_MODEL, Forecaster, SeasonMod
 from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
 from phenocli.forecasting.observations import ordinals, respelt
-from phenocli.tables.reader import Source
-from phenocli.tables.schema import DATES
-from phenocli.tables.writer import as_written
 from phenocli.forecasting.places import Place, make_windows
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel, read_parameters
 from phenocli.forecasting.process.simulation import usual_spring_rows
 from phenocli.seasons.calendar import Season, Timing, year_and_day
-from phenocli.tables.cells import name_key
+from phenocli.tables.reader import Source
+from phenocli.tables.schema import DATES
+from phenocli.tables.writer import as_written
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +33,7 @@ COLUMNS = (
     *("site", "year", "species", "phase", "doy", "date", "earliest", "latest"),
     *("method", "weather_until", "reason"),
 )
+SCHEMA = DATES.dtypes(COLUMNS) | {"scenarios": pl.List(pl.Date)}
 _SHIPPED = "shipped"
 _SHIPPED_LATITUDES_DEG = 27, 62
 _ADVICE = {
@@ -65,7 +64,9 @@ def forecast(
     has_parameters = choice.parameters is not None
     forecaster = _forecaster(inputs, choice, settings)
     if settings.device == "cuda" and forecaster.device != "cuda":
-        raise InputError(f"{setting('device', 'cuda')}, but only a PhenoFormer's ONNX file forecasts on a GPU.")
+        raise InputError(
+            f"{setting('device', 'cuda')}, but only a PhenoFormer's ONNX file runs on a GPU."
+        )
     places = inputs.places(inputs.sites_to_forecast(forecaster.sites), forecaster.sites)
     wanted = {t for model in forecaster.seasons.values() for t in model.wanted}
     if choice.model or not (has_parameters or inputs.observations):  # not yet narrowed
@@ -85,7 +86,7 @@ def forecast(
     if rows and rows[0]["method"] == _SHIPPED:
         _warn_of_other_climates(list(places.values()))
     _report_reasons(Counter(row.get("reason", "") for row in rows))
-    table = pl.DataFrame(rows, DATES.dtypes(COLUMNS) | {"scenarios": pl.List(pl.Date)})
+    table = pl.DataFrame(rows, SCHEMA)
     log.info("Forecast %d of %d dates on %s.", table["date"].count(), len(rows), forecaster.device)
     doy = (pl.col("date") - pl.date("year", 1, 1)).dt.total_days() + 1
     if has_parameters:  # phenor's labels go from -1, for 31 December, straight to 1
@@ -101,7 +102,9 @@ def _forecaster(inputs: Inputs, choice: ModelChoice, settings: FitSettings) -> F
     methods = resolve_methods([choice.method or AUTO])
     if choice.parameters is not None:
         if len(methods) > 1 or methods[0] not in PROCESSES:
-            raise UsageError(f"{setting('parameters')} needs the {setting('method')} of a process model, such as TT.")
+            raise UsageError(
+                f"{setting('parameters')} needs the {setting('method')} of a process model, such as TT."
+            )
         return _with_parameters(methods[0], choice.parameters, inputs)
     if inputs.observations:
         from phenocli.forecasting.study import Design, compare, fit_best
@@ -111,11 +114,14 @@ def _forecaster(inputs: Inputs, choice: ModelChoice, settings: FitSettings) -> F
         held_out = [] if methods == [AUTO] else compare(evidence, methods, Design(), settings)
         return fit_best(evidence, methods, held_out, settings)
     if methods != [AUTO]:
-        raise UsageError(f"{setting('method', choice.method)} needs {setting('parameters')} "
-f"or {setting('observations')}.")
+        raise UsageError(
+            f"{setting('method', choice.method)} needs {setting('parameters')} "
+            f"or {setting('observations')}."
+        )
     log.info(
         "Using the shipped parameters for deciduous broadleaf forest, fitted on PhenoCam dates "
-        "from North America. Give %s to forecast your own plants.", setting("observations")
+        "from North America. Give %s to forecast your own plants.",
+        setting("observations"),
     )
     shipped = Forecaster.load(DEFAULT_MODEL)
     seasons = {season: replace(own, method=_SHIPPED) for season, own in shipped.seasons.items()}

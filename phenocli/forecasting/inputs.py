@@ -11,18 +11,18 @@ from phenocli.errors import InputError, UsageError, check_range, setting, sugges
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import Evidence, gather_evidence
 from phenocli.forecasting.observations import (
-    Observation,
+    NAMES,
+    NO_OBSERVATIONS,
     Site,
     read_observations,
     read_sites,
+    respelt,
     sites_in_observations,
 )
-from phenocli.forecasting.observations import NAMES, NO_OBSERVATIONS, respelt
-from phenocli.tables.reader import Source, name_of
-from phenocli.seasons.calendar import YEAR_DAYS
-from phenocli.tables.cells import match_names
 from phenocli.forecasting.places import Place, locate
-from phenocli.tables.cells import name_key
+from phenocli.seasons.calendar import YEAR_DAYS
+from phenocli.tables.cells import match_names, name_key
+from phenocli.tables.reader import Source, name_of
 from phenocli.weather.reading import read_weather
 from phenocli.weather.station import Station
 from phenocli.weather.units import UnitSystem
@@ -58,8 +58,10 @@ class Inputs:
             return read_sites(self.sites)
         if sites := sites_in_observations(self.observations):
             return sites
-        raise UsageError(f"Give the site's latitude with {setting('lat')}, "
-f"or a table of sites with {setting('sites')}.")
+        raise UsageError(
+            f"Give the site's latitude with {setting('lat')}, "
+            f"or a table of sites with {setting('sites')}."
+        )
 
     @cached_property
     def _all_seen(self) -> pl.DataFrame:
@@ -151,7 +153,9 @@ f"or a table of sites with {setting('sites')}.")
         # 28 December may belong to the season of next January.
         years_apart = (pl.col("date") - pl.col("like_date")).dt.total_days() / YEAR_DAYS
         year = pl.coalesce(pl.col("like_year") + years_apart.round().cast(pl.Int64), "year")
-        return seen.join(examples, NAMES, maintain_order="left").select(*NAMES, year.alias("year"), "date")
+        return seen.join(examples, NAMES, maintain_order="left").select(
+            *NAMES, year.alias("year"), "date"
+        )
 
     def _only_site(self) -> str:
         names = list(self.stations if isinstance(self.coordinates, Site) else self.coordinates)

@@ -201,7 +201,9 @@ def _dates(table: Table) -> pl.DataFrame:
     for row in (days.is_not_null() & years.is_null()).arg_true().head(1):
         raise table.error(row, "the year is missing. Fill it in.")
     if table.find("month") and not table.find(_DOY):
-        parts = (part.cast(pl.Int64, strict=False) for part in (years, _known(table, "month"), days))
+        parts = (
+            part.cast(pl.Int64, strict=False) for part in (years, _known(table, "month"), days)
+        )
         counted = pl.select(pl.format("{}-{}-{}", *parts).str.to_date("%F", strict=False))[:, 0]
         is_wrong = days.is_not_null() & counted.is_null()
         table.refuse(is_wrong, day_column, "is not a date in that month. Correct it.")
@@ -215,7 +217,11 @@ def _dates(table: Table) -> pl.DataFrame:
 
 def _without_codes(table: Table, *columns: str) -> Table:
     """Leave `NA` and the like empty in columns of dates."""
-    spelt = [header for header in map(table.find, columns) if header in table.data.select(pl.col(pl.String)).columns]
+    spelt = [
+        header
+        for header in map(table.find, columns)
+        if header in table.data.select(pl.col(pl.String)).columns
+    ]
     cells = (table.text(header) for header in filter(None, spelt))
     blanked = (own.set(own.str.to_lowercase().is_in(NO_VALUE), None) for own in cells)
     return replace(table, data=table.data.with_columns(blanked))

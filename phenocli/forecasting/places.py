@@ -168,7 +168,9 @@ def locate(
     for name in names:
         site = sites if isinstance(sites, Site) else site_by_key.get(name_key(name))
         if site is None:
-            raise InputError(f"{setting('sites')} has no row for {name!r}.{suggest(name, site_by_key)}")
+            raise InputError(
+                f"{setting('sites')} has no row for {name!r}.{suggest(name, site_by_key)}"
+            )
         station = station_by_key.get(name_key(name))
         if len(stations) == 1:
             (station,) = stations.values()

@@ -87,7 +87,15 @@ def with_observations(held_out: Sequence[HeldOut]) -> list[HeldOut]:
 
 def metrics_table(held_out: Sequence[HeldOut]) -> pl.DataFrame:
     rows = [
-        (own.method, own.split, own.run, *own.target, len(own.observed), *score(own), own.never_reached)
+        (
+            own.method,
+            own.split,
+            own.run,
+            *own.target,
+            len(own.observed),
+            *score(own),
+            own.never_reached,
+        )
         for own in with_observations(held_out)
     ]
     return pl.DataFrame(rows, DATE_MODEL_SCORES.dtypes(), orient="row")

@@ -144,7 +144,9 @@ def _read_folds(table: Table) -> dict[str, dict[str, dict[tuple[str, int], int]]
     splits: dict[str, dict[str, dict[tuple[str, int], int]]] = defaultdict(
         lambda: defaultdict(dict)
     )
-    columns = (table.text(column).fill_null("") for column in ("split", "fold", "site", "year", "part"))
+    columns = (
+        table.text(column).fill_null("") for column in ("split", "fold", "site", "year", "part")
+    )
     for row, (split, fold, site, year, name) in enumerate(zip(*columns, strict=True)):
         part = _PART_NAMES.get(name.lower())
         if part is None:

@@ -3,11 +3,9 @@
 import logging
 import math
 import textwrap
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date, timedelta
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -62,7 +60,9 @@ def plot_forecasts(forecasts: pl.DataFrame, observed: pl.DataFrame, target: Path
     write_file(target, _draw(panels[:_MOST_PANELS], note, target.suffix.lower()[1:]))
 
 
-def _draw(panels: Sequence[tuple[pl.DataFrame, pl.DataFrame]], note: str, file_format: str) -> bytes:
+def _draw(
+    panels: Sequence[tuple[pl.DataFrame, pl.DataFrame]], note: str, file_format: str
+) -> bytes:
     columns = 1 if len(panels) < 3 else 2
     rows = max(math.ceil(len(panels) / columns), 1)
     with drawing(_WIDTH_IN, 1.2 + 2.2 * rows) as figure:
@@ -80,7 +80,9 @@ def _draw(panels: Sequence[tuple[pl.DataFrame, pl.DataFrame]], note: str, file_f
         return render(figure, file_format)
 
 
-def _draw_panel(axes: Axes, forecasts: pl.DataFrame, observed: pl.DataFrame, text_width: int) -> None:
+def _draw_panel(
+    axes: Axes, forecasts: pl.DataFrame, observed: pl.DataFrame, text_width: int
+) -> None:
     rows, years = forecasts.to_dicts(), [*forecasts["year"], *observed["year"]]
     span = max(years) - min(years) + 2
     size = float(np.clip(3 * text_width / span, 2, 5))  # of markers, so that years do not overlap
@@ -95,7 +97,7 @@ def _draw_panel(axes: Axes, forecasts: pl.DataFrame, observed: pl.DataFrame, tex
     ticks = MaxNLocator(text_width // 8, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
     axes.xaxis.set_major_locator(ticks)
     _mark_dates(axes)
-    _write_heading(axes, max(rows, key=lambda row: row['year']), text_width)
+    _write_heading(axes, max(rows, key=lambda row: row["year"]), text_width)
 
 
 def _write_heading(axes: Axes, latest: Row, text_width: int) -> None:
@@ -108,40 +110,44 @@ def _write_heading(axes: Axes, latest: Row, text_width: int) -> None:
 
 def _draw_forecasts(axes: Axes, forecasts: Sequence[Row], size: float) -> None:
     intervals = [
-        (row['year'], _height(row['earliest'], row['year']), _height(row['latest'], row['year']))
+        (row["year"], _height(row["earliest"], row["year"]), _height(row["latest"], row["year"]))
         for row in forecasts
-        if row['earliest'] and row['latest']
+        if row["earliest"] and row["latest"]
     ]
     if intervals:
         years, earliest, latest = zip(*intervals, strict=True)
         axes.vlines(years, earliest, latest, PALE_BLUE, lw=size, label="90 % interval", zorder=1)
-    if dated := [(row['year'], _height(row['date'], row['year'])) for row in forecasts if row['date']]:
+    if dated := [
+        (row["year"], _height(row["date"], row["year"])) for row in forecasts if row["date"]
+    ]:
         axes.plot(*zip(*dated, strict=True), "o", color=BLUE, ms=size, label="forecast")
-    if undated := [row['year'] for row in forecasts if row['date'] is None]:
+    if undated := [row["year"] for row in forecasts if row["date"] is None]:
         on_the_axis = axes.get_xaxis_transform()
         [marks] = axes.plot(undated, [0] * len(undated), "x", transform=on_the_axis, clip_on=False)
         marks.set(color=GREY, markersize=size, label="no date")
 
 
 def _draw_season_under_way(axes: Axes, row: Row, width_years: float) -> None:
-    heights = [_height(day, row['year']) for day in row['scenarios'] or ()]
+    heights = [_height(day, row["year"]) for day in row["scenarios"] or ()]
     if heights:
         # Spread sideways, so that scenarios with the same date can be counted.
-        years = row['year'] + width_years * (0.8 + 1.4 * (np.arange(len(heights)) * _SCATTER % 1))
+        years = row["year"] + width_years * (0.8 + 1.4 * (np.arange(len(heights)) * _SCATTER % 1))
         axes.plot(years, heights, ".", color=ORANGE, ms=3, label="with a past year's weather")
-    if row['weather_until'] and heights:
-        until = _height(row['weather_until'], row['year'])
+    if row["weather_until"] and heights:
+        until = _height(row["weather_until"], row["year"])
         if min(heights) - until <= _FURTHEST_MARK_DAYS:
-            axes.plot(row['year'], until, "^", color=ORANGE, ms=5, label="last day of known weather")
+            axes.plot(
+                row["year"], until, "^", color=ORANGE, ms=5, label="last day of known weather"
+            )
 
 
 def _summary(row: Row) -> str:
     text = f"{row['year']}: {_spell(row['date']) if row['date'] else 'no date'}"
-    if row['earliest'] and row['latest']:
+    if row["earliest"] and row["latest"]:
         text += f" ({_spell(row['earliest'])} to {_spell(row['latest'])})"
-    if row['weather_until']:
+    if row["weather_until"]:
         text += f", as of {_spell(row['weather_until'])}"
-    return ", ".join(filter(None, [text, row['method'], row['reason']]))
+    return ", ".join(filter(None, [text, row["method"], row["reason"]]))
 
 
 def _mark_dates(axes: Axes) -> None:

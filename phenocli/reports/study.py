@@ -161,7 +161,6 @@ def _section(
     )
 
 
-
 def plot_errors(observed: Floats, predicted: Floats, errors: Floats, years: Indices) -> str:
     with drawing(_WIDTH_IN, 3.8) as figure:
         agreement, by_year = figure.subplots(

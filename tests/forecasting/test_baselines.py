@@ -158,7 +158,7 @@ def test_a_forest_names_the_driver_that_it_misses():
 
 
 def test_heavy_packages_wait_until_they_are_needed():
-    modules = ["forecast.baselines", "forecast.forests", "reports.study", "reports.outlook"]
+    modules = ["forecasting.baselines", "api.forecasting"]
     code = f"import sys, phenocli.{', phenocli.'.join(modules)}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"sklearn", "numba", "matplotlib", "scipy"} & set(loaded)

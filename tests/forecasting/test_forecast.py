@@ -1,7 +1,10 @@
 from datetime import date, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
+
+import phenocli as pc
 
 from tests.forecasting.climate import day_of, temperatures, warm_day, write_dates, write_weather
 from tests.support import SAMPLES, modules_loaded_by, put, run
@@ -283,3 +286,14 @@ def test_an_interval_stays_within_a_year(tmp_path):
 def test_a_filter_on_unnamed_dates_says_so(tmp_path):
     record = "--observations", put(tmp_path / "d.csv", "year,doy\n2014,100\n")
     assert forecast(tmp_path, DAYS, *record, "--species", "oak").fails(1, "None is named")
+
+
+def test_dataframes_give_what_files_do(tmp_path, record):
+    weather = pl.DataFrame({"date": list(DAYS), "tmean": list(DAYS.values())})
+    seen = pl.read_csv(record[1], try_parse_dates=True)
+    table = pc.forecast(weather, seen, lat=50, year=2018, as_of=date(2018, 3, 1))
+    flags = *record, "--year", 2018, "--as-of", "2018-03-01"
+    assert table.write_csv() == forecast(tmp_path, DAYS, *flags).out
+    parts = pl.DataFrame({"site": "wood", "year": [2001, 2002], "part": ["train", "test"]})
+    scores = pc.train_forecast(weather, seen, lat=50, method="null", split=parts, out=tmp_path / "m")
+    assert scores["mae"][0] == abs((TRUTH[2002] - TRUTH[2001]).days - 365)

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from phenocli.errors import InputError
 from phenocli.forecasting.observations import (
-    Observation,
     Site,
     read_observations,
     read_sites,
@@ -18,7 +17,7 @@ from phenocli.forecasting.observations import (
 )
 from tests.support import DATA, needs_real_data, put
 
-MAY_20 = date(2021, 5, 20).toordinal()
+MAY_20 = date(2021, 5, 20)
 NPN = (
     "Site_ID,Latitude,Longitude,Elevation_in_Meters,Genus,Species,Individual_ID,Phenophase_ID,"
     "Phenophase_Description,First_Yes_Year,First_Yes_DOY\n"
@@ -27,7 +26,7 @@ NPN = (
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda text, name="seen.csv": read_observations([put(tmp_path / name, text)])
+    return lambda text, name="seen.csv": read_observations([put(tmp_path / name, text)]).rows()
 
 
 def npn_file(onsets):
@@ -51,17 +50,17 @@ def npn_file(onsets):
     ],
 )
 def test_spellings_of_one_date(read, text):
-    assert read(text) == [Observation("", "", "", 2021, MAY_20)]
+    assert read(text) == [("", "", "", 2021, MAY_20)]
 
 
 def test_names_get_one_spelling_and_replicates_stay(read):
     seen = read("camera,species,phase,date\nA,'=x,Leaf out,2021-05-20\na,'=X,leaf_out,2021-05-20")
-    assert seen == [Observation("A", "=x", "Leaf out", 2021, MAY_20)] * 2
+    assert seen == [("A", "=x", "Leaf out", 2021, MAY_20)] * 2
 
 
 def test_names_are_tidied(read):
     (seen,) = read("site,phase,date\n1559.0,Open\N{NO-BREAK SPACE}flowers,2021-05-20")
-    assert (seen.site, seen.phase) == ("1559", "Open flowers")
+    assert seen[:3] == ("1559", "", "Open flowers")
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -70,7 +69,7 @@ def test_doy_and_date_agree_across_new_year(tmp_path_factory, year, doy):
     day = date(year - 1, 12, 31) + timedelta(doy)
     text = f"year,doy,date\n{year},{doy},\n{year},,{day}"
     seen = read_observations([put(tmp_path_factory.getbasetemp() / "seen.csv", text)])
-    assert seen == [Observation("", "", "", year, day.toordinal())] * 2
+    assert seen.rows() == [("", "", "", year, day)] * 2
 
 
 @pytest.mark.parametrize(
@@ -78,7 +77,7 @@ def test_doy_and_date_agree_across_new_year(tmp_path_factory, year, doy):
     [
         ("site,year\na,2021", "no column 'doy'"),
         ("year,doy\n2021,", "No row has a date"),
-        ("year,doy\n21,140", "line 2.*year is 21"),
+        ("year,doy\n21,140", "line 2.*year '21' is wrong"),
         ("year,doy\n,140", "line 2.*year is missing"),
         ("year,doy\n2021,44336", "line 2.*not a day of the year"),
         ("year,doy\n2021,140?", "line 2.*not a number"),
@@ -102,13 +101,13 @@ def test_faults_are_named(read, text, words):
 )
 def test_usa_npn_gives_each_plant_its_first_onset_of_a_season(read, firsts, repeats):
     seen = read(npn_file([(1, day) for day in repeats + firsts] + [(2, repeats[0])]))
-    assert [str(date.fromordinal(one.day)) for one in seen] == [*firsts, repeats[0]]
-    assert (seen[0].site, seen[0].species, seen[0].phase) == ("5", "Acer rubrum", "Open flowers")
+    assert [str(one[-1]) for one in seen] == [*firsts, repeats[0]]
+    assert seen[0][:3] == ("5", "Acer rubrum", "Open flowers")
 
 
 def test_pep725_takes_the_species_from_the_file_name(read):
     seen = read("PEP_ID;BBCH;YEAR;DAY\n7;11;2021;140", "PEP725_AT_Fagus_sylvatica.csv")
-    assert seen == [Observation("7", "Fagus sylvatica", "11", 2021, MAY_20)]
+    assert seen == [("7", "Fagus sylvatica", "11", 2021, MAY_20)]
 
 
 def test_coordinates_in_observations(tmp_path):
@@ -119,7 +118,7 @@ def test_coordinates_in_observations(tmp_path):
     )
     npn = put(tmp_path / "npn.csv", npn_file([(1, "2021-05-20")]))
     plain = put(tmp_path / "plain.csv", "site,date\na,2021-05-20")
-    assert read_observations([pep725]) == [Observation("7", "Fagus sylvatica", "11", 2021, MAY_20)]
+    assert read_observations([pep725]).rows() == [("7", "Fagus sylvatica", "11", 2021, MAY_20)]
     sites = sites_in_observations([pep725, npn, plain])
     assert sites.keys() == {"5", "7"}
     assert sites["7"] == Site(47.5, 11.5, 600)
@@ -157,13 +156,13 @@ def test_faults_in_sites_are_named(tmp_path, rows, words):
 @needs_real_data
 def test_real_downloads():
     files = DATA / "weather-files"
-    first = read_observations([files / "obs-usanpn.csv"])[0]
-    assert (first.species, date.fromordinal(first.day)) == ("Quercus alba", date(2009, 5, 7))
-    sites = {seen.site for seen in read_observations([files / "obs-pep725.csv"])}
+    first = read_observations([files / "obs-usanpn.csv"]).row(0, named=True)
+    assert (first["species"], first["date"]) == ("Quercus alba", date(2009, 5, 7))
+    sites = set(read_observations([files / "obs-pep725.csv"])["site"])
     assert sites == read_sites(files / "obs-pep725-stations.csv").keys()
 
 
 def test_a_date_somewhere_in_a_long_gap_is_left_out(tmp_path):
     rows = "2022-04-20,2022-04-01,2022-05-16\n2023-04-20,2023-04-01,2023-05-17\n2024-04-20,,NA\n"
     path = put(tmp_path / "dates.csv", f"date,earliest,latest\n{rows}")
-    assert [seen.year for seen in read_observations([path])] == [2022, 2024]
+    assert read_observations([path])["year"].to_list() == [2022, 2024]

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phenocli.forecasting.inputs import Sources
+from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.process import simulation
 from phenocli.forecasting.process.catalogue import PROCESSES
@@ -23,7 +23,7 @@ PHENOCAM, GOLDEN = DATA / "phenology/phenocam", DATA / "phenology/golden"
 @pytest.fixture(scope="module")
 def phenocam():
     files = [PHENOCAM / "weather.csv.gz"], [PHENOCAM / "observations.csv"]
-    return Sources(*files, sites_file=PHENOCAM / "sites.csv").evidence().datasets
+    return Inputs(*files, sites=PHENOCAM / "sites.csv").evidence().datasets
 
 
 @pytest.fixture(scope="module")

@@ -8,13 +8,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+import polars as pl
+from phenocli.api.outputs import check_plot_path
+from phenocli.forecasting.forecast import SCHEMA
+from phenocli.forecasting.observations import NO_OBSERVATIONS
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from phenocli.errors import UsageError
 from phenocli.forecasting.data import Target
-from phenocli.forecasting.outlook_row import Forecast
-from phenocli.forecasting.scores import COLUMNS, HeldOut, metrics_rows, ranking
-from phenocli.reports.forecast import check_plot_path, plot_forecasts
+from phenocli.forecasting.scores import HeldOut, metrics_table, ranking
+from phenocli.reports.forecast import plot_forecasts
 from phenocli.reports.study import ranking_text, write_study_report
 
 OAK, ASH = Target("oak", "leaf_out"), Target("ash", "leaf_out")
@@ -42,8 +45,7 @@ def svg_texts(data):
 )
 def test_metrics_equal_scikit_learns_with_the_last_day_for_never(pairs):
     observed, predicted = zip(*pairs, strict=True)
-    [cells] = metrics_rows([held_out(observed, predicted)])
-    row = dict(zip(COLUMNS, cells, strict=True))
+    [row] = metrics_table([held_out(observed, predicted)]).to_dicts()
     penalised = [day or 263 for day in predicted]
     metrics = {"rmse": root_mean_squared_error, "mae": mean_absolute_error, "r2": r2_score}
     for name, metric in metrics.items():
@@ -52,8 +54,8 @@ def test_metrics_equal_scikit_learns_with_the_last_day_for_never(pairs):
 
 
 def test_one_observation_has_no_r2_and_none_has_no_row():
-    assert metrics_rows([held_out([100], [103]), held_out([], [])]) == [
-        ["M1", "temporal", "1", "oak", "leaf_out", "1", "3", "3", "", "0"]
+    assert metrics_table([held_out([100], [103]), held_out([], [])]).fill_nan(None).rows() == [
+        ("M1", "temporal", 1, "oak", "leaf_out", 1, 3, 3, None, 0)
     ]
 
 
@@ -111,15 +113,19 @@ def test_a_page_is_self_contained_and_keeps_names_as_text(tmp_path, predicted):
 
 
 def forecast(day, site="garden", year=2024, **more):
-    week = timedelta(7)
-    return Forecast(site, year, OAK, "auto", day, day - week, day + week, **more)
+    row = OAK._asdict() | {"site": site, "year": year, "method": "auto", "date": day} | more
+    return row | ({"earliest": day - timedelta(7), "latest": day + timedelta(7)} if day else {})
+
+
+def plot(rows, target, observed=NO_OBSERVATIONS):
+    plot_forecasts(pl.DataFrame(rows, SCHEMA), observed, target)
 
 
 @pytest.mark.parametrize(
     ("name", "start"), [("a.png", b"\x89PNG"), ("a.PDF", b"%PDF"), ("a.svg", b"<?xml")]
 )
 def test_the_suffix_chooses_the_format(tmp_path, name, start):
-    plot_forecasts([forecast(date(2024, 2, 29), AWKWARD)], {}, tmp_path / name)
+    plot([forecast(date(2024, 2, 29), AWKWARD)], tmp_path / name)
     assert (tmp_path / name).read_bytes().startswith(start)
 
 
@@ -130,9 +136,9 @@ def test_another_suffix_is_refused(tmp_path):
 
 def test_a_season_under_way_across_new_year(tmp_path):
     days = date(2023, 12, 28), date(2024, 1, 6)
-    under_way = forecast(date(2024, 1, 2), weather_until=date(2023, 12, 15), scenarios=days)
-    observed = {("garden", OAK): {2022: [date(2021, 12, 30)]}}
-    plot_forecasts([Forecast("garden", 2023, OAK, "auto"), under_way], observed, tmp_path / "a.svg")
+    under_way = forecast(date(2024, 1, 2), weather_until=date(2023, 12, 15), scenarios=list(days))
+    observed = pl.DataFrame([forecast(date(2021, 12, 30), year=2022)])
+    plot([forecast(None, year=2023), under_way], tmp_path / "a.svg", observed)
     texts = svg_texts((tmp_path / "a.svg").read_bytes())
     assert "2024: 2 Jan (26 Dec to 9 Jan), as of 15 Dec, auto" in texts
     assert texts.index("20 Dec") < texts.index("1 Jan")
@@ -141,6 +147,6 @@ def test_a_season_under_way_across_new_year(tmp_path):
 
 @pytest.mark.parametrize(("sites", "note"), [(13, "The first 12 of 13"), (0, "no forecasts")])
 def test_a_plot_says_what_it_leaves_out(tmp_path, sites, note):
-    undated = [Forecast(f"site {number}", 2024, OAK, "auto") for number in range(sites)]
-    plot_forecasts(undated, {}, tmp_path / "a.svg")
+    undated = [forecast(None, f"site {number}") for number in range(sites)]
+    plot(undated, tmp_path / "a.svg")
     assert note in (tmp_path / "a.svg").read_text("utf-8")

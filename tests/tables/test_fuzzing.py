@@ -6,11 +6,11 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from phenocli.forecasting.sites import read_sites
 
 from phenocli.config import read_network
 from phenocli.errors import InputError
 from phenocli.forecasting.observations import read_observations, sites_in_observations
-from phenocli.forecasting.sites import read_sites
 from phenocli.frames.cameras import camera_name
 from phenocli.frames.labels import read_periods
 from phenocli.frames.manifest import read_manifest
