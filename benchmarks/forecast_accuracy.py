@@ -8,10 +8,11 @@ the weather of Bern, made colder by 0.55 C for each 100 m of elevation above tha
 
 import sys
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import gather_evidence
@@ -58,8 +59,8 @@ class ObservedSet:
             self.stations[name] = replace(bern, name=name, values=bern.values + change)
 
     def evidence(self, season, last_year=9999):
-        observations = [seen for seen in self.observations if seen.year <= last_year]
-        places = locate({seen.site for seen in observations}, self.sites, self.stations)
+        observations = self.observations.filter(pl.col("year") <= last_year)
+        places = locate(observations["site"].unique(), self.sites, self.stations)
         return gather_evidence(observations, places, self.targets[season])
 
 
@@ -72,23 +73,19 @@ def print_scores(title, evidence, method, design):
 def print_coverage(network, season, most_dates=600):
     """Fit to 2012, then forecast each later date as of some days before it was seen."""
     model = fit_best(network.evidence(season, 2012), ["auto"], [], FitSettings()).seasons[season]
-    later = [
-        seen
-        for seen in network.observations
-        if seen.year > 2012 and (seen.species, seen.phase) in model.wanted
-    ]
+    later = network.observations.filter(pl.col("year") > 2012).rows()
+    later = [row for row in later if row[1:3] in model.wanted]
     later = later[:: -(-len(later) // most_dates)]
     cells = []
     for lead_days in (60, 30, None):
         held, widths = [], []
-        for seen in later:
-            day = date.fromordinal(seen.day)
+        for site, species, phase, year, day in later:
             as_of = lead_days and day - timedelta(lead_days)
-            place = locate([seen.site], network.sites, network.stations, as_of)[seen.site]
-            for row in Outlook(model, season, place, {}).forecasts([seen.year], is_current=True):
-                if row.day and row.target == (seen.species, seen.phase):
-                    held.append(row.earliest <= day <= row.latest)
-                    widths.append((row.latest - row.earliest).days)
+            place = locate([site], network.sites, network.stations, as_of)[site]
+            for row in Outlook(model, season, place, {}).forecasts([year], is_current=True):
+                if row.get("date") and (row["species"], row["phase"]) == (species, phase):
+                    held.append(row["earliest"] <= day <= row["latest"])
+                    widths.append((row["latest"] - row["earliest"]).days)
         cells.append(f"{100 * np.mean(held):.1f} % of {len(held)}, {np.mean(widths):.1f} days")
     print(f"| {network.name} {season} | {' | '.join(cells)} |", flush=True)
 

@@ -16,7 +16,7 @@ from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
 from phenocli.models import records
 from phenocli.tables.reader import FilePath, Source, as_sources
-from phenocli.tables.schema import DATE_MODEL_SCORES, DATES
+from phenocli.tables.schema import DATES
 from phenocli.weather.units import UnitSystem
 
 log = logging.getLogger(__name__)
@@ -152,7 +152,9 @@ def train_forecast(
     held_out = study.compare(evidence, methods, design, settings)
     forecaster = study.fit_best(evidence, methods, held_out, settings)
     forecaster.save(folder)
-    metrics = deliver(scores.metrics_table(held_out), DATE_MODEL_SCORES, folder / "metrics.csv")
+    metrics = deliver(
+        scores.metrics_table(held_out), scores.DATE_MODEL_SCORES, folder / "metrics.csv"
+    )
     saved = {str(season): model.method for season, model in forecaster.seasons.items()}
     attention, page = study.attention(forecaster, evidence), folder / "report.html"
     write_study_report(f"Date models {folder.name}", held_out, saved, attention, page)

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import polars as pl
 
 from phenocli.api.outputs import check_outputs, table_target
-from phenocli.api.parameters import public
+from phenocli.api.parameters import camera_config, public
 from phenocli.errors import UsageError, check_range, setting
 from phenocli.frames import cluster, sun
 from phenocli.frames.dating import Clock, TimeFrom
@@ -82,7 +82,7 @@ class FrameJob:
         scheduler: str | None = None,
     ) -> None:
         self.sources = as_sources(inputs)
-        self._configured = {} if config is None else _camera_settings(Path(config), camera)
+        self._configured = camera_config(config, camera)
         self._camera, self._workers, self._scheduler = camera, workers, scheduler
         self._clock = Clock.from_settings(
             self.setting("time_format", time_format), self.setting("time_from", time_from)
@@ -124,16 +124,6 @@ class FrameJob:
         """Return the inputs, without the masks and output folders in `not_frames`."""
         exclude = [Path(path) for path in not_frames if path]
         return Inputs(self.sources, self._camera, self._clock, exclude, self._workers)
-
-
-def _camera_settings(config: Path, camera: str | None) -> dict[str, Any]:
-    if not camera:
-        raise UsageError(
-            f"{setting('config')} needs {setting('camera', 'NAME')}, to say whose settings to take."
-        )
-    from phenocli.config import camera_settings
-
-    return camera_settings(config, camera).model_dump()
 
 
 class FrameOutput:

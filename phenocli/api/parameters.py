@@ -5,6 +5,8 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 from functools import wraps
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar, get_args, get_origin
 
 from phenocli.errors import UsageError, check_range, setting
@@ -35,6 +37,13 @@ _SHARED = {
     "device": "Where the network runs.",
     "seed": "Seeds the folds and the fitting.",
     "folds": "The number of folds for the held-out scores.",
+    "weather": "Daily weather as downloaded, or a table of `date` and `tmean` [C]; one or a list.",
+    "observations": "Dates seen, as `site,year,species,phase,doy` or from `dates`; one or a list.",
+    "sites": "A table of `site,latitude,longitude[,elevation]`, in degrees and metres.",
+    "site": "The only site to predict, and the name of dates that have none.",
+    "species": "Predict only these species.",
+    "phase": "Predict only these phases.",
+    "units": "The units of weather that does not state its own.",
     "split": "Hold out whole days or cameras (`blocked`), or single frames (`random`).",
 }
 
@@ -77,3 +86,16 @@ def choices_in(annotation: Any) -> Iterator[Any]:
     else:
         for part in get_args(annotation):
             yield from choices_in(part)
+
+
+def camera_config(config: str | PathLike[str] | None, camera: str | None) -> dict[str, Any]:
+    """Return a camera's settings from a nightly YAML file, or none if no file is given."""
+    if config is None:
+        return {}
+    if not camera:
+        raise UsageError(
+            f"{setting('config')} needs {setting('camera', 'NAME')}, to say whose settings to take."
+        )
+    from phenocli.config import camera_settings
+
+    return camera_settings(Path(config), camera).model_dump()

@@ -103,7 +103,8 @@ def _forecaster(inputs: Inputs, choice: ModelChoice, settings: FitSettings) -> F
     if choice.parameters is not None:
         if len(methods) > 1 or methods[0] not in PROCESSES:
             raise UsageError(
-                f"{setting('parameters')} needs the {setting('method')} of a process model, such as TT."
+                f"{setting('parameters')} needs the {setting('method')} of a process model, "
+                "such as TT."
             )
         return _with_parameters(methods[0], choice.parameters, inputs)
     if inputs.observations:

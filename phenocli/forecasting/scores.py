@@ -14,7 +14,7 @@ from phenocli.forecasting.data import FIRST_DAY, Target
 from phenocli.models.metrics import deviation_of_defined, mean_of_defined
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS, Season
-from phenocli.tables.schema import DATE_MODEL_SCORES
+from phenocli.tables.schema import NUMBER, TEXT, WHOLE, Schema, number
 
 
 @dataclass(frozen=True)
@@ -139,3 +139,18 @@ def _rank_row(results: Sequence[HeldOut]) -> RankRow:
         mean=Scores(*map(mean_of_defined, by_metric)),
         sd=Scores(*map(deviation_of_defined, by_metric)),
     )
+
+
+# Held-out scores of the methods that predict dates.
+
+DATE_MODEL_SCORES = Schema(
+    {
+        **dict.fromkeys(("method", "split"), TEXT),
+        "run": WHOLE,
+        **dict.fromkeys(("species", "phase"), TEXT),
+        "n": WHOLE,
+        **dict.fromkeys(("rmse", "mae"), number("days")),
+        "r2": NUMBER,
+        "never_reached": WHOLE,
+    }
+)

@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 
 import phenocli as pc
-
 from tests.forecasting.climate import day_of, temperatures, warm_day, write_dates, write_weather
 from tests.support import SAMPLES, modules_loaded_by, put, run
 
@@ -295,5 +294,7 @@ def test_dataframes_give_what_files_do(tmp_path, record):
     flags = *record, "--year", 2018, "--as-of", "2018-03-01"
     assert table.write_csv() == forecast(tmp_path, DAYS, *flags).out
     parts = pl.DataFrame({"site": "wood", "year": [2001, 2002], "part": ["train", "test"]})
-    scores = pc.train_forecast(weather, seen, lat=50, method="null", split=parts, out=tmp_path / "m")
+    scores = pc.train_forecast(
+        weather, seen, lat=50, method="null", split=parts, out=tmp_path / "m"
+    )
     assert scores["mae"][0] == abs((TRUTH[2002] - TRUTH[2001]).days - 365)

@@ -5,17 +5,17 @@ from datetime import date, timedelta
 from xml.etree import ElementTree
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-import polars as pl
-from phenocli.api.outputs import check_plot_path
-from phenocli.forecasting.forecast import SCHEMA
-from phenocli.forecasting.observations import NO_OBSERVATIONS
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
+from phenocli.api.outputs import check_plot_path
 from phenocli.errors import UsageError
 from phenocli.forecasting.data import Target
+from phenocli.forecasting.forecast import SCHEMA
+from phenocli.forecasting.observations import NO_OBSERVATIONS
 from phenocli.forecasting.scores import HeldOut, metrics_table, ranking
 from phenocli.reports.forecast import plot_forecasts
 from phenocli.reports.study import ranking_text, write_study_report
