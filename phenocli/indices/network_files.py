@@ -102,7 +102,8 @@ def _is_roistats(table: Table) -> bool:
 def _manifest_of(table: Table) -> pl.DataFrame:
     """Make a manifest of a per-frame table. A roistats file's region is named as in `DB_1000`."""
     if not _is_roistats(table):
-        return manifest_of(table)
+        greenness = (table.numbers(column_of("gcc", name)) for name in regions_in(table.columns))
+        return manifest_of(replace(table, data=table.data.with_columns(greenness)))
     if not table.find("gcc"):
         raise InputError(f"{table.name} has no gcc column. Infrared statistics have no greenness.")
     header = header_of(table)
