@@ -28,6 +28,7 @@ __all__ = ["InputError", "UsageError", *_MODULE_OF]
 
 if TYPE_CHECKING:
     from phenocli.api.frames import sunfilter as sunfilter
+    from phenocli.api.indices import greenness as greenness
 else:
 
     def __getattr__(name: str) -> Any:
