@@ -8,7 +8,7 @@ Every colour frame counts as kept, so fog reaches the view check too.
 import re
 import sys
 from collections import Counter, defaultdict
-from datetime import UTC, timedelta, timezone
+from datetime import timedelta, timezone
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -16,15 +16,16 @@ from types import SimpleNamespace
 
 import cv2
 import numpy as np
+from astral import Observer
+from astral.sun import elevation
 
-from phenocli.frames.names import stamp_in_path
 from phenocli.frames.pictures import Picture
-from phenocli.frames.sun import CIVIL_ELEVATION_DEG, sun_elevation_deg
-from phenocli.frames.sunfilter import Site
+from phenocli.frames.sun import CIVIL_ELEVATION_DEG, Site
+from phenocli.frames.timestamps import stamp_in_path
 from phenocli.nightly.health.days import Sighting, noon_sighting, summarise_day
-from phenocli.nightly.health.examining import examine
 from phenocli.nightly.health.matching import compare_views
-from phenocli.nightly.views import ViewReader
+from phenocli.nightly.health.rules import examine
+from phenocli.nightly.thumbnails import ViewReader
 
 SITES = {  # latitude, longitude, hours east of UTC
     "dukehw/images": (35.97, -79.10, -5),
@@ -65,7 +66,7 @@ def finding(kind, views, place, error_h=0):
     days, thumbnails = defaultdict(list), {}
     for path, view in views.items():
         time = stamp_in_path(str(path)).time
-        sun = sun_elevation_deg(time.replace(tzinfo=zone).astimezone(UTC).timestamp(), *place[:2])
+        sun = elevation(Observer(*place[:2]), time.replace(tzinfo=zone), with_refraction=False)
         look = view.look if sun > CIVIL_ELEVATION_DEG else None
         reason = "night" if not look else "" if look.colour else "infrared"
         days[time.date()].append(Sighting(time, sun, path.stat().st_size, reason, look))

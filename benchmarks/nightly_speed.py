@@ -17,7 +17,7 @@ from unittest import mock
 from speed import PHENOCLI, cost, train_snow_model
 
 from phenocli.cli.app import main as phenocli
-from phenocli.nightly import settling
+from phenocli.nightly import measure
 
 STORED, NIGHT = 500_000, 144
 START, STEP = datetime(2015, 1, 1), timedelta(minutes=10)
@@ -68,7 +68,7 @@ def first_run(folder, sources, mask, model, title, numbers):
 
 def fill_store(config):
     """Run over the archive, reading each of its few pictures only once."""
-    outcomes, read = {}, settling.read_outcomes
+    outcomes, read = {}, measure.read_outcomes
 
     def read_once(frames, readers, workers):
         for frame in frames:
@@ -76,7 +76,7 @@ def fill_store(config):
                 (outcomes[file],) = read([frame], readers, 1)
             yield outcomes[file]
 
-    with mock.patch.object(settling, "read_outcomes", read_once):
+    with mock.patch.object(measure, "read_outcomes", read_once):
         phenocli(["run", str(config), "--quiet"])
 
 

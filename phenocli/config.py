@@ -9,7 +9,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from phenocli.errors import InputError, UsageError, suggest
+from phenocli.errors import InputError, UsageError, as_flag, suggest
 from phenocli.views.regions import is_box
 
 _MAX_BYTES = 2**20
@@ -125,6 +125,8 @@ _PATH_KEYS = (
 
 
 class CameraSettings(BaseModel):
+    """A camera's keys. Each is the parameter of that name of the single commands."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     frames: Path | None = None
@@ -160,6 +162,7 @@ class Network:
 
 
 def read_network(path: Path) -> Network:
+    """Read and check a config. Nothing that it names is opened."""
     config = _read_config(path)
 
     def place(value: Path | str) -> str:
@@ -197,6 +200,13 @@ def camera_settings(path: Path, camera: str) -> CameraSettings:
             f"It has {', '.join(list(cameras)[:8])}."
         )
     return cameras[camera]
+
+
+def as_key(name: str, value: str | None) -> str:
+    """Word a setting for `run`: as the config's key if it is one, and otherwise as a flag."""
+    if name not in CameraSettings.model_fields:
+        return as_flag(name, value)
+    return name if value is None else f"{name}: {value}"
 
 
 def folder_name(camera: str) -> str:

@@ -1,14 +1,11 @@
 import logging
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import phenocli as pc
 from phenocli.errors import InputError
-
-if TYPE_CHECKING:
-    from phenocli.nightly.checkup import Check
 
 
 def doctor(
@@ -20,26 +17,13 @@ def doctor(
 
     Example: phenocli doctor phenocli.yaml
     """
-    from phenocli.nightly.checkup import check_install
+    from phenocli.nightly.install_checks import OK, PROBLEM
+    from phenocli.tables.cells import readable
 
-    problems = _show(check_install())
-    if config and not problems:  # reading it takes the packages
-        from phenocli.nightly.config_checkup import check_config
-
-        problems = _show(check_config(config))
-    if problems:
-        raise InputError(f"{problems} problem(s) would stop a run.")
-
-
-def _show(checks: Iterable["Check"]) -> int:
-    """Print the checks as they come, and count the problems."""
-    from phenocli.nightly.checkup import OK, PROBLEM
-
+    checks = pc.doctor(config)
     is_quiet = not logging.getLogger("phenocli").isEnabledFor(logging.INFO)
-    problems = 0
-    for check in checks:
-        problems += check.status == PROBLEM
-        if check.status != OK or not is_quiet:
-            line = f"{check.status:8}{check.subject}: {check.detail}"
-            print(line.encode("utf-8", "replace").decode(), flush=True)
-    return problems
+    for status, subject, detail in checks.iter_rows():
+        if status != OK or not is_quiet:
+            print(readable(f"{status:8}{subject}: {detail}"), flush=True)
+    if problems := (checks["status"] == PROBLEM).sum():
+        raise InputError(f"{problems} problem(s) would stop a run.")

@@ -1,12 +1,10 @@
-import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import phenocli as pc
 from phenocli.cli.options import ClusterOptions, Device, Workers
-
-log = logging.getLogger(__name__)
 
 _NEEDS_ATTENTION = 3
 
@@ -28,23 +26,12 @@ def run(
 
     Example: phenocli run /etc/phenocli.yaml --quiet
     """
-    from phenocli.config import read_network
-    from phenocli.errors import InputError
-    from phenocli.nightly.camera import Camera
-    from phenocli.nightly.network import FORESEEN_COLUMNS, foresee_network, run_network
-    from phenocli.tables.writer import write_table
-
-    network = read_network(config)
-    if not network.cameras:
-        raise InputError(f"{config} names no camera. phenocli init finds them.")
-    cameras = [
-        Camera(*entry, network.output, device, workers, forget or ())
-        for entry in network.cameras.items()
-    ]
+    table = pc.run(
+        config, dry_run=dry_run, forget=forget, device=device, workers=workers, **vars(cluster)
+    )
     if dry_run:
-        write_table(FORESEEN_COLUMNS, foresee_network(cameras, network.output), None)
-        return
-    new = run_network(cameras, network.output)
-    log.info("The report is %s.", network.output / "index.html")
-    if new:
+        from phenocli.tables.writer import STANDARD_OUTPUT, write_table
+
+        write_table(table, STANDARD_OUTPUT)
+    elif table["new"].any():
         raise typer.Exit(_NEEDS_ATTENTION)

@@ -1,8 +1,9 @@
-"""Telling the cameras under a folder apart, from names and a few headers."""
+"""`init`: telling the cameras under a folder apart, and drafting a config for them."""
 
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,12 +11,16 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
+
 from phenocli.errors import InputError, UsageError
 from phenocli.frames.cameras import above_layout_folders, site_in_name
-from phenocli.frames.dating import TIME_FORMAT, Clock, date_frames
+from phenocli.frames.dating import Clock, date_frames
 from phenocli.frames.finding import frames_by_folder
 from phenocli.frames.frame import Frame, FrameError
+from phenocli.frames.manifest import TIME_FORMAT, frames_of, manifest_of_frames
 from phenocli.frames.pictures import Picture, Size
+from phenocli.tables.cells import readable
 
 _TRIES = 5  # the latest frames may be half uploaded
 
@@ -61,12 +66,14 @@ class Found:
         return None
 
 
-def find_cameras(folder: Path) -> list[Found]:
+def find_cameras(folder: Path) -> dict[str, Found]:
+    """Return the cameras under a folder by name, from their paths and a few headers."""
     root = Path(os.path.abspath(folder))
     places = survey_folders(root)
     if not places:
         raise InputError(f"No frames in {folder}. Name the folder that the cameras upload to.")
-    return list(_split(root, places, is_root=True))
+    cameras = list(_split(root, places, is_root=True))
+    return dict(sorted(zip(_names(cameras), cameras, strict=True)))
 
 
 def survey_folders(
@@ -104,10 +111,10 @@ def _look_at(place: Path, paths: list[str], clock: Clock) -> Found:
     found.dated[1:-_TRIES] = []
     # EXIF is read at both ends only: it dates them, or shows that their names mislead.
     ends = [path for _, path in found.dated] or paths
-    frames = [Frame(path, str(place)) for path in sorted({ends[0], ends[-1]})]
+    frames = [Frame(path) for path in sorted({ends[0], ends[-1]})]
     by_exif = clock if clock.is_default else Clock(time_from="exif")
     try:
-        date_frames(frames, [clock.stamp(frame.path) for frame in frames], by_exif, 1, "local")
+        frames = frames_of(date_frames(manifest_of_frames(frames), by_exif, 1, "local"))
     except UsageError:
         found.names_conflict = True
     if not stamps:
@@ -140,3 +147,80 @@ def _split(folder: Path, places: Sequence[Found], *, is_root: bool = False) -> I
             branches[folder / place.folder.relative_to(folder).parts[0]].append(place)
     for branch, inside in branches.items():
         yield from _split(branch, inside)
+
+
+_PLAIN = re.compile(r"[\w/][\w./+-]*", re.ASCII)
+_TOP = """\
+# Fill in tz, and each camera's lat and lon. Then check this file with: phenocli doctor FILE
+output: results  # relative paths are read against this file
+defaults:  # for every camera that does not say otherwise
+  tz:  # the cameras' clock: UTC+1 if it stays on standard time, or a zone such as Europe/Warsaw
+
+# A camera may also have:
+#   roi: mask.png                  black inside; or a PhenoCam ROI list, or x,y,w,h
+#   species: Tilia cordata
+#   model: phases.onnx             from train and export-onnx
+#   exposure_model: exposure.json  from train-exposure
+#   weather: station.csv           daily weather, for a forecast
+#   observations: earlier.csv      dates of the years before the camera
+#   forecast_model: dates/         from train-forecast
+cameras:"""
+
+
+def draft_config(cameras: Mapping[str, Found]) -> str:
+    lines = [_TOP + (" {}" if all(camera.is_mixed for camera in cameras.values()) else "")]
+    for name, camera in cameras.items():
+        lines += _mixed_folder(camera) if camera.is_mixed else _camera(name, camera)
+    return "\n".join(lines) + "\n"
+
+
+def _names(cameras: Sequence[Found]) -> list[str]:
+    """Name each after the site in its files' names, else after as much of its path as it takes."""
+    names = [next(iter(camera.sites), camera.folder.name or "camera") for camera in cameras]
+    for depth in range(1, max(len(camera.folder.parts) for camera in cameras)):
+        uses = Counter(name.casefold() for name in names)
+        names = [
+            name if uses[name.casefold()] == 1 else "-".join(camera.folder.parts[1:][-depth:])
+            for name, camera in zip(names, cameras, strict=True)
+        ]
+    taken: Counter[str] = Counter()
+    for index, name in enumerate(names):
+        name = readable(name)
+        taken[name.casefold()] += 1
+        names[index] = name if taken[name.casefold()] == 1 else f"{name}-{taken[name.casefold()]}"
+    return names
+
+
+def _camera(name: str, camera: Found) -> Iterator[str]:
+    yield f"  {_quote(name)}:"
+    span = f", {camera.span}" if camera.dated else ""
+    sample = camera.latest_readable()
+    size = "{}x{} px".format(*sample.size) if sample else "the latest are unreadable"
+    yield f"    # {camera.frames} frame(s){span}, {size}"
+    example = os.path.relpath(sample.path if sample else camera.examples[-1], camera.folder)
+    source = "the names" if camera.named else "EXIF" if camera.dated else "neither names nor EXIF"
+    yield f"    # times are in {source}; a frame is named like {_quote(example)}"
+    yield f"    frames: {_quote(str(camera.folder))}"
+    yield "    lat:  # degrees; south is negative"
+    yield "    lon:  # degrees; west is negative"
+    if camera.names_conflict:
+        yield "    time_from:  # name or exif: they are over a day apart, so say which is right"
+    if not camera.dated:
+        yield '    time_format:  # how the names give the time, such as "%d-%m-%Y_%H%M"'
+    masks = sorted(camera.folder.glob("ROI/*roi.csv")) or sorted(camera.folder.glob("ROI/*"))
+    for mask in masks[:3]:
+        yield f"    # roi: {_quote(str(mask))}"
+
+
+def _mixed_folder(camera: Found) -> Iterator[str]:
+    sites = ", ".join(_quote(site) for site, _ in camera.sites.most_common(8))
+    yield f"  # Left out: {camera.frames} frame(s) in {_quote(str(camera.folder))}"
+    yield f"  # {sites or 'They'} need a folder each, with no other camera's frames in or under it."
+
+
+def _quote(text: str) -> str:
+    """Spell text on one line, so that YAML reads it back as it is, and a comment cannot end."""
+    if _PLAIN.fullmatch(text):
+        return text
+    is_printable = text.isprintable()
+    return yaml.dump(text, default_style='"', width=2**30, allow_unicode=is_printable).strip()

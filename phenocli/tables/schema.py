@@ -165,6 +165,10 @@ DATES = Schema(
         "reason": TEXT,
     }
 )
+FORECAST_COLUMNS = (
+    *("site", "year", "species", "phase", "doy", "date", "earliest", "latest"),
+    *("method", "weather_until", "reason"),
+)
 SERIES = Schema(
     {
         "site": TEXT,
@@ -179,3 +183,17 @@ SERIES = Schema(
 # Scores of predictions against the truth.
 
 SCORES = Schema({"metric": TEXT, "value": NUMBER})
+
+# The nightly run: its findings, and what a dry run counts for each camera.
+
+HEALTH = Schema(
+    {"camera": TEXT, "finding": TEXT, "since": DATE, "evidence": TEXT, "next_step": TEXT}
+)
+DRY_RUN = Schema(
+    {
+        "camera": TEXT,
+        **dict.fromkeys(("new", "read", "exposure", "greenness", "predict"), WHOLE),
+        **dict.fromkeys(("stale", "forgotten"), WHOLE),
+        "problem": TEXT,
+    }
+)

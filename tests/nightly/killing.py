@@ -12,12 +12,12 @@ import time
 from pathlib import Path
 
 from phenocli.cli.app import main
-from phenocli.nightly import settling
+from phenocli.nightly import measure
 from tests.nightly.networks import outputs_of
 
 config, earlier = map(Path, sys.argv[1:])
 results = config.parent / "results"
-settling._FRAMES_PER_COMMIT = 3
+measure._FRAMES_PER_COMMIT = 3
 
 
 def start_again():

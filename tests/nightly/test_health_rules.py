@@ -7,9 +7,9 @@ import pytest
 from astral import Observer
 from astral.sun import elevation
 
-from phenocli.frames.sunfilter import Site
+from phenocli.frames.sun import Site
 from phenocli.nightly.health.days import Look, Sighting, summarise_day
-from phenocli.nightly.health.examining import examine
+from phenocli.nightly.health.rules import examine
 
 HOURLY = range(0, 1440, 60)
 # By the sun's real elevation and the hour: brightness, colour, and the file's size in kB.

@@ -1,32 +1,83 @@
-"""A wrong clock: the frames' day and night are not where the sun has them.
+"""Finding a wrong clock, by comparing the light in the frames with the sun at their times.
 
-Lamps, noise and shade each break the pattern in one way only. A wrong clock moves dawn and dusk
-alike, so that one offset mends both.
+Lamps make only nights look like day, and shade only days like night. A wrong clock does both, and
+one offset removes both. The thresholds were chosen on the simulated cameras of
+tests/nightly/test_health_rules.py; benchmarks/health_accuracy.py tries them on real ones.
 """
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from phenocli.frames.sun import sun_elevation_deg
-from phenocli.frames.sunfilter import Site
-from phenocli.nightly.health.days import FULL_DAYLIGHT_DEG, History
+from astral import Observer
+from astral.sun import elevation
+
+from phenocli.frames.sun import Site
+from phenocli.nightly.health.days import FULL_DAYLIGHT_DEG, History, LightSample
 from phenocli.nightly.health.findings import WRONG_CLOCK, Finding
-from phenocli.nightly.health.light import BLACK_LEVEL, DIM_SHARE, LightJudge
+
+BLACK_LEVEL, DIM_SHARE = 40, 0.55  # the share is of a bright frame's level
+_TELLING_SIZE_RATIO = 1.3
+
+
+@dataclass(frozen=True)
+class LightJudge:
+    """Tells a camera's frames in the light from those in the dark, also if never opened.
+
+    Night files may be smaller than day files, or larger for their noise, so each camera's sizes
+    are learnt from the dark and the bright frames that were opened.
+    """
+
+    dark_below: float
+    has_colour: bool
+    dark_bytes: float = 0  # 0 if no dark frame was opened
+    lit_bytes: float = 0  # 0 if sizes tell nothing
+
+    @classmethod
+    def fitted_on(cls, samples: Sequence[LightSample]) -> Self:
+        opened = [sample for sample in samples if sample.brightness >= 0]
+        levels = sorted(sample.brightness for sample in opened) or [0]
+        dark_below = max(BLACK_LEVEL, DIM_SHARE * levels[len(levels) * 9 // 10])
+        by_look = cls(dark_below, any(sample.colour for sample in opened))
+        dark = [sample.file_bytes for sample in opened if not by_look.is_lit(sample)]
+        lit = [sample.file_bytes for sample in opened if by_look.is_lit(sample)]
+        if dark and not lit:  # half a day out, the camera's whole day may have gone unopened
+            least = _TELLING_SIZE_RATIO * max(dark)
+            lit = [sample.file_bytes for sample in samples if sample.file_bytes > least]
+        if not lit:
+            return by_look
+        if not dark:  # then only a size like the day's says anything
+            return cls(dark_below, by_look.has_colour, 0, median(lit))
+        sizes = median(dark), median(lit)
+        is_telling = max(sizes) > _TELLING_SIZE_RATIO * min(sizes)
+        return cls(dark_below, by_look.has_colour, *sizes) if is_telling else by_look
+
+    def is_lit(self, sample: LightSample) -> bool | None:
+        if sample.brightness >= 0:
+            is_night_mode = self.has_colour and not sample.colour
+            return sample.brightness >= self.dark_below and not is_night_mode
+        if not self.lit_bytes:
+            return None
+        to_lit = abs(math.log(sample.file_bytes / self.lit_bytes))
+        if not self.dark_bytes:
+            return to_lit < math.log(_TELLING_SIZE_RATIO)
+        return to_lit < abs(math.log(sample.file_bytes / self.dark_bytes))
+
 
 _WINDOWS = (2, 5, 14)  # the latest days with frames
 _OFFSETS_H = [half_hours / 2 for half_hours in range(-23, 25)]
 _LIT_DOWN_TO_DEG, _DARK_UP_TO_DEG, _USUAL_EDGE_DEG = -8.0, 0.0, -5.0
 _MIN_WITNESSES = 3
 _STRIDE_DAYS = 10
-_remembered_elevation_deg = lru_cache(4096)(
-    sun_elevation_deg
-)  # trial offsets meet at the same times
 
 
 class _Witness(NamedTuple):
+    """A frame that is known to have been taken in the light, or in the dark."""
+
     day: date
     epoch_s: float
     is_lit: bool
@@ -34,6 +85,7 @@ class _Witness(NamedTuple):
 
 
 def wrong_clock(history: History, site: Site) -> Finding | None:
+    """Report the offset, to half an hour, at which the latest days' light fits the sun."""
     if finding := _only_at_night(history, site):
         return finding
     recent = history[-_WINDOWS[-1] :]
@@ -62,7 +114,13 @@ def wrong_clock(history: History, site: Site) -> Finding | None:
 
 def noon_elevation_deg(day: date, site: Site) -> float:
     noon_s = datetime.combine(day, time(12), UTC).timestamp() - site.longitude_deg * 240
-    return sun_elevation_deg(noon_s, site.latitude_deg, site.longitude_deg)
+    return _sun_elevation_deg(noon_s, site.latitude_deg, site.longitude_deg)
+
+
+@lru_cache(4096)  # trial offsets meet at the same times
+def _sun_elevation_deg(epoch_s: float, latitude_deg: float, longitude_deg: float) -> float:
+    when = datetime.fromtimestamp(epoch_s, UTC)
+    return elevation(Observer(latitude_deg, longitude_deg), when, with_refraction=False)
 
 
 def _only_at_night(history: History, site: Site) -> Finding | None:
@@ -100,7 +158,7 @@ def _epoch_s(local: datetime, site: Site) -> float:
 
 def _elevation_deg(witness: _Witness, site: Site, offset_h: float = 0) -> float:
     true_s = witness.epoch_s - 3600 * offset_h
-    return _remembered_elevation_deg(true_s, site.latitude_deg, site.longitude_deg)
+    return _sun_elevation_deg(true_s, site.latitude_deg, site.longitude_deg)
 
 
 def _contradicts(witness: _Witness, elevation_deg: float) -> bool:

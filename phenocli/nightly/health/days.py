@@ -23,6 +23,8 @@ class Look(NamedTuple):
 
 
 class Sighting(NamedTuple):
+    """One frame, as the health rules see it."""
+
     time: datetime  # on the site's clock
     sun_elevation_deg: float
     file_bytes: int
@@ -38,6 +40,8 @@ class LightSample(NamedTuple):
 
 
 class Day(NamedTuple):
+    """Counts of a day's frames."""
+
     frames: int
     kept: int
     opened: int
@@ -54,6 +58,7 @@ class Day(NamedTuple):
     repeat_minutes: int
     is_all_repeats: bool
     light: str  # packed: ten years of days are loaded each night, and few are looked into
+    stale: int = 0  # frames with results from earlier settings
 
     def light_samples(self, day: date) -> list[LightSample]:
         midnight = datetime.combine(day, time())
@@ -64,7 +69,7 @@ class Day(NamedTuple):
 History = Sequence[tuple[date, Day]]  # the days that have frames, in order
 
 
-def summarise_day(sightings: Iterable[Sighting]) -> Day:
+def summarise_day(sightings: Iterable[Sighting], stale: int = 0) -> Day:
     frames = sorted(sightings, key=lambda seen: (*seen[:4], seen.look or ()))
     looks = [(seen.time, seen.look) for seen in frames if seen.look]
     reasons = Counter(seen.reason for seen in frames)
@@ -88,6 +93,7 @@ def summarise_day(sightings: Iterable[Sighting]) -> Day:
         height,
         *_last_run([(when, look) for when, look in looks if look.colour] or looks),
         _pack_light(frames),
+        stale,
     )
 
 

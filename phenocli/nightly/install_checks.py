@@ -1,4 +1,4 @@
-"""Checking the install, before a night's run finds out. Nothing is written."""
+"""`doctor`'s checks of the install. Nothing is written."""
 
 import base64
 import os
@@ -18,6 +18,7 @@ OK, WARNING, PROBLEM = "ok", "warning", "PROBLEM"
 _PACKAGES = (
     *("astral", "cv2", "filelock", "jinja2", "matplotlib", "numba", "numpy", "onnxruntime", "PIL"),
     *("pydantic", "safetensors", "scipy", "simplejpeg", "sklearn", "sqlite3", "xgboost", "yaml"),
+    *("fastexcel", "polars", "xlsxwriter"),
 )
 _TRAINING_PACKAGES = ("onnx", "timm", "torch", "torchvision")
 # The ONNX graph y = Conv(x, x) on one number: the least that needs both CUDA and cuDNN.
@@ -39,12 +40,13 @@ class CaveatError(Exception):
 
 
 def attempt(subject: str, trial: Callable[[], str]) -> Check:
+    """Run a check, which returns what it found or raises."""
     try:
         return Check(OK, subject, trial())
     except CaveatError as caveat:
         return Check(WARNING, subject, str(caveat))
     except InputError as error:
-        return Check(PROBLEM, subject, str(error))
+        return Check(PROBLEM, subject, error.message)
     except OSError as error:
         return Check(PROBLEM, subject, f"{error.filename}: {error.strerror}.")
 

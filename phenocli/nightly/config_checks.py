@@ -1,23 +1,36 @@
-"""Checking a config by loading what a run would load. Nothing is written."""
+"""`doctor`'s checks of a config, which load what a run would load. Nothing is written."""
 
 from collections.abc import Iterator
 from datetime import date
 from functools import partial
 from pathlib import Path
 
-from phenocli.config import CameraSettings, read_network
-from phenocli.errors import InputError
+from phenocli.config import CameraSettings, as_key, read_network
+from phenocli.errors import InputError, word
 from phenocli.forecasting.forecaster import Forecaster
+from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.observations import read_observations
-from phenocli.forecasting.sources import Sources
 from phenocli.frames.frame import UNREADABLE, Frame, FrameError
 from phenocli.frames.pictures import Picture
-from phenocli.nightly.checkup import OK, PROBLEM, WARNING, CaveatError, Check, attempt, check_output
 from phenocli.nightly.discovery import Found, joined, survey_folders
+from phenocli.nightly.install_checks import (
+    OK,
+    PROBLEM,
+    WARNING,
+    CaveatError,
+    Check,
+    attempt,
+    check_output,
+)
 from phenocli.nightly.plan import CameraPlan
 
 
 def check_config(path: Path) -> Iterator[Check]:
+    for check in _check_network(path):
+        yield check._replace(detail=word(check.detail, as_key))
+
+
+def _check_network(path: Path) -> Iterator[Check]:
     try:
         network = read_network(path)
     except InputError as error:
@@ -35,8 +48,9 @@ def _check_camera(name: str, settings: CameraSettings) -> Iterator[Check]:
 
     def load() -> str:
         plans.append(plan := CameraPlan(name, settings))
-        model = plan.predictor and f"{len(plan.predictor.classes)} classes, {plan.predictor.device}"
-        return f"site, zone, masks and models load{f' ({model})' if model else ''}"
+        classes = sum(column.startswith("p_") for column in plan.columns)
+        model = f" ({classes} classes, {plan.device})" if classes else ""
+        return f"site, zone, masks and models load{model}"
 
     def survey(root: Path) -> str:
         clock, masks = (plans[0].clock, list(plans[0].masks)) if plans else (None, [])
@@ -83,7 +97,7 @@ def _fit(plan: CameraPlan, found: Found) -> str:
     if not sample:
         raise CaveatError("None of the latest frames can be read.")
     path, taken, (width, height) = sample
-    frame = Frame(path, plan.root, time=taken)
+    frame = Frame(path, plan.name, taken)
     try:
         picture = Picture(path)
         for step in plan.steps:
@@ -95,9 +109,9 @@ def _fit(plan: CameraPlan, found: Found) -> str:
 
 
 def _weather(name: str, settings: CameraSettings, path: Path) -> str:
-    sources = Sources([path], latitude_deg=settings.lat or 0, site=name, units=settings.units)
-    sources.places([name])  # fails where the file has several stations, and none is this camera's
-    stations = sources.stations.values()
+    inputs = Inputs([path], latitude_deg=settings.lat or 0, site=name, units=settings.units)
+    inputs.places([name])  # fails where the file has several stations, and none is this camera's
+    stations = inputs.stations.values()
     first = min(station.first_day for station in stations)
     last = max(station.first_day + len(station.values) - 1 for station in stations)
     return f"from {date.fromordinal(first)} to {date.fromordinal(last)}"

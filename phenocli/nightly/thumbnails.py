@@ -1,0 +1,127 @@
+"""What the store keeps of a frame's picture, so that health and the report open no file."""
+
+import json
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import cast
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from phenocli.frames.driver import Reader
+from phenocli.frames.frame import UNREADABLE, Frame
+from phenocli.frames.pictures import Picture, Pixels, every_nth, resize
+from phenocli.nightly.health.days import Look, noon_sighting
+from phenocli.nightly.health.matching import compare_views
+from phenocli.nightly.health.shifts import Compare
+from phenocli.nightly.rows import Row
+from phenocli.nightly.store import Store
+
+# A thumbnail's roles: the kept frame with the highest sun, which stays for every day; the camera's
+# last kept frame; and the rejected one with the highest sun, of each of the latest days.
+NOON, LATEST, REJECTED = "noon", "latest", "rejected"
+REJECTED_DAYS = 6  # two rows in the report
+THUMBNAIL_PX = 432  # the longer side: a third of a PhenoCam frame
+_QUALITY = 70
+_SAMPLE_WIDTH_PX, _SAMPLED_PX = 192, 48  # for the fingerprint, and for brightness and colour
+_BLANK_SPREAD = 8  # grey levels; a picture with fewer has nothing to tell it from the next
+
+Thumbnails = dict[int | None, bytes]  # JPEGs by the ids of their frames
+
+
+@dataclass(frozen=True)
+class View:
+    look: Look
+    thumbnail: bytes  # JPEG, or empty
+
+
+@dataclass
+class ViewReader(Reader[View, View]):
+    """Gives each frame's `Look`, and a thumbnail."""
+
+    spared: Collection[str] = ()  # paths that need no thumbnail, which costs ten times the rest
+
+    may_fork = True
+
+    def measure(self, picture: Picture, frame: Frame) -> View:
+        pixels = picture.pixels(1)
+        sample = every_nth(pixels, max(1, picture.size[0] // _SAMPLE_WIDTH_PX))
+        look = Look(*picture.size, *_light_and_fingerprint(sample))
+        if frame.path in self.spared:
+            return View(look, b"")
+        small = _shrink(pixels)
+        return View(
+            look, simplejpeg.encode_jpeg(small, _QUALITY, colorsubsampling="420", fastdct=True)
+        )
+
+    def conclude(self, measurements: list[View]) -> list[View]:
+        return measurements
+
+
+def spared_paths(rows: Sequence[Row]) -> set[str]:
+    """Name the frames that need no thumbnail: all but one an hour, except on the last two days."""
+    newest = sorted({row.stored.day for row in rows if row.time_local})[-2:]
+    to_read = [row for row in rows if row.lacking and row.stored.day not in newest]
+    by_hour = {(row.stored.day, row.sighting.time.hour): row for row in to_read}
+    return {row.frame.path for row in to_read} - {row.frame.path for row in by_hour.values()}
+
+
+def choose_pictures(store: Store, day: str, rows: Sequence[Row], fresh: Thumbnails) -> None:
+    """Choose a day's thumbnails again, among the frames just read and those chosen before."""
+    earlier = store.take_pictures(day, (NOON, LATEST, REJECTED))
+    jpegs = {row.stored.id: fresh.get(row.stored.id) or earlier.get(row.stored.id) for row in rows}
+    pictured = [row for row in rows if row.look and jpegs[row.stored.id]]
+    kept = {row.sighting: row for row in pictured if not row.reason}
+    rejected = [row for row in pictured if row.reason]
+    rejected += [row for row in rows if row.reason == UNREADABLE]
+    chosen = {}
+    if noon := noon_sighting(kept):
+        chosen = {NOON: kept[noon], LATEST: list(kept.values())[-1]}
+    if rejected:  # one at dusk would surprise nobody
+        chosen[REJECTED] = max(rejected, key=lambda row: row.sighting.sun_elevation_deg)
+    for role, row in chosen.items():
+        store.add_picture(role, row.stored, jpegs[row.stored.id])
+    store.keep_newest_pictures(LATEST, 1)
+    store.keep_newest_pictures(REJECTED, REJECTED_DAYS)
+
+
+def noon_comparer(store: Store) -> Compare:
+    """Return a function that matches two days' noon thumbnails, and remembers its answers."""
+    frames = store.pictured_frames(NOON)
+
+    def compare(earlier: date, later: date) -> Sequence[float] | None:
+        if earlier not in frames or later not in frames:
+            return None
+        key = f"match {frames[earlier]} {frames[later]}"
+        if not (match := store.cached(key)):
+            jpegs = (store.picture(NOON, day) or b"" for day in (earlier, later))
+            store.cache(key, match := json.dumps(compare_views(*jpegs)).encode())
+        return list(json.loads(match))
+
+    return compare
+
+
+def _shrink(pixels: Pixels) -> Pixels:
+    height, width = pixels.shape[:2]
+    scale = min(1, THUMBNAIL_PX / max(width, height))
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    # Averaging every pixel of a large frame would cost as much as decoding it.
+    if scale < 1:
+        doubled = 2 * size[0], 2 * size[1]
+        method = cv2.INTER_NEAREST if scale < 0.5 else cv2.INTER_LINEAR
+        pixels = cast(Pixels, cv2.resize(pixels, doubled, interpolation=method))
+    return np.ascontiguousarray(resize(pixels, size))
+
+
+def _light_and_fingerprint(small: Pixels) -> tuple[int, int, int]:
+    height, width = small.shape[:2]
+    step = max(1, width // _SAMPLED_PX)
+    red, green, blue = small[height // 8 : height - height // 8 : step, ::step].T.astype(np.int16)
+    spread = np.maximum(abs(red - green), abs(blue - green))
+    middle = small[height // 4 : height - height // 4, width // 8 : width - width // 8]
+    is_blank = np.ptp(middle[::step, ::step, 1]) < _BLANK_SPREAD
+    fingerprint = 0 if is_blank else zlib.crc32(middle[::2].tobytes())
+    return round(float((red + green + blue).mean()) / 3), int(spread.mean()), fingerprint
