@@ -29,6 +29,9 @@ __all__ = ["InputError", "UsageError", *_MODULE_OF]
 if TYPE_CHECKING:
     from phenocli.api.frames import sunfilter as sunfilter
     from phenocli.api.indices import greenness as greenness
+    from phenocli.api.nightly import doctor as doctor
+    from phenocli.api.nightly import init as init
+    from phenocli.api.nightly import run as run
 else:
 
     def __getattr__(name: str) -> Any:

@@ -16,7 +16,7 @@ from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
 from phenocli.models import records
 from phenocli.tables.reader import FilePath, Source, as_sources
-from phenocli.tables.schema import DATES
+from phenocli.tables.schema import DATES, FORECAST_COLUMNS
 from phenocli.weather.units import UnitSystem
 
 log = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ def forecast(
         from phenocli.reports.forecast import plot_forecasts
 
         plot_forecasts(table, inputs.dates_seen(table), Path(plot))
-    return deliver(table.select(forecasting.COLUMNS), DATES, out)
+    return deliver(table.select(FORECAST_COLUMNS), DATES, out)
 
 
 @public

@@ -24,16 +24,12 @@ from phenocli.forecasting.process.model import ProcessModel, read_parameters
 from phenocli.forecasting.process.simulation import usual_spring_rows
 from phenocli.seasons.calendar import Season, Timing, year_and_day
 from phenocli.tables.reader import Source
-from phenocli.tables.schema import DATES
+from phenocli.tables.schema import DATES, FORECAST_COLUMNS
 from phenocli.tables.writer import as_written
 
 log = logging.getLogger(__name__)
 
-COLUMNS = (
-    *("site", "year", "species", "phase", "doy", "date", "earliest", "latest"),
-    *("method", "weather_until", "reason"),
-)
-SCHEMA = DATES.dtypes(COLUMNS) | {"scenarios": pl.List(pl.Date)}
+SCHEMA = DATES.dtypes(FORECAST_COLUMNS) | {"scenarios": pl.List(pl.Date)}
 _SHIPPED = "shipped"
 _SHIPPED_LATITUDES_DEG = 27, 62
 _ADVICE = {
@@ -57,7 +53,7 @@ class ModelChoice:
 def forecast(
     inputs: Inputs, choice: ModelChoice, years: Sequence[int], settings: FitSettings
 ) -> pl.DataFrame:
-    """Return the dates table with `COLUMNS`, for `years` or else all that the weather supports.
+    """Return the forecast's dates table, for `years` or else all that the weather supports.
 
     For plots it also has `scenarios`: the date under each past year that completed the season.
     """
