@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from phenocli.numeric import Floats
-from phenocli.seasons.series import YEAR_DAYS, Days, Flags, stretches
+from phenocli.seasons.calendar import YEAR_DAYS
+from phenocli.seasons.series import Days, Flags, stretches
 from phenocli.seasons.snow import find_lying_snow
 
 LEAST_NOISE = 0.0003  # of GCC; no camera is steadier

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from phenocli.seasons.cleaning import find_outliers
-from phenocli.seasons.numbering import Event, Season, edge_reasons, name_dates
+from phenocli.seasons.numbering import Transition, Season, edge_reasons, name_dates
 from phenocli.seasons.series import BREAK_DAYS, Curve, Greenness, Reason, gap_around, stretches
 from phenocli.seasons.smoothing import Spline
 from phenocli.seasons.swings import least_amplitude, range_around, seasonal_turns
@@ -68,9 +68,9 @@ def _seasons(
             rise, fall = _completed(rise, fall, share), _completed(fall, rise, share)
         floor = min(limb.floor for limb in limbs)
         events = (
-            _event(rise, floor, origin, share, reasons) or Event(origin, reason=reasons[0]),
+            _event(rise, floor, origin, share, reasons) or Transition(origin, reason=reasons[0]),
             _event(fall, floor, origin, share, reasons[::-1])
-            or Event(origin + len(curve) - 1, reason=reasons[1]),
+            or Transition(origin + len(curve) - 1, reason=reasons[1]),
         )
         seasons.append(Season(origin + int(green.min()), origin + int(green.max()), events))
     return seasons
@@ -99,7 +99,7 @@ def _completed(limb: Rise, other: Rise, share: float) -> Rise:
 
 def _event(
     rise: Rise | None, floor: float, origin: int, share: float, reasons: tuple[Reason, Reason]
-) -> Event | None:
+) -> Transition | None:
     """Date a rise, unless the record cuts off its base (`reasons[0]`) or its top (`reasons[1]`)."""
     if rise is None:
         return None
@@ -109,11 +109,11 @@ def _event(
     if rise.path[0] in ends:
         is_deep = rise.amplitude >= _LEAST_EDGE_SHARE * (rise.top - min(low, floor))
         if not (rise.shows_base and is_deep):
-            return Event(origin + day, reason=reasons[0])
+            return Transition(origin + day, reason=reasons[0])
     if rise.path[-1] in ends and rise.green[-1] == len(rise.path) - 1:
         is_high = rise.amplitude >= _LEAST_EDGE_SHARE * (high - rise.base)
         if not (rise.shows_top and is_high):
-            return Event(origin + day, reason=reasons[1])
+            return Transition(origin + day, reason=reasons[1])
     earliest, latest = rise.interval(share)
     reason = Reason.IN_GAP if gap_around(rise.spline.days, day) else None
-    return Event(origin + day, (origin + earliest, origin + latest), reason)
+    return Transition(origin + day, (origin + earliest, origin + latest), reason)

@@ -23,7 +23,7 @@ _LEAD_DAYS = {
 
 
 @dataclass(frozen=True)
-class Event:
+class Transition:
     """A date with its interval. Without one it is missing, and `day` is where the search ended."""
 
     day: int
@@ -35,7 +35,7 @@ class Event:
 class Season:
     first: int  # the days on which it is in full swing, as far as the record goes
     last: int
-    events: Sequence[Event]  # one for each phase
+    events: Sequence[Transition]  # one for each phase
 
 
 def edge_reasons(piece: slice, size: int) -> tuple[Reason, Reason]:
@@ -72,17 +72,17 @@ def name_dates(
     return sorted(told, key=lambda found: found.year)
 
 
-def _usual_date(events: Sequence[Event]) -> float | None:
+def _usual_date(events: Sequence[Transition]) -> float | None:
     known = [event.day for event in events if event.interval and not _is_vague(event)]
     return _usual_day(np.array(known, float)) if known else None
 
 
-def _is_vague(event: Event) -> bool:
+def _is_vague(event: Transition) -> bool:
     first, last = event.interval or (0, 0)
     return event.reason == Reason.IN_GAP and last - first > _VAGUE_DAYS
 
 
-def _date(event: Event, phase: str, cycle: int, usual: float | None) -> SeasonDate:
+def _date(event: Transition, phase: str, cycle: int, usual: float | None) -> SeasonDate:
     if event.interval:
         day, (first, last) = event.day, event.interval
         expected = day if usual is None else round(_nearest(usual, day))
@@ -146,7 +146,7 @@ def _cycles(seasons: Sequence[Season]) -> list[int]:
     return [ranked.index(slot) + 1 for slot in slots]
 
 
-def _repeats_within_a_year(events: Sequence[Event]) -> bool:
+def _repeats_within_a_year(events: Sequence[Transition]) -> bool:
     return bool(
         (
             np.diff([e.day for e in events if e.interval and not _is_vague(e)]) < _SAME_YEAR_DAYS

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from phenocli.numeric import Floats
-from phenocli.seasons.numbering import Event, Season, edge_reasons, name_dates
+from phenocli.seasons.numbering import Transition, Season, edge_reasons, name_dates
 from phenocli.seasons.series import (
     BREAK_DAYS,
     GAP_DAYS,
@@ -86,8 +86,8 @@ class _Tally:
         seasons = []
         for start, stop in self._spells():
             first, last = int(self.days[start]), int(self.days[stop - 1])
-            opening = self._boundary(start, 1) or Event(first, reason=too_late)
-            closing = self._boundary(stop, -1) or Event(last, reason=too_early)
+            opening = self._boundary(start, 1) or Transition(first, reason=too_late)
+            closing = self._boundary(stop, -1) or Transition(last, reason=too_early)
             unseen = next((event for event in (closing, opening) if not event.interval), None)
             peak = unseen or self._peak(start, stop)
             seasons.append(Season(first, last, (opening, peak, closing)))
@@ -117,7 +117,7 @@ class _Tally:
     def _length(self, spell: tuple[int, int]) -> int:
         return int(self.days[spell[1] - 1] - self.days[spell[0]]) + 1
 
-    def _boundary(self, row: int, sign: int) -> Event | None:
+    def _boundary(self, row: int, sign: int) -> Transition | None:
         """Date the change just before `row`: a start for sign 1, an end for -1."""
         excess = sign * (self.totals - self.totals[row])
         earlier, later = excess[:row][::-1], excess[row + 1 :]
@@ -128,9 +128,9 @@ class _Tally:
         last = min(row + _doubtful(later), len(self.days) - 1)
         day = (before + after + (sign > 0)) // 2
         interval = min(int(self.days[first]), day - 1), max(int(self.days[last]), day + 1)
-        return Event(day, interval, Reason.IN_GAP if after - before > GAP_DAYS else None)
+        return Transition(day, interval, Reason.IN_GAP if after - before > GAP_DAYS else None)
 
-    def _peak(self, start: int, stop: int) -> Event:
+    def _peak(self, start: int, stop: int) -> Transition:
         """Take the middle of the days near the maximum: on a plateau, the maximum is chance."""
         days = np.arange(self.days[start], self.days[stop - 1] + 1)
         daily = np.interp(days, self.days, self.probabilities)
@@ -140,7 +140,7 @@ class _Tally:
             (gap_around(self.days, first) or (first, first))[0],
             (gap_around(self.days, last) or (last, last))[1],
         )
-        return Event(day, interval, Reason.IN_GAP if gap_around(self.days, day) else None)
+        return Transition(day, interval, Reason.IN_GAP if gap_around(self.days, day) else None)
 
 
 def _doubtful(excess: Floats) -> int:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from phenocli.numeric import Floats
@@ -14,7 +15,6 @@ Flags = NDArray[np.bool_]
 
 GAP_DAYS = 7  # values further apart than this have a gap between them
 BREAK_DAYS = 183  # a longer gap can hide a whole season, so the record starts afresh after it
-YEAR_DAYS = 365.2425
 
 
 class Reason(StrEnum):
@@ -50,17 +50,6 @@ class Probabilities:
 
 
 @dataclass(frozen=True)
-class SeasonDate:
-    phase: str
-    year: int
-    cycle: int = 1  # 2 for the second crop or flowering of a year
-    day: int | None = None
-    earliest: int | None = None  # with `latest`, a 90 % interval
-    latest: int | None = None
-    reason: str = ""
-
-
-@dataclass(frozen=True)
 class Curve:
     """One site's greenness, or its probability of one class, with the dates found in it."""
 
@@ -70,7 +59,7 @@ class Curve:
     values: Floats
     is_outlier: Flags
     smooth: Floats  # for every day from the first to the last; NaN where nothing is known
-    dates: list[SeasonDate]
+    dates: pl.DataFrame  # its rows of the dates table, without site and species
 
     @property
     def every_day(self) -> Days:

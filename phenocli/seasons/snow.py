@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from phenocli.numeric import Floats
-from phenocli.seasons.series import YEAR_DAYS, Days, Flags
+from phenocli.seasons.calendar import YEAR_DAYS
+from phenocli.seasons.series import Days, Flags
 
 _STEP_DAYS, _SHELF_DAYS = 6, 14
 _STEP_DEVIATIONS = 5.0
