@@ -3,9 +3,8 @@ from typing import Annotated
 
 import typer
 
-from phenocli.cli.options import FrameOptions, OutTable
-from phenocli.cli.outputs import check_outputs, output_file
-from phenocli.errors import UsageError
+import phenocli as pc
+from phenocli.cli.options import OutTable
 
 
 def dates(
@@ -48,28 +47,15 @@ def dates(
 
     Example: phenocli dates gcc.csv --plot season.png --out my-dates.csv
     """
-    if not 5 <= threshold <= 90:
-        raise UsageError(f"--threshold is {threshold:g}. Give a percentage from 5 to 90, as 25.")
-    species = FrameOptions(camera, config).setting("species", species)
-    out = output_file(out)
-    if series and not output_file(series) and not out:
-        raise UsageError("--series - and the dates would both go to standard output. Give --out.")
-    check_outputs({"--out": out, "--series": output_file(series)}, tables)
-
-    from phenocli.reports.plot_files import check_plot_path
-    from phenocli.reports.seasons import plot_curves
-    from phenocli.seasons import rows
-    from phenocli.seasons.dating import curves_of, log_findings
-    from phenocli.seasons.reading import read_series
-    from phenocli.tables.writer import write_table
-
-    if plot:
-        check_plot_path(plot)
-    found = read_series(tables, camera=camera, column=column)
-    curves = curves_of(found, threshold_percent=threshold, smooth_days=smooth_days)
-    if plot:
-        plot_curves(curves, plot)
-    if series:
-        write_table(rows.SERIES_COLUMNS, rows.series_rows(curves), output_file(series))
-    write_table(rows.DATE_COLUMNS, rows.date_rows(curves, species or ""), out)
-    log_findings(curves)
+    pc.dates(
+        tables,
+        threshold=threshold,
+        column=column,
+        smooth_days=smooth_days,
+        species=species,
+        camera=camera,
+        config=config,
+        series=series,
+        plot=plot,
+        out=out or "-",
+    )

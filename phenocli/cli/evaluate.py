@@ -1,17 +1,10 @@
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import phenocli as pc
 from phenocli.cli.options import OutTable
-from phenocli.cli.outputs import check_outputs, output_file
-from phenocli.errors import UsageError
-
-if TYPE_CHECKING:
-    from phenocli.tables.reader import Table
-
-Scores = Sequence[tuple[str, float]]
 
 
 def evaluate(
@@ -37,42 +30,6 @@ def evaluate(
 
     Example: phenocli evaluate my-dates.csv field-dates.csv
     """
-    from phenocli.tables.cells import format_number
-    from phenocli.tables.headers import Expected
-    from phenocli.tables.reader import STANDARD_INPUT, read_table
-    from phenocli.tables.writer import write_table
-
-    if predicted == truth == STANDARD_INPUT:
-        raise UsageError("Only one of PREDICTED and TRUTH can come from standard input.")
-    out = output_file(out)
-    check_outputs({"--out": out}, [predicted, truth])
-
-    def classes(table: "Table") -> Scores:
-        from phenocli.evaluation.classes import score_classes
-
-        return score_classes(table, predicted, truth, otherwise)
-
-    def dates(table: "Table") -> Scores:
-        from phenocli.evaluation.dates import score_dates
-
-        return score_dates(table, truth)
-
-    def quadrats(table: "Table") -> Scores:
-        from phenocli.evaluation.species import evaluate_quadrats
-
-        return evaluate_quadrats(table, truth, transect_pattern)
-
-    # The first kind whose columns PREDICTED has is the one that is scored.
-    kinds: dict[tuple[str, ...], Callable[[Table], Scores]] = {
-        ("quadrat_id", "species|species_ids"): quadrats,
-        ("path", "predicted"): classes,
-        ("phase", "date|doy"): dates,
-        ("quadrat_id",): quadrats,
-    }
-    table = read_table(predicted, Expected.any_of(*kinds))
-    columns = next(kind for kind in kinds if not Expected.any_of(kind).lacking(table.columns))
-    rows = [
-        (metric, str(value) if isinstance(value, int) else format_number(value))
-        for metric, value in kinds[columns](table)
-    ]
-    write_table(("metric", "value"), rows, out)
+    pc.evaluate(
+        predicted, truth, otherwise=otherwise, transect_pattern=transect_pattern, out=out or "-"
+    )

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from phenocli.errors import InputError
-from phenocli.frames import columns as known
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs
 from phenocli.frames.labels import label_by_periods, load_labelled
-from phenocli.frames.manifest import manifest_of
+from phenocli.frames.manifest import frames_of, manifest_of, paths_of
 from phenocli.models import metrics
-from phenocli.tables.arrays import read_numbers
 from phenocli.tables.cells import name_key
 from phenocli.tables.headers import Expected
-from phenocli.tables.reader import STANDARD_INPUT, Table, read_table
+from phenocli.tables.reader import STANDARD_INPUT, Source, is_path, name_of, read_table
+from phenocli.tables.schema import OTHERWISE
+from phenocli.tables.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -26,21 +26,17 @@ _BY_CLASS = ("precision", "sensitivity", "f1")
 
 
 def score_classes(
-    table: Table, source: Path, truth: Path, otherwise: str | None = None
+    table: Table, source: Source, truth: Source, otherwise: str | None = None
 ) -> list[tuple[str, float]]:
     """Score the kept frames of `table`, which was read from `source`, that have a true label."""
-    frames = manifest_of(table, source).frames
-    answers = [
-        name if frame.keep else ""
-        for frame, name in zip(frames, table.names("predicted"), strict=True)
-    ]
-    labels = _true_labels(
-        frames, truth, otherwise or next(filter(None, table.names(known.OTHERWISE)), None)
-    )
+    manifest = manifest_of(table, source)
+    answers = table.names("predicted").set(~manifest["keep"], None).fill_null("").to_list()
+    otherwise = otherwise or next(iter(table.names(OTHERWISE).drop_nulls()), None)
+    labels = _true_labels(frames_of(manifest), truth, otherwise)
     rows = [row for row, label in enumerate(labels) if label and answers[row]]
     if not rows:
         raise InputError(
-            f"No kept frame with a prediction in {table.name} has a label in {truth}. "
+            f"No kept frame with a prediction in {table.name} has a label in {name_of(truth)}. "
             "Frames are matched by path, or else by a file name that is unique."
         )
     spelling = {name_key(name): name for row in rows for name in (labels[row], answers[row])}
@@ -50,10 +46,12 @@ def score_classes(
         for names in (labels, answers)
     )
     if set(actual).isdisjoint(claimed) and len(set(actual)) > 1:
-        log.warning("No predicted class is among the labels of %s. Are they spelt alike?", truth)
+        log.warning(
+            "No predicted class is among the labels of %s. Are they spelt alike?", name_of(truth)
+        )
     chosen = np.eye(len(classes))[claimed]
     overall = metrics.overall_scores(actual, chosen)
-    probabilities = np.column_stack(read_numbers(table, [f"p_{key}" for key in classes]))[rows]
+    probabilities = np.column_stack([table.numbers(f"p_{key}") for key in classes])[rows]
     overall["auc_pr"] = (
         np.nan
         if np.isnan(probabilities).any()
@@ -72,22 +70,22 @@ def score_classes(
     return scores
 
 
-def _true_labels(frames: Sequence[Frame], truth: Path, otherwise: str | None) -> list[str]:
-    if truth.is_dir():
-        data = load_labelled(Inputs([truth]))
+def _true_labels(frames: Sequence[Frame], truth: Source, otherwise: str | None) -> list[str]:
+    if is_path(truth) and Path(truth).is_dir():
+        data = load_labelled(Inputs([Path(truth)]))
         pairs = zip(data.frames, data.targets, strict=True)
         return _matched(frames, {frame.path: data.classes[target] for frame, target in pairs})
     table = read_table(truth, Expected.any_of(["path", "label"], ["start", "end", "label"]))
-    if table.index("path") is None:
-        if truth == STANDARD_INPUT:
+    if not table.find("path"):
+        if table.name == name_of(STANDARD_INPUT):
             raise InputError("Field notes cannot come from standard input. Name their file.")
         return label_by_periods(frames, truth, otherwise)
     labels: dict[str, str] = {}
-    for frame, label in zip(manifest_of(table, truth).frames, table.names("label"), strict=True):
-        if label and name_key(labels.setdefault(frame.path, label)) != name_key(label):
-            raise InputError(
-                f"{frame.listed_at}: {frame.path} is {label!r} here and "
-                f"{labels[frame.path]!r} above. Correct one."
+    listed = manifest_of(table, truth)
+    for row, (path, label) in enumerate(zip(paths_of(listed), table.names("label"), strict=True)):
+        if label and name_key(labels.setdefault(path, label)) != name_key(label):
+            raise table.error(
+                row, f"{path} is {label!r} here and {labels[path]!r} above. Correct one."
             )
     return _matched(frames, labels)
 

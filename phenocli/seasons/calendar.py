@@ -12,7 +12,8 @@ from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
 
 DAYS = 365  # in a model's year, which has no leap day
 YEAR_DAYS = 365.2425  # in the mean Gregorian year
@@ -23,6 +24,17 @@ _LAST_SPRING_DAY = 225  # mid-August; the autumn models cannot begin before July
 _LAST_AUTUMN_DAY = 335  # what usually happens in December opens the next spring
 
 Season = Literal["spring", "autumn"]
+
+
+def as_ordinals(times: pl.Series) -> NDArray[np.int64]:
+    """Return the days of dates or times, and 0 for null."""
+    return times.cast(pl.Date).to_physical().fill_null(-EPOCH).to_numpy().astype(np.int64) + EPOCH
+
+
+def as_dates(days: ArrayLike) -> pl.Series:
+    """Return days as a column of dates, and null for 0."""
+    since = np.asarray(days, np.int64) - EPOCH
+    return pl.Series(np.where(since > -EPOCH, since.astype("datetime64[D]"), np.datetime64("NaT")))
 
 
 def year_of(day: float) -> int:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from phenocli.seasons.cleaning import find_outliers
-from phenocli.seasons.numbering import Transition, Season, edge_reasons, name_dates
+from phenocli.seasons.numbering import Season, Transition, dates_table, edge_reasons
 from phenocli.seasons.series import BREAK_DAYS, Curve, Greenness, Reason, gap_around, stretches
 from phenocli.seasons.smoothing import Spline
 from phenocli.seasons.swings import least_amplitude, range_around, seasonal_turns
@@ -41,7 +41,7 @@ def greenness_curve(series: Greenness, *, threshold_percent: float = 25) -> Curv
         reasons = edge_reasons(piece, len(usable))
         seasons += _seasons(spline, origin, threshold_percent / 100, reasons)
     if_none = Reason.TOO_FEW if np.isnan(smooth).all() else Reason.NO_SEASON
-    dates = name_dates(seasons, PHASES, days if len(days) else series.days, if_none)
+    dates = dates_table(series.site, seasons, PHASES, days if len(days) else series.days, if_none)
     return Curve(series.site, series.name, days, values, is_outlier, smooth, dates)
 
 

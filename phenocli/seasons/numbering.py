@@ -3,13 +3,27 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 
 import numpy as np
+import polars as pl
 
 from phenocli.numeric import Floats
-from phenocli.seasons.series import YEAR_DAYS, Days, Reason, SeasonDate
+from phenocli.seasons.calendar import (
+    EPOCH,
+    YEAR_DAYS,
+    circular_mean,
+    nearest_anniversary,
+    year_of,
+    year_start,
+)
+from phenocli.seasons.series import Days, Reason
+from phenocli.tables.schema import DATES
 
+DATE_COLUMNS = (
+    *("site", "year", "species", "phase", "doy", "date", "earliest", "latest"),
+    *("cycle", "reason"),
+)
+_TYPES = DATES.dtypes(DATE_COLUMNS)
 _NEW_YEAR_DAYS = 60  # how far a date may stray across New Year and keep its usual year
 _VAGUE_DAYS = 45
 _SAME_YEAR_DAYS = 270
@@ -35,7 +49,7 @@ class Transition:
 class Season:
     first: int  # the days on which it is in full swing, as far as the record goes
     last: int
-    events: Sequence[Transition]  # one for each phase
+    transitions: Sequence[Transition]  # one for each phase
 
 
 def edge_reasons(piece: slice, size: int) -> tuple[Reason, Reason]:
@@ -46,30 +60,47 @@ def edge_reasons(piece: slice, size: int) -> tuple[Reason, Reason]:
     )
 
 
-def name_dates(
-    seasons: Sequence[Season], phases: Sequence[str], days: Days, if_none: Reason
-) -> list[SeasonDate]:
-    """Give events their year and cycle. Years without a season get rows that say `if_none`."""
+def dates_table(
+    site: str, seasons: Sequence[Season], phases: Sequence[str], days: Days, if_none: Reason
+) -> pl.DataFrame:
+    """Give transitions their year and cycle. Years without a season get rows that say `if_none`."""
     cycles = _cycles(seasons)
     usual = {
         (cycle, index): _usual_date(
-            [s.events[index] for s, c in zip(seasons, cycles, strict=True) if c == cycle]
+            [s.transitions[index] for s, c in zip(seasons, cycles, strict=True) if c == cycle]
         )
         for cycle in set(cycles)
         for index in range(len(phases))
     }
-    dates = [
-        _date(event, phases[index], cycle, usual[cycle, index])
+    placed = [
+        ((year, phase, cycle), transition)
         for season, cycle in zip(seasons, cycles, strict=True)
-        for index, event in enumerate(season.events)
+        for index, phase in enumerate(phases)
+        for year, transition in [_placed(season.transitions[index], usual[cycle, index])]
     ]
-    taken = {found.year for found in dates}
-    taken |= {_year(day) for season in seasons for day in (season.first, season.last)}
-    for year in _years(days, whole=bool(seasons)):
-        dates += [SeasonDate(phase, year, reason=if_none) for phase in phases if year not in taken]
-    dated = {(found.phase, found.year, found.cycle) for found in dates if found.day}
-    told = [d for d in dict.fromkeys(dates) if d.day or (d.phase, d.year, d.cycle) not in dated]
-    return sorted(told, key=lambda found: found.year)
+    taken = {year for (year, *_), _ in placed}
+    taken |= {year_of(day) for season in seasons for day in (season.first, season.last)}
+    placed += [
+        ((year, phase, 1), Transition(0, reason=if_none))
+        for year in _years(days, whole=bool(seasons))
+        for phase in phases
+        if year not in taken
+    ]
+    dated = {key for key, transition in placed if transition.interval}
+    rows = [
+        _row(site, *key, transition)
+        for key, transition in sorted(placed, key=lambda pair: pair[0][0])
+        if transition.interval or key not in dated
+    ]
+    return pl.DataFrame(list(dict.fromkeys(rows)), _TYPES, orient="row")
+
+
+def _row(site: str, year: int, phase: str, cycle: int, found: Transition) -> tuple[object, ...]:
+    when: list[int | None] = [None] * 4
+    if found.interval:
+        when = [found.day - year_start(year) + 1]
+        when += [day - EPOCH for day in (found.day, *found.interval)]
+    return site, year, None, phase, *when, cycle, found.reason and str(found.reason)
 
 
 def _usual_date(events: Sequence[Transition]) -> float | None:
@@ -82,47 +113,37 @@ def _is_vague(event: Transition) -> bool:
     return event.reason == Reason.IN_GAP and last - first > _VAGUE_DAYS
 
 
-def _date(event: Transition, phase: str, cycle: int, usual: float | None) -> SeasonDate:
+def _placed(event: Transition, usual: float | None) -> tuple[int, Transition]:
+    """Return the year of a transition, and the transition as it is reported."""
     if event.interval:
         day, (first, last) = event.day, event.interval
-        expected = day if usual is None else round(_nearest(usual, day))
+        expected = day if usual is None else round(nearest_anniversary(usual, day))
         if _is_vague(event):  # other years say more than a straight line across the gap does
             day = min(max(expected, first + 1), last - 1)
-        year = _year(expected if abs(expected - day) <= _NEW_YEAR_DAYS else day)
-        return SeasonDate(phase, year, cycle, day, first, last, event.reason or "")
+        year = year_of(expected if abs(expected - day) <= _NEW_YEAR_DAYS else day)
+        return year, Transition(day, event.interval, event.reason)
     around = event.day + (_LEAD_DAYS.get(event.reason, 0) if event.reason else 0)
-    year = _year(event.day if usual is None else _nearest(usual, around))
-    return SeasonDate(phase, year, cycle, reason=event.reason or "")
-
-
-def _year(day: float) -> int:
-    return date.fromordinal(round(day)).year
+    return year_of(event.day if usual is None else nearest_anniversary(usual, around)), event
 
 
 def _years(days: Days, *, whole: bool) -> list[int]:
     """Return the years with data; if `whole`, only those that the record mostly spans."""
-    years = sorted({_year(day) for day in days.tolist()})
+    years = sorted(set(map(year_of, days.tolist())))
     if not whole:
         return years
     first, last = int(days[0]) + _LEAST_DAYS_OF_YEAR, int(days[-1]) - _LEAST_DAYS_OF_YEAR
-    return [year for year in years if _year(first) <= year <= _year(last)]
+    return [year for year in years if year_of(first) <= year <= year_of(last)]
 
 
 def _usual_day(days: Floats) -> float:
     """Average round the calendar. The result is near the first of `days`."""
-    angles = 2j * np.pi * (days - days[0]) / YEAR_DAYS
-    return float(days[0] + np.angle(np.exp(angles).sum()) / (2 * np.pi) * YEAR_DAYS)
-
-
-def _nearest(usual: float, day: float) -> float:
-    """Return the anniversary of `usual` that is nearest to `day`."""
-    return usual + round((day - usual) / YEAR_DAYS) * YEAR_DAYS
+    return float(days[0] + circular_mean(days - days[0]))
 
 
 def _cycles(seasons: Sequence[Season]) -> list[int]:
     """Number seasons by their time of year, so that a crop keeps its number in a year without
     the other one. Cycles follow the calendar, but those that are rare come last."""
-    if not any(map(_repeats_within_a_year, zip(*(s.events for s in seasons), strict=True))):
+    if not any(map(_repeats_within_a_year, zip(*(s.transitions for s in seasons), strict=True))):
         return [1] * len(seasons)
     middles = np.array([(season.first + season.last) / 2 for season in seasons])
     in_order = np.sort(middles % YEAR_DAYS)

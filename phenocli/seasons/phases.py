@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from phenocli.numeric import Floats
-from phenocli.seasons.numbering import Transition, Season, edge_reasons, name_dates
+from phenocli.seasons.numbering import Season, Transition, dates_table, edge_reasons
 from phenocli.seasons.series import (
     BREAK_DAYS,
     GAP_DAYS,
@@ -52,9 +52,9 @@ def phase_curves(series: Probabilities, *, smooth_days: int = 1) -> list[Curve]:
             tally = _Tally(days[piece], own[piece], np.append(0, votes[piece].cumsum()))
             seasons += tally.seasons(*edge_reasons(piece, len(days)))
         phases = [f"{name}_{part}" for part in ("start", "peak", "end")]
-        dates = (
-            [] if name == series.otherwise else name_dates(seasons, phases, days, Reason.NOT_SEEN)
-        )
+        dates = dates_table(series.site, seasons, phases, days, Reason.NOT_SEEN)
+        if name == series.otherwise:
+            dates = dates.clear()
         values, none = series.means[:, index], np.zeros(len(days), bool)
         curves.append(Curve(series.site, f"p_{name}", days, values, none, smooth, dates))
     return curves

@@ -1,44 +1,37 @@
 """From tables of greenness or probabilities to a daily series for each camera and region."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from phenocli.errors import InputError, UsageError, suggest
-from phenocli.seasons.series import YEAR_DAYS, Days, Greenness, Probabilities, mean_of_day
-from phenocli.seasons.sources import TIME, Readings, readings_in
+from phenocli.seasons.calendar import YEAR_DAYS, as_dates
+from phenocli.seasons.series import Days, Greenness, Probabilities
+from phenocli.seasons.sources import TIME, Readings, probabilities_in, readings_in
 from phenocli.tables.cells import name_key
 from phenocli.tables.headers import Expected
-from phenocli.tables.reader import Table, read_table
-from phenocli.tables.text import STANDARD_INPUT, name_of
+from phenocli.tables.reader import STANDARD_INPUT, Source, name_of, read_table
+from phenocli.tables.schema import OTHERWISE
 
 _MOST_YEARS = 100
 _MOST_SHARED_DAYS = 3  # tables of successive cards meet on a day
 _UNNAMED = "camera"
+_HEADER = Expected.any_of(["date"], ["time_local"], [TIME, "gcc|gcc_90|gcc90"])
 
 
 def read_series(
-    paths: Sequence[Path], *, camera: str | None = None, column: str | None = None
-) -> list[Greenness | Probabilities]:
-    """Read tables from files or `-`. See `series_in`."""
-    header = Expected.any_of(["date"], ["time_local"], [TIME, "gcc|gcc_90|gcc90"])
-    tables = [read_table(path, header) for path in dict.fromkeys(paths)]
-    return series_in(tables, camera=camera, column=column)
-
-
-def series_in(
-    tables: Sequence[Table], *, camera: str | None = None, column: str | None = None
+    tables: Iterable[Source], *, camera: str | None = None, column: str | None = None
 ) -> list[Greenness | Probabilities]:
     """Join what the tables hold on each camera. `camera` picks one of several, or names the one."""
-    found = _named([part for table in tables for part in readings_in(table, column)], camera)
+    found = [part for table in tables for part in readings_in(read_table(table, _HEADER), column)]
+    found = _named(found, camera)
     if all(np.isnan(part.values).all() for part in found):
-        names = ", ".join(table.name for table in tables)
-        raise InputError(f"No row of {names} is kept, dated and measured, so there are no dates.")
+        return []
     groups: dict[tuple[str, bool, str], list[Readings]] = defaultdict(list)
     for part in found:
         groups[name_key(part.camera), part.is_probability, name_key(part.region)].append(part)
@@ -51,6 +44,19 @@ def series_in(
         _check_fit_together(site, parts)
         series.append((_probabilities if parts[0].is_probability else _greenness)(site, parts))
     return series
+
+
+def daily_classes(frames: pl.DataFrame) -> pl.DataFrame:
+    """Reduce one camera's predictions to a row for each day, which gives the same dates.
+
+    The columns are `camera date image_count otherwise p_<class>...`, or none if no frame counts.
+    """
+    for part in probabilities_in(read_table(frames, _HEADER)):
+        daily = _probabilities(part.camera, [part])
+        named = {"camera": part.camera, "date": as_dates(daily.days), "image_count": daily.counts}
+        means = dict(zip(part.names, daily.means.T, strict=True))
+        return pl.DataFrame({**named, OTHERWISE: daily.otherwise, **means})
+    return pl.DataFrame()
 
 
 def _named(found: list[Readings], camera: str | None) -> list[Readings]:
@@ -68,23 +74,21 @@ def _named(found: list[Readings], camera: str | None) -> list[Readings]:
 
 
 def _file_name(table: str) -> str:
-    return _UNNAMED if table == name_of(STANDARD_INPUT) else Path(table.removesuffix(".gz")).stem
+    if table in (name_of(STANDARD_INPUT), name_of(pl.DataFrame())):
+        return _UNNAMED
+    return Path(table.removesuffix(".gz")).stem
 
 
 def _check_fit_together(site: str, parts: Sequence[Readings]) -> None:
-    for one, other in combinations(parts, 2):
+    one = parts[0]
+    for other in parts:
         if sorted(one.names) != sorted(other.names):
             raise InputError(
                 f"For {site}, {one.table} has {', '.join(one.names)} and {other.table} has "
                 f"{', '.join(other.names)}. Give them one at a time."
             )
-        ours, theirs = (part.days[~np.isnan(part.values[:, 0])] for part in (one, other))
-        shared = np.intersect1d(ours, theirs)
-        if len(shared) > _MOST_SHARED_DAYS:
-            raise InputError(
-                f"{one.table} and {other.table} both have {site} on {len(shared)} days, from "
-                f"{date.fromordinal(shared[0])}. Give one, or name the cameras apart."
-            )
+    if len(parts) > 1:
+        _check_overlap(site, parts)
     first, last = min(p.days.min() for p in parts), max(p.days.max() for p in parts)
     if last - first > _MOST_YEARS * YEAR_DAYS:
         raise InputError(
@@ -93,33 +97,55 @@ def _check_fit_together(site: str, parts: Sequence[Readings]) -> None:
         )
 
 
-def _rows_by_day(parts: Sequence[Readings]) -> tuple[Days, list[Days]]:
+def _check_overlap(site: str, parts: Sequence[Readings]) -> None:
+    measured = [np.unique(part.days[~np.isnan(part.values[:, 0])]) for part in parts]
+    days = np.concatenate(measured)
+    order = np.argsort(days, kind="stable")
+    days, owners = days[order], np.repeat(range(len(parts)), list(map(len, measured)))[order]
+    twice = np.flatnonzero(np.diff(days) == 0)
+    pairs = Counter(zip(owners[twice], owners[twice + 1], strict=True))
+    for (one, other), count in pairs.most_common(1):
+        if count > _MOST_SHARED_DAYS:
+            shared = np.intersect1d(measured[one], measured[other])
+            raise InputError(
+                f"{parts[one].table} and {parts[other].table} both have {site} on {len(shared)} "
+                f"days, from {date.fromordinal(shared[0])}. Give one, or name the cameras apart."
+            )
+
+
+def _by_day(parts: Sequence[Readings]) -> tuple[Days, Days, Days]:
+    """Return the days, the order that sorts the rows by day, and each day's start in it."""
     every = np.concatenate([part.days for part in parts])
     order = np.argsort(every, kind="stable")
     days, starts = np.unique(every[order], return_index=True)
-    return days, np.split(order, starts[1:])
+    return days, order, starts
 
 
 def _greenness(site: str, parts: Sequence[Readings]) -> Greenness:
     """Several values on one day give their 90th percentile, as the network's frames do."""
-    days, groups = _rows_by_day(parts)
+    days, order, starts = _by_day(parts)
     values = np.concatenate([part.values[:, 0] for part in parts])
     flagged = np.concatenate([part.flagged for part in parts])
-    firsts = [rows[0] for rows in groups]
-    daily, daily_flags = values[firsts], flagged[firsts]
-    for index, rows in enumerate(groups):
-        if len(rows) > 1 and len(rows := rows[~np.isnan(values[rows])]):
+    daily, daily_flags = values[order[starts]], flagged[order[starts]]
+    stops = np.append(starts[1:], len(order))
+    for index in np.flatnonzero(stops - starts > 1):
+        rows = order[starts[index] : stops[index]]
+        if len(rows := rows[~np.isnan(values[rows])]):
             daily_flags[index] = flagged[rows].all()
             daily[index] = np.quantile(values[rows[flagged[rows] == daily_flags[index]]], 0.9)
     return Greenness(site, days, daily, daily_flags, parts[0].names[0])
 
 
 def _probabilities(site: str, parts: Sequence[Readings]) -> Probabilities:
-    days, groups = _rows_by_day(parts)
+    """Average each day in whole millionths, so that the order of its frames does not matter."""
+    days, order, starts = _by_day(parts)
     names = parts[0].names
     values = np.vstack([part.values[:, list(map(part.names.index, names))] for part in parts])
-    means = np.array([mean_of_day(values[rows]) for rows in groups])
+    frames = np.concatenate([part.counts for part in parts])[order]
+    counts = np.add.reduceat(frames, starts)
+    totals = np.add.reduceat(np.rint(values[order] * 1e6) * frames[:, None], starts)
     classes = tuple(name[2:] for name in names)
     told = {name_key(part.otherwise) for part in parts}
     otherwise = next((name for name in classes if name_key(name) in told), "")
-    return Probabilities(site, days, classes, means, np.array(list(map(len, groups))), otherwise)
+    means = np.rint(totals / counts[:, None]) / 1e6
+    return Probabilities(site, days, classes, means, counts, otherwise)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from phenocli.numeric import Floats
 
@@ -44,7 +44,7 @@ class Probabilities:
     site: str
     days: Days  # ascending, each once
     classes: tuple[str, ...]
-    means: Floats  # (days, classes), each row from `mean_of_day`
+    means: Floats  # (days, classes), each day's mean over its frames
     counts: Days  # frames on each day
     otherwise: str = ""  # the class that gets no dates
 
@@ -59,7 +59,7 @@ class Curve:
     values: Floats
     is_outlier: Flags
     smooth: Floats  # for every day from the first to the last; NaN where nothing is known
-    dates: pl.DataFrame  # its rows of the dates table, without site and species
+    dates: pl.DataFrame  # its rows of the dates table
 
     @property
     def every_day(self) -> Days:
@@ -68,12 +68,6 @@ class Curve:
     @property
     def is_probability(self) -> bool:
         return self.name.startswith("p_")
-
-
-def mean_of_day(probabilities: ArrayLike) -> Floats:
-    """Reduce one day's (frames, classes) to six decimals, whatever the order of the frames."""
-    millionths = np.rint(np.asarray(probabilities, np.float64) * 1e6)
-    return np.asarray(np.rint(millionths.mean(axis=0)) / 1e6)
 
 
 def stretches(days: Days, longest_step: int) -> list[slice]:
