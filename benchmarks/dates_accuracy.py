@@ -6,7 +6,7 @@ Settings were chosen on seeds below 1000 of TUNING_SHAPES, so the default seeds 
 """
 
 import sys
-from collections import defaultdict
+from collections import defaultdict, namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +15,17 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from phenocli.forecasting.observations import read_observations
 from phenocli.seasons.dating import curves_of
 from phenocli.seasons.reading import read_series
-from phenocli.seasons.series import Greenness, Probabilities, mean_of_day
+from phenocli.seasons.series import Greenness, Probabilities
 from tests.seasons import simulation
 
 SERIES = 200
 MATCH_DAYS = 50
+Dated = namedtuple("Dated", "phase year day earliest latest")
+
+
+def dated(curve):
+    rows = curve.dates.drop_nulls("date")["phase", "year", "date", "earliest", "latest"].rows()
+    return [Dated(phase, year, *(day.toordinal() for day in days)) for phase, year, *days in rows]
 
 
 class Tally:
@@ -53,8 +59,12 @@ def published(data):
     for harvard in ("1day", "3day"):
         names = f"harvard/ROI/harvard_DB_0001_{harvard}", "dukehw/ROI/dukehw_DB_1000_ndvi_3day"
         curves = curves_of(read_series([data / f"frames/vegindex/{name}.csv" for name in names]))
-        found = {(c.site, d.year, d.phase): d.day for c in curves for d in c.dates if d.day}
-        errors = [found[k] - o.day for o in truth if (k := (o.site, o.year, o.phase)) in found]
+        found = {(c.site, d.year, d.phase): d.day for c in curves for d in dated(c)}
+        errors = [
+            found[k] - row[3].toordinal()
+            for row in truth["site", "year", "phase", "date"].rows()
+            if (k := row[:3]) in found
+        ]
         print(f"published, harvard {harvard}: mean error {np.abs(errors).mean():.2f} d of {errors}")
 
 
@@ -65,17 +75,17 @@ def greenness(seeds):
             for seed in seeds:
                 made = simulation.simulate(shape, seed, share=percent / 100)
                 series = Greenness(shape, made.days, made.values)
-                (curve,) = curves_of([series], threshold_percent=percent)
+                (curve,) = curves_of([series], threshold=percent)
                 for name in (shape,) * (percent == 25) + (f"all at {percent} %",):
-                    tallies[name].add(curve.dates, made.truth)
+                    tallies[name].add(dated(curve), made.truth)
     for name in sorted(tallies, key=lambda name: name.startswith("all")):
         tallies[name].show(name)
 
 
 def flat(seeds):
     series = (Greenness("flat", *simulation.simulate_flat(seed)) for seed in seeds)
-    dated = sum(any(found.day for found in curve.dates) for curve in curves_of(series))
-    print(f"flat: {dated} of {len(seeds)} series got a date")
+    count = sum(bool(dated(curve)) for curve in curves_of(series))
+    print(f"flat: {count} of {len(seeds)} series got a date")
 
 
 def flowering(seeds):
@@ -83,9 +93,9 @@ def flowering(seeds):
     for seed in seeds:
         made = simulation.simulate_flowering(seed)
         days, counts = np.unique(made.days, return_counts=True)
-        means = np.array([mean_of_day(made.probabilities[made.days == day, None]) for day in days])
+        means = np.array([[made.probabilities[made.days == day].mean()] for day in days])
         (curve,) = curves_of([Probabilities("tree", days, ("on",), means, counts)])
-        ends = [found for found in curve.dates if found.phase != "on_peak"]
+        ends = [found for found in dated(curve) if found.phase != "on_peak"]
         tally.add(ends, [("on_start", made.start), ("on_end", made.end)])
     tally.show("flowering start and end")
 

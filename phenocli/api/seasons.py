@@ -111,7 +111,7 @@ def evaluate(
     if kind == "classes":
         from phenocli.evaluation.classes import score_classes
 
-        scores = score_classes(table, predicted, truth, otherwise)
+        scores = score_classes(table, truth, otherwise)
     elif kind == "dates":
         from phenocli.evaluation.dates import score_dates
 

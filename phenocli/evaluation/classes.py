@@ -26,10 +26,10 @@ _BY_CLASS = ("precision", "sensitivity", "f1")
 
 
 def score_classes(
-    table: Table, source: Source, truth: Source, otherwise: str | None = None
+    table: Table, truth: Source, otherwise: str | None = None
 ) -> list[tuple[str, float]]:
-    """Score the kept frames of `table`, which was read from `source`, that have a true label."""
-    manifest = manifest_of(table, source)
+    """Score the kept frames of `table` that have a true label."""
+    manifest = manifest_of(table)
     answers = table.names("predicted").set(~manifest["keep"], None).fill_null("").to_list()
     otherwise = otherwise or next(iter(table.names(OTHERWISE).drop_nulls()), None)
     labels = _true_labels(frames_of(manifest), truth, otherwise)
@@ -81,7 +81,7 @@ def _true_labels(frames: Sequence[Frame], truth: Source, otherwise: str | None) 
             raise InputError("Field notes cannot come from standard input. Name their file.")
         return label_by_periods(frames, truth, otherwise)
     labels: dict[str, str] = {}
-    listed = manifest_of(table, truth)
+    listed = manifest_of(table)
     for row, (path, label) in enumerate(zip(paths_of(listed), table.names("label"), strict=True)):
         if label and name_key(labels.setdefault(path, label)) != name_key(label):
             raise table.error(

@@ -10,8 +10,7 @@ import numpy as np
 import polars as pl
 
 from phenocli.errors import InputError, suggest
-from phenocli.indices.network_files import frames_of, header_of
-from phenocli.indices.summaries import is_per_frame, summarise
+from phenocli.indices.network_files import header_of, is_per_frame, summarise_table
 from phenocli.numeric import Floats
 from phenocli.seasons.calendar import as_ordinals
 from phenocli.seasons.series import Days, Flags
@@ -52,7 +51,7 @@ def readings_in(table: Table, column: str | None) -> list[Readings]:
     found = list(probabilities_in(table))
     is_summarised = is_per_frame(table)
     if is_summarised:
-        table = replace(table, data=summarise(frames_of(table), 1), lines=None)
+        table = replace(table, data=summarise_table(table), lines=None)
     if header := table.find(column or _GREENNESS):
         return [*_greenness(table, name_key(header)), *found]
     if column:

@@ -1,5 +1,4 @@
 import math
-from datetime import date
 
 import numpy as np
 import pytest
@@ -130,7 +129,7 @@ def test_dates_round_new_year_keep_one_year_each(tmp_path):
     assert [row["year"] for row in rows] == ["2022", "2023", "2024"]
     assert [int(row["doy"]) for row in rows] == pytest.approx([9, -8, 11], abs=1.5)
     seen = read_observations([put(tmp_path / "dates.csv", result.out)])
-    assert [str(date.fromordinal(o.day)) for o in seen] == [row["date"] for row in result.rows]
+    assert list(map(str, seen["date"])) == [row["date"] for row in result.rows]
 
 
 def test_a_second_crop_keeps_its_number_and_is_forecast_apart(tmp_path):
@@ -140,7 +139,7 @@ def test_a_second_crop_keeps_its_number_and_is_forecast_apart(tmp_path):
     assert [row["cycle"] for row in rows] == list("21212")
     assert numbers(rows) == pytest.approx([up - LEAD for up, _ in crops[1:]], abs=2)
     seen = read_observations([put(tmp_path / "dates.csv", result.out)])
-    months = {(o.phase, date.fromordinal(o.day).month) for o in seen if "up" in o.phase}
+    months = {(phase, day.month) for phase, day in seen["phase", "date"].rows() if "up" in phase}
     assert months == {("greenup", 3), ("greenup_2", 8)}
 
 
@@ -152,10 +151,10 @@ def test_intervals_hold_about_nine_in_ten_simulated_dates():
             dates = greenness_curve(Greenness(shape, made.days, made.values)).dates
             count += len(made.truth)
             held += [
-                found.earliest <= round(day) <= found.latest
+                first.toordinal() <= round(day) <= last.toordinal()
                 for phase, day in made.truth
-                for found in dates
-                if found.day and found.phase == phase and abs(found.day - day) < 50
+                for name, found, first, last in dates["phase", "date", "earliest", "latest"].rows()
+                if found and name == phase and abs(found.toordinal() - day) < 50
             ]
     assert len(held) > 0.97 * count
     assert 0.85 < np.mean(held) < 0.97
@@ -176,9 +175,9 @@ def test_any_series_gives_dates_within_it_or_reasons():
             ]
         )
         dates = greenness_curve(Greenness("any", days, values)).dates
-        assert dates
-        for found in dates:
-            assert days[0] < found.day < days[-1] if found.day else found.reason
+        assert len(dates)
+        for found, reason in dates["date", "reason"].rows():
+            assert days[0] < found.toordinal() < days[-1] if found else reason
 
 
 @needs_real_data
