@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from phenocli.api.outputs import check_outputs, check_plot_path, deliver
-from phenocli.api.parameters import public
+from phenocli.api.parameters import camera_config, public
 from phenocli.errors import InputError, UsageError, check_range, setting
 from phenocli.seasons.dating import Found, curves_of, log_findings
 from phenocli.seasons.reading import read_series
@@ -59,7 +59,7 @@ def dates(
             f"{setting('threshold')} is {threshold:g}. Give a percentage from 5 to 90, as 25."
         )
     check_range("smooth_days", smooth_days, 0, 30)
-    configured = configured_settings(config, camera).get("species")
+    configured = camera_config(config, camera).get("species")
     sources = as_sources(tables)
     sources = list({s if isinstance(s, Path) else id(s): s for s in sources}.values())
     check_outputs({"out": out, "series": series}, sources)
