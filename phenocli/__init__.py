@@ -27,6 +27,8 @@ _MODULE_OF = {name: module for module, names in _FUNCTIONS.items() for name in n
 __all__ = ["InputError", "UsageError", *_MODULE_OF]
 
 if TYPE_CHECKING:
+    from phenocli.api.exposure import score_exposure as score_exposure
+    from phenocli.api.exposure import train_exposure as train_exposure
     from phenocli.api.frames import sunfilter as sunfilter
     from phenocli.api.indices import greenness as greenness
     from phenocli.api.nightly import doctor as doctor

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 from exposure_frames import write_training_set
 
-from phenocli.exposure.model import DEFAULT_MODEL
-from phenocli.exposure.training import ExposureSettings, train_exposure
+from phenocli.exposure.stage import DEFAULT_MODEL
+from phenocli.exposure.training import ExposureSettings, fit_exposure
 from phenocli.frames.inputs import Inputs
 from phenocli.views.regions import Region
 
@@ -24,7 +24,7 @@ CREDIT = "Fitted on PhenoCam Network and NEON imagery (CC BY 4.0) by scripts/fit
 def main(frames_folder):
     with tempfile.TemporaryDirectory() as folder:
         table = write_training_set(frames_folder, Path(folder), versions_per_camera=300)
-        fit = train_exposure(Inputs([table]), ExposureSettings(Region(), trials=12))
+        fit = fit_exposure(Inputs([table]), ExposureSettings(Region(), trials=12))
     model = json.loads(fit.model_json)
     model["learner"]["attributes"]["credit"] = CREDIT
     DEFAULT_MODEL.write_text(json.dumps(model, separators=(",", ":")) + "\n")

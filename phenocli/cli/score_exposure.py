@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+import phenocli as pc
 from phenocli.cli.options import FrameOptions, FramePaths, ManifestOptions, Roi, Workers
 
 
@@ -30,21 +31,14 @@ def score_exposure(
 
     Example: phenocli score-exposure dump/ --roi mask.png --out good.csv
     """
-    from phenocli.exposure.model import DEFAULT_MODEL, ExposureModel
-    from phenocli.exposure.stage import CLASSES, ExposureStage
-    from phenocli.frames.driver import run_stages
-    from phenocli.frames.inputs import load_frames
-    from phenocli.views.regions import load_region
-
-    roi = frames.setting("roi", roi)
-    stage = ExposureStage(
-        ExposureModel(frames.setting("exposure_model", model) or DEFAULT_MODEL),
-        None if roi is None else load_region(roi),
+    pc.score_exposure(
+        paths,
+        roi=roi,
+        model=model,
         threshold=threshold,
         full_size=full_size,
         keep_infrared=keep_infrared,
+        workers=workers,
+        **vars(frames),
+        **vars(output),
     )
-    inputs = frames.inputs(paths, *output.folders, roi, workers=workers)
-    manifest = load_frames(inputs, classes=CLASSES)
-    run_stages(manifest, [stage], workers)
-    output.deliver(manifest, inputs)

@@ -1,21 +1,10 @@
-import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from phenocli.cli.options import (
-    Folds,
-    FrameOptions,
-    Roi,
-    Seed,
-    SplitChoice,
-    Workers,
-)
-from phenocli.cli.outputs import check_output_file
-from phenocli.errors import UsageError
-
-log = logging.getLogger(__name__)
+import phenocli as pc
+from phenocli.cli.options import Folds, FrameOptions, Roi, Seed, SplitChoice, Workers
 
 
 def train_exposure(
@@ -43,21 +32,15 @@ def train_exposure(
 
     Example: phenocli train-exposure sorted/ --out lime-exposure.json
     """
-    check_output_file(out)
-    if out.is_file() and any(path.is_file() and path.samefile(out) for path in labelled):
-        raise UsageError(f"--out {out} holds the labels. Name a .json file for the model.")
-    from phenocli.exposure import training
-    from phenocli.reports.training import write_gains, write_metrics, write_report
-    from phenocli.tables.files import write_file
-    from phenocli.views.regions import load_region
-
-    roi = frames.setting("roi", roi)
-    settings = training.ExposureSettings(load_region(roi), full_size, split, folds, trials, seed)
-    fit = training.train_exposure(frames.inputs(labelled, roi, workers=workers), settings)
-    report = out.with_name(f"{out.stem}-report.html")
-    write_file(out, fit.model_json)
-    write_metrics(fit.evaluation, out.with_name(f"{out.stem}-metrics.csv"))
-    write_gains(fit.gains, out.with_name(f"{out.stem}-gains.csv"))
-    write_report(f"Exposure model {out.name}", fit.evaluation, report, fit.gains)
-    fit.evaluation.log_summary()
-    log.info("Wrote %s. The confusion matrix and the feature gains are in %s.", out, report)
+    pc.train_exposure(
+        labelled,
+        out=out,
+        roi=roi,
+        full_size=full_size,
+        folds=folds,
+        split=split,
+        trials=trials,
+        seed=seed,
+        workers=workers,
+        **vars(frames),
+    )

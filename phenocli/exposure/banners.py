@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from phenocli.frames.pictures import Pixels
 
+# These limits are choices that suit the banners of PhenoCam and trail cameras. Levels are
+# 8-bit grey, and lengths are px of a frame about 640 px wide.
 _BLACK = 24
-_THINNEST_BORDER, _WIDEST_BORDER = 0.007, 0.3
+_THINNEST_BORDER, _WIDEST_BORDER = 0.007, 0.3  # shares of the frame
 _TEXT_ZONE = 0.18  # the share of the height, at the top and at the bottom, where text may be
 _CELL_PX = 24
 _WORD_CELLS = 3

@@ -10,15 +10,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.exposure.features import shrunk, strips
+from phenocli.exposure.features import eroded, strips
 from phenocli.frames.pictures import Pixels
 from phenocli.numeric import Floats
 
 Plane = NDArray[np.float32]
 
 WORST_SCORE = 100.0
-_WINDOW = cv2.getGaussianKernel(7, 7 / 6, cv2.CV_32F)
-_BAND_PX = 40
+_WINDOW = cv2.getGaussianKernel(7, 7 / 6, cv2.CV_32F)  # as in the authors' implementation
+_BAND_PX = 40  # wide enough that the window seldom reaches over a seam
 _SHAPES = np.geomspace(0.05, 10, 400)
 # E[|x|]^2 / E[x^2] of a generalised Gaussian, for each shape.
 _MOMENT_RATIOS = np.array(
@@ -60,7 +60,7 @@ def sampled_contrast_moments(grey: Pixels, inside: Pixels | None) -> Floats:
 
 
 def _scale_moments(plane: Plane | Pixels, inside: Pixels | None) -> Floats:
-    inside = shrunk(inside, 4)
+    inside = eroded(inside, 4)
     sums = np.zeros((5, 4))
     for strip, own, rows in strips(plane, overlap=3):
         contrast = _normalised_contrast(strip.astype(np.float32))[own]

@@ -11,7 +11,7 @@ from cv2.typing import MatLike
 from phenocli.frames.pictures import Pixels
 from phenocli.numeric import Floats
 
-_STRIP_PIXELS = 80_000
+_STRIP_PIXELS = 80_000  # as 32-bit RGB, about 1 MB
 _BINS_PER_LIGHTNESS = 40
 _LIGHTNESS = np.arange(100 * _BINS_PER_LIGHTNESS + 1) / _BINS_PER_LIGHTNESS
 _GRADIENT_BINS = 1443  # a Sobel gradient of 8-bit values is at most 4 * 255 * sqrt(2)
@@ -31,7 +31,7 @@ def strips(pixels: MatLike, overlap: int = 0) -> Iterator[tuple[MatLike, slice, 
         yield strip, slice(above, above + step), slice(top, top + step)
 
 
-def shrunk(inside: Pixels | None, reach_px: int) -> Pixels | None:
+def eroded(inside: Pixels | None, reach_px: int) -> Pixels | None:
     """Leave out the pixels from which a filter would reach over the mask's edge."""
     if inside is None:
         return None
@@ -39,6 +39,7 @@ def shrunk(inside: Pixels | None, reach_px: int) -> Pixels | None:
 
 
 def tone_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:
+    """Return the shares of clipped and nearly clipped pixels, and the entropy [bits]."""
     shares = _histogram(grey, inside, 256).astype(np.float64)
     shares /= shares.sum()
     present = shares[shares > 0]
@@ -97,7 +98,8 @@ def _lightness_features(shares: Floats) -> dict[str, float]:
 
 
 def sharpness_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:
-    inside = shrunk(inside, 1)
+    """Return the variance of the Laplacian, and the mean and quantiles of the Sobel gradient."""
+    inside = eroded(inside, 1)
     counts = np.zeros(_GRADIENT_BINS)
     sums = np.zeros(3)
     for strip, own, rows in strips(grey, overlap=1):

@@ -1,4 +1,4 @@
-"""From a picture and its region to the exposure features, at the working size or at full size."""
+"""From a picture and its region to the exposure model's inputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from phenocli.exposure.features import (
     sharpness_features,
     tone_features,
 )
-from phenocli.frames.columns import EXPOSURE_FEATURES
 from phenocli.frames.pictures import Picture, Pixels, every_nth, is_grey, largest_shrink, resize
 from phenocli.numeric import Floats
+from phenocli.tables.schema import EXPOSURE_FEATURES
 from phenocli.views.regions import Area
 
-WORKING_SIZE_PX = 640
+WORKING_SIZE_PX = 640  # sharpness depends on size; this one most cameras reach
 _SIZE_TOLERANCE = 1.1  # 648 px, half a PhenoCam frame, is near enough to need no resizing
 
 # Beside the twelve features the model sees quantiles of lightness and gradient, ratios and halos.
@@ -36,8 +36,8 @@ MODEL_INPUTS = (
 class Measurement:
     features: dict[str, float]  # all but `brisque`, which is scored a batch at a time
     contrast_moments: Floats
-    is_grey: bool
-    is_reduced: bool
+    is_grey: bool  # the whole frame is, as from an infrared camera
+    is_reduced: bool  # fewer pixels were measured than the area has
 
 
 def measure_exposure(picture: Picture, area: Area, size_px: int | None) -> Measurement:

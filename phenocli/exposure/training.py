@@ -3,9 +3,11 @@
 import json
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import median
 from typing import Any
 
 import numpy as np
+import polars as pl
 import xgboost
 from numpy.typing import NDArray
 
@@ -34,8 +36,8 @@ from phenocli.views.regions import Region
 Features = NDArray[np.float32]
 Parameters = dict[str, Any]
 
-_INNER_FOLDS = 3
-_FEWEST_FRAMES = 5
+_INNER_FOLDS = 3  # of the search within each held-out fold; more would only take longer
+_FEWEST_FRAMES = 5  # of each class: one for each of the default folds
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,15 @@ class ExposureFit:
     evaluation: Evaluation
     gains: dict[str, list[float]]  # by feature: in the saved model, then in each fold's
 
+    def gains_table(self) -> pl.DataFrame:
+        """Return each feature's gain in the saved model, the folds' median, and each fold's."""
+        folds = [f"fold_{number + 1}" for number in range(len(self.evaluation.split))]
+        rows = [
+            (name, final, median(by_fold or [np.nan]), *by_fold)
+            for name, (final, *by_fold) in self.gains.items()
+        ]
+        return pl.DataFrame(rows, ["feature", "gain", "median_gain", *folds], orient="row")
+
 
 @dataclass
 class _FeatureReader(Reader[Measurement, list[float]]):
@@ -70,7 +81,8 @@ class _FeatureReader(Reader[Measurement, list[float]]):
         return [[row[name] for name in MODEL_INPUTS] for row in feature_rows(measurements)]
 
 
-def train_exposure(inputs: Inputs, settings: ExposureSettings) -> ExposureFit:
+def fit_exposure(inputs: Inputs, settings: ExposureSettings) -> ExposureFit:
+    """Fit a model to frames labelled good and bad, and score it on held-out folds."""
     # What an earlier model rejected is just what the user has labelled.
     data = _good_and_bad(load_labelled(inputs, rejudged=ExposureStage.reasons))
     size_px = None if settings.full_size else WORKING_SIZE_PX

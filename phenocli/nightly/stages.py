@@ -18,8 +18,7 @@ import polars as pl
 
 from phenocli.config import CameraSettings
 from phenocli.errors import InputError
-from phenocli.exposure.model import DEFAULT_MODEL, ExposureModel
-from phenocli.exposure.stage import ExposureStage
+from phenocli.exposure.stage import DEFAULT_MODEL, ExposureModel, ExposureStage
 from phenocli.frames.driver import Stage
 from phenocli.frames.frame import Frame
 from phenocli.indices.stage import GreennessStage

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from phenocli.exposure.model import DEFAULT_MODEL
+from phenocli.exposure.stage import DEFAULT_MODEL
 from tests.support import (
     POZNAN,
     SAMPLES,

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from phenocli.frames.columns import EXPOSURE, EXPOSURE_FEATURES
 
+from phenocli.tables.schema import EXPOSURE, EXPOSURE_FEATURES
 from tests.support import (
     DATA,
     FOGGY_TREE,

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from phenocli.exposure.measuring import MODEL_INPUTS
-from phenocli.exposure.model import ExposureModel
+from phenocli.exposure.stage import ExposureModel
 from tests.support import SAMPLES, TREE, pixels_of, put, read_csv, run, run_process, save, to_csv
 
 FRAMES = sorted(SAMPLES.glob("dump/*_120000.jpg"))
@@ -46,7 +46,7 @@ def test_scores_confusion_and_gains_are_written(own_model):
 def test_our_tree_walk_equals_xgboosts():
     code = """
 import json, numpy, xgboost
-from phenocli.exposure.model import DEFAULT_MODEL
+from phenocli.exposure.stage import DEFAULT_MODEL
 booster = xgboost.Booster(model_file=DEFAULT_MODEL)
 inputs = numpy.random.default_rng(0).lognormal(-1, 3, (200, booster.num_features()))
 print(json.dumps([inputs.tolist(), booster.inplace_predict(inputs.astype("f4")).tolist()]))

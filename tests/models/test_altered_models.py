@@ -9,7 +9,7 @@ import shutil
 import onnx
 import pytest
 
-from phenocli.exposure.model import DEFAULT_MODEL as EXPOSURE_MODEL
+from phenocli.exposure.stage import DEFAULT_MODEL as EXPOSURE_MODEL
 from phenocli.forecasting.forecaster import DEFAULT_MODEL as DATE_MODEL
 from tests.quadrats.plants import write_colour_model
 from tests.support import SAMPLES, TREE, put, run

@@ -1,0 +1,129 @@
+"""`score_exposure` and `train_exposure`."""
+
+import logging
+from pathlib import Path
+
+import polars as pl
+
+from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput
+from phenocli.api.outputs import check_output_file, deliver
+from phenocli.api.parameters import Split, public
+from phenocli.errors import UsageError, check_range, setting
+from phenocli.exposure.stage import CLASSES, DEFAULT_MODEL, ExposureModel, ExposureStage
+from phenocli.frames.dating import TimeFrom
+from phenocli.frames.driver import run_stage
+from phenocli.frames.inputs import load_frames
+from phenocli.tables.files import write_file
+from phenocli.tables.reader import FilePath, as_sources, is_path
+from phenocli.views.regions import load_region
+
+log = logging.getLogger(__name__)
+
+_MAX_TRIALS = 100_000
+
+
+@public
+def score_exposure(
+    inputs: FrameInputs,
+    *,
+    roi: FilePath | None = None,
+    model: FilePath | None = None,
+    threshold: float = 0.5,
+    full_size: bool = False,
+    keep_infrared: bool = False,
+    camera: str | None = None,
+    config: FilePath | None = None,
+    time_format: str | None = None,
+    time_from: TimeFrom | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    out: FilePath | None = None,
+    kept_only: bool = False,
+    link_to: FilePath | None = None,
+    copy_to: FilePath | None = None,
+) -> pl.DataFrame:
+    """Score image quality, and reject dark, burnt-out, foggy, blurred and infrared frames.
+
+    Args:
+        model: A model from `train_exposure`. Default: the shipped one.
+        threshold: Keep frames that score above this, from 0 to 1.
+        full_size: Take the features from every pixel. The score does not change.
+        keep_infrared: Judge grey frames like any other.
+
+    Returns:
+        The manifest, with the twelve features of docs/exposure.md and `exposure_score`, the
+        probability that the frame is good.
+    """
+    check_range("threshold", threshold, 0, 1)
+    output = FrameOutput(out, kept_only, link_to, copy_to)
+    with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
+        roi = job.setting("roi", roi)
+        stage = ExposureStage(
+            ExposureModel(Path(job.setting("exposure_model", model) or DEFAULT_MODEL)),
+            None if roi is None else load_region(str(roi)),
+            threshold=threshold,
+            full_size=full_size,
+            keep_infrared=keep_infrared,
+        )
+        found = job.inputs(*output.folders, roi)
+        manifest = run_stage(load_frames(found, classes=CLASSES), stage, workers)
+    return output.deliver(manifest, found)
+
+
+@public
+def train_exposure(
+    labelled: FrameInputs,
+    *,
+    out: FilePath,
+    roi: FilePath | None = None,
+    full_size: bool = False,
+    folds: int = 5,
+    split: Split = "blocked",
+    trials: int = 20,
+    seed: int = 0,
+    camera: str | None = None,
+    config: FilePath | None = None,
+    time_format: str | None = None,
+    time_from: TimeFrom | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> pl.DataFrame:
+    """Fit the exposure model to your own good and bad frames.
+
+    Args:
+        labelled: A folder with `good/` and `bad/`, or a table with `path,label`; one or a list.
+        out: The model to write, as JSON. Its scores, gains and report are written beside it.
+        full_size: Learn from the features of every pixel.
+        trials: The number of settings to try in the randomized search.
+
+    Returns:
+        The held-out scores, by `fold` and `class`.
+    """
+    target = Path(out)
+    check_range("trials", trials, 1, _MAX_TRIALS)
+    check_output_file(target)
+    tables = [Path(source) for source in as_sources(labelled) if is_path(source)]
+    if target.is_file() and any(table.is_file() and table.samefile(target) for table in tables):
+        raise UsageError(
+            f"{setting('out', target)} holds the labels. Name a .json file for the model."
+        )
+    from phenocli.exposure.training import ExposureSettings, fit_exposure
+    from phenocli.models.evaluation import metrics_table
+    from phenocli.reports.training import write_report
+
+    with FrameJob(labelled, camera, config, time_format, time_from, workers, scheduler) as job:
+        roi = job.setting("roi", roi)
+        region = load_region(None if roi is None else str(roi))
+        settings = ExposureSettings(region, full_size, split, folds, trials, seed)
+        fit = fit_exposure(job.inputs(roi), settings)
+    metrics, gains, report = (
+        target.with_name(f"{target.stem}-{name}")
+        for name in ("metrics.csv", "gains.csv", "report.html")
+    )
+    write_file(target, fit.model_json)
+    scores = deliver(metrics_table([fit.evaluation]), None, metrics)
+    deliver(fit.gains_table(), None, gains)
+    write_report(f"Exposure model {target.name}", fit.evaluation, report, fit.gains)
+    fit.evaluation.log_summary()
+    log.info("Wrote %s. The confusion matrix and the feature gains are in %s.", target, report)
+    return scores
