@@ -7,7 +7,6 @@ Usage: python benchmarks/label_picks.py SHARED_FOLDER
 """
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,14 +47,14 @@ class Simulation:
         return fit_head(self.embeddings[known], self.data.targets[known], len(self.data.classes))
 
     def frames(self, indices):
-        return [replace(self.data.frames[index], listed_at=index) for index in indices]
+        return [self.data.frames[index] for index in indices]
 
     def random(self, known, rest, count, seed):
         return np.random.default_rng(seed).choice(rest, count, replace=False).tolist()
 
     def spread(self, known, rest, count, seed):
         picks = pick_spread(self.frames(rest), count, seed, self.frames(known))
-        return [frame.listed_at for frame in picks]
+        return [self.data.frames.index(frame) for frame in picks]
 
     def model(self, known, rest, count, seed):
         if len(set(self.data.targets[known])) < 2:
@@ -70,7 +69,10 @@ class Simulation:
         opinions = list(
             map(Opinion, probabilities, strange.numpy() > 1, (self.looks[i] for i in rest))
         )
-        return [frame.listed_at for frame in pick_uncertain(self.frames(rest), opinions, count)]
+        return [
+            self.data.frames.index(frame)
+            for frame in pick_uncertain(self.frames(rest), opinions, count)
+        ]
 
     def run(self, count, block_of, seed):
         """Return macro F1 after each round, for random, spread and model picks."""

@@ -1,25 +1,24 @@
 """Writing a classifier as one ONNX file, and the checks that its 8-bit version must pass."""
 
 import os
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from phenocli.classify.crops import Cropper, CropReader
 from phenocli.classify.network import load_classifier
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.frames.driver import read_frames
 from phenocli.frames.inputs import Inputs, load_frames
-from phenocli.frames.labels import is_unscreened_infrared
+from phenocli.frames.manifest import frames_of, unscreened_infrared
 from phenocli.frames.pictures import Pixels, resize
 from phenocli.models.exporting import Gate, export_image_model
 from phenocli.models.int8.quantise import CHANGED_ANSWERS, MOVED_PROBABILITIES, Check
 from phenocli.models.records import CLASSIFIER, FRAMES_FILE, reading_model
 from phenocli.models.sessions import Outputs
-from phenocli.tables.arrays import read_numbers
 from phenocli.tables.reader import read_table
 
 _MOST_FRAMES = 1200
@@ -70,17 +69,20 @@ def _gate_crops(
     folder: Path, cropper: Cropper, inputs: Inputs | None, workers: int | None
 ) -> list[Pixels]:
     """Return a batch of one crop for each of the given frames, or else of the training frames."""
-    advice = "Name frames of this camera with --frames."
+    advice = f"Name frames of this camera with {setting('frames')}."
     if not (inputs or (folder / FRAMES_FILE).is_file()):
-        raise InputError(f"--int8 needs frames, and {folder} has no {FRAMES_FILE}. {advice}")
-    frames = load_frames(inputs or Inputs([folder / FRAMES_FILE], workers=workers)).frames
-    frames = [frame for frame in frames if frame.keep and not is_unscreened_infrared(frame)]
+        raise InputError(
+            f"{setting('int8')} needs frames, and {folder} has no {FRAMES_FILE}. {advice}"
+        )
+    manifest = load_frames(inputs or Inputs([folder / FRAMES_FILE], workers=workers))
+    frames = frames_of(manifest.filter("keep", ~unscreened_infrared(manifest)))
     if len(frames) > _MOST_FRAMES:
         frames = [frames[i] for i in np.linspace(0, len(frames) - 1, _MOST_FRAMES).astype(int)]
     missing = [frame.path for frame in frames if not os.path.exists(frame.path)]
     if not inputs and len(missing) > len(frames) / 2:
         raise InputError(
-            f"--int8 needs the training frames, which have moved: {missing[0]} is gone. {advice}"
+            f"{setting('int8')} needs the training frames, which have moved: {missing[0]} is gone. "
+            f"{advice}"
         )
     return [crop[None] for _, (crop, _) in read_frames(frames, CropReader(cropper), workers)]
 
@@ -108,14 +110,12 @@ def _held_out_margins(listing: Path) -> NDArray[np.float64]:
     if not listing.is_file():
         return np.empty(0)
     table = read_table(listing, ["path"])
-    first, second = read_numbers(table, ["confidence", "runner_up"])
+    first, second = (table.numbers(name).to_numpy() for name in ("confidence", "runner_up"))
     margins = _logarithm(first) - _logarithm(second)
     # A fold that held out nearly all of a class hardly knew it, unlike the saved model.
-    labels = table.cells("label")
-    pairs = list(zip(labels, table.cells("fold"), strict=True))
-    in_all, in_fold = Counter(labels), Counter(pairs)
-    was_learnt = [in_fold[pair] <= _MOST_HELD_OUT * in_all[pair[0]] for pair in pairs]
-    return np.extract(~np.isnan(margins) & np.array(was_learnt, bool), margins)
+    folds = pl.DataFrame({name: table.text(name) for name in ("label", "fold")})
+    was_learnt = pl.len().over("label", "fold") <= _MOST_HELD_OUT * pl.len().over("label")
+    return np.extract(~np.isnan(margins) & folds.select(was_learnt).to_series().to_numpy(), margins)
 
 
 def _logarithm(probabilities: NDArray[np.floating]) -> NDArray[np.float64]:

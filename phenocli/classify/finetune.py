@@ -21,7 +21,7 @@ from phenocli.classify.calibration import log_loss
 from phenocli.classify.fitting import CropStore, FoldFit, TrainingSettings
 from phenocli.classify.network import PhaseNetwork
 from phenocli.classify.novelty import Rows, distances, spread_over
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.frames.parallel import usable_cores
 from phenocli.models.evaluation import FoldCost
 from phenocli.models.metrics import balancing_weights
@@ -325,7 +325,7 @@ class Tuner:
         loss = self._stepper.train_epoch(optimiser, train, rates_at, random)
         logits = self._stepper.logits(self._stepper.embed(held if len(held) else train[:2]))
         if not (math.isfinite(loss) and np.isfinite(logits).all()):
-            raise InputError("Training diverged. Give a lower --learning-rate.")
+            raise InputError(f"Training diverged. Give a lower {setting('learning_rate')}.")
         if not len(held):
             return [loss, math.nan]
         truth = self._store.data.targets[held]

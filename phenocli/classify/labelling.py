@@ -6,19 +6,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from phenocli.classify.stage import PredictStage
 from phenocli.errors import InputError
 from phenocli.exposure.stage import CLASSES as EXPOSURE_CLASSES
 from phenocli.exposure.stage import ExposureStage
-from phenocli.frames import columns as known
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, load_frames
-from phenocli.frames.labels import is_unscreened_infrared
+from phenocli.frames.manifest import (
+    frames_of,
+    optional,
+    paths_of,
+    rejected_only_for,
+    unscreened_infrared,
+)
 from phenocli.frames.pictures import Picture, Pixels, resize
 from phenocli.numeric import Floats
 from phenocli.tables.cells import name_key
+from phenocli.tables.schema import UNFAMILIAR
 
 _CANDIDATES_PER_PICK = 25
 _LOOK_PX = 4
@@ -76,10 +83,9 @@ class _OpinionReader(Reader[Pixels, Opinion]):
     def conclude(self, measurements: list[Pixels]) -> list[Opinion]:
         opinions = []
         for crop, verdict in zip(measurements, self.stage.conclude(measurements), strict=True):
-            cells = dict(zip(self.stage.columns, verdict.cells, strict=True))
-            probabilities = np.array([cells[f"p_{name}"] for name in self.stage.classes], float)
-            is_unfamiliar = cells[known.UNFAMILIAR] == "true"
-            opinions.append(Opinion(probabilities, is_unfamiliar, look_of(crop)))
+            values = dict(zip(self.stage.columns, verdict.values, strict=True))
+            probabilities = np.array([values[f"p_{name}"] for name in self.stage.classes], float)
+            opinions.append(Opinion(probabilities, bool(values[UNFAMILIAR]), look_of(crop)))
         return opinions
 
 
@@ -136,20 +142,21 @@ def choose_frames(
 ) -> Choice:
     """Pick among the kept frames that have no `label` yet."""
     names = [*classes, *(stage.classes if stage else ())]
-    frames = load_frames(inputs, classes=names).frames
-    labels = {frame.path: frame.cells.get("label", "").strip() for frame in frames}
+    manifest = load_frames(inputs, classes=names)
+    manifest = manifest.with_columns(label=optional(manifest, "label"))
+    done = manifest.drop_nulls("label")
     spellings: dict[str, str] = {}
-    for name in (*names, *sorted(set(labels.values()))):
+    for name in (*names, *sorted(set(done["label"]))):
         spellings.setdefault(name_key(name), name.strip())
     spellings.pop("", None)
     # train-exposure learns most from the frames that an earlier model rejected.
     rejudged = ExposureStage.reasons if set(spellings) == set(EXPOSURE_CLASSES) else frozenset()
-    usable = [f for f in frames if rejudged.issuperset(f.reasons) and not is_unscreened_infrared(f)]
-    labelled = [frame for frame in frames if labels[frame.path]]
-    candidates = [frame for frame in usable if not labels[frame.path]]
+    is_usable = rejected_only_for(rejudged) & ~unscreened_infrared(manifest)
+    labelled = frames_of(done)
+    candidates = frames_of(manifest.filter(is_usable, pl.col("label").is_null()))
     if not candidates:
         raise InputError(
-            f"Nothing is left to label: of {len(frames)} frames, {len(labelled)} have a label "
+            f"Nothing is left to label: of {len(manifest)} frames, {len(labelled)} have a label "
             "and the others are rejected."
         )
     if stage:
@@ -158,5 +165,5 @@ def choose_frames(
         picks = pick_spread(candidates, count, seed, labelled)
     if labelled:
         log.info("%d frames have a label already. The page saves those too.", len(labelled))
-    earlier = {frame.path: labels[frame.path] for frame in labelled}
+    earlier = dict(zip(paths_of(done), done["label"], strict=True))
     return Choice(picks, list(spellings.values()), earlier, len(candidates))

@@ -21,12 +21,12 @@ from torch.nn import functional
 
 from phenocli.classify.crops import Cropper
 from phenocli.classify.network import load_classifier
-from phenocli.errors import InputError, UsageError
+from phenocli.errors import InputError, UsageError, setting
 from phenocli.frames.pictures import Pixels
 from phenocli.models.devices import torch_device
 from phenocli.models.networks import on_device_of
 from phenocli.models.records import CLASSIFIER, reading_model
-from phenocli.tables.cells import name_key
+from phenocli.tables.cells import match_names
 from phenocli.views.regions import Region
 
 
@@ -54,10 +54,12 @@ class Explainer:
         with reading_model(folder, CLASSIFIER):
             self.classes = [str(name) for name in record["classes"]]
             self.cropper = Cropper.of_model(record, region)
-        indices = {name_key(name): index for index, name in enumerate(self.classes)}
-        self._wanted = None if wanted is None else indices.get(name_key(wanted))
+        spelt = match_names([wanted or ""], self.classes)
+        self._wanted = self.classes.index(spelt[wanted]) if wanted in spelt else None
         if wanted is not None and self._wanted is None:
-            raise UsageError(f"--class {wanted} is not one of {', '.join(self.classes[:20])}.")
+            raise UsageError(
+                f"{setting('class', wanted)} is not one of {', '.join(self.classes[:20])}."
+            )
         torch.set_num_threads(1)  # each of the driver's workers runs its own batch
         self._network = network.to(self.device).requires_grad_(False)
         self._local = threading.local()
@@ -107,7 +109,8 @@ class Explainer:
             return (activations * gradients).sum(3 if channels_last else 1)
         if not isinstance(body, VisionTransformer | Eva):
             raise InputError(
-                f"explain finds no map in {self._network.backbone.name}. Train another --arch."
+                f"explain finds no map in {self._network.backbone.name}. Train another "
+                f"{setting('arch')}."
             )
         patches = slice(body.num_prefix_tokens, None)
         tokens = activations[:, patches]

@@ -4,16 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from phenocli.classify.crops import Cropper
-from phenocli.frames import columns as known
 from phenocli.frames.driver import Stage, Verdict
 from phenocli.frames.frame import INFRARED, Frame
-from phenocli.frames.labels import is_unscreened_infrared
+from phenocli.frames.manifest import unscreened_infrared
 from phenocli.frames.pictures import Picture, Pixels
 from phenocli.models.loading import ImageModel
 from phenocli.models.records import CLASSIFIER, Record, reading_model
-from phenocli.tables.cells import format_probability, name_key
+from phenocli.tables.cells import name_key
+from phenocli.tables.schema import OTHERWISE, PREDICTION, UNFAMILIAR
 from phenocli.views.regions import Region
 
 _GPU_BATCH_SIZE = 32
@@ -22,7 +23,7 @@ _GPU_BATCH_SIZE = 32
 class PredictStage(Stage[Pixels]):
     """Gives each frame its class, the probabilities, and whether it is unfamiliar."""
 
-    name = known.PREDICT_STAGE
+    name = "predict"
     activity = "Predicting"
     batch_size = 4
 
@@ -35,36 +36,29 @@ class PredictStage(Stage[Pixels]):
             self.cropper = Cropper.of_model(model.record, region)
             self.otherwise = str(model.record["otherwise"] or "")
         self.columns = (
-            *known.PREDICTION,
-            known.UNFAMILIAR,
-            *([known.OTHERWISE] if self.otherwise else []),
+            *PREDICTION,
+            UNFAMILIAR,
+            *([OTHERWISE] if self.otherwise else []),
             *(f"p_{name}" for name in self.classes),
         )
 
     def is_outdated(self, column: str) -> bool:
         # `P_total` is the user's phosphorus, unless a class has that name.
-        own = map(name_key, (*self.columns, known.OTHERWISE))
+        own = map(name_key, (*self.columns, OTHERWISE))
         return column.startswith("p_") or name_key(column) in own
 
-    def screen(self, frame: Frame) -> str | None:
-        return INFRARED if is_unscreened_infrared(frame) else None
+    def screen(self, manifest: pl.DataFrame) -> pl.Expr:
+        return pl.when(unscreened_infrared(manifest)).then(pl.lit(INFRARED))
 
     def measure(self, picture: Picture, frame: Frame) -> Pixels:
         return self.cropper.crop(picture, frame)
 
     def conclude(self, measurements: list[Pixels]) -> list[Verdict]:
         probabilities, novelties = self._model.loaded().outputs(np.stack(measurements))
+        absent = [self.otherwise] if self.otherwise else []
         return [
-            Verdict(
-                [
-                    self.classes[row.argmax()],
-                    format_probability(row.max()),
-                    "true" if novelty > 1 else "false",
-                    *filter(None, [self.otherwise]),
-                    *map(format_probability, row),
-                ]
-            )
-            for row, novelty in zip(probabilities, novelties, strict=True)
+            Verdict([self.classes[np.argmax(row)], max(row), novelty > 1, *absent, *row])
+            for row, novelty in zip(probabilities.tolist(), novelties.tolist(), strict=True)
         ]
 
 

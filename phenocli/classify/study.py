@@ -8,17 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import torch
 
 from phenocli.classify.finetune import Checkpoints
 from phenocli.classify.fitting import TrainingSettings
 from phenocli.classify.training import Candidate, Trainer, Trial
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.frames.labels import Labelled
+from phenocli.frames.manifest import manifest_of_frames
 from phenocli.frames.pictures import Pixels
 from phenocli.models.backbones import STUDY_NETWORKS
-from phenocli.models.evaluation import Evaluation
-from phenocli.models.metrics import balancing_weights, macro_f1
+from phenocli.models.evaluation import COSTS, Evaluation, metrics_table
+from phenocli.models.metrics import CALIBRATION, METRICS, balancing_weights, macro_f1
 from phenocli.models.networks import save_network
 from phenocli.models.records import (
     CLASSIFIER,
@@ -29,8 +31,8 @@ from phenocli.models.records import (
     write_model,
 )
 from phenocli.numeric import Indices
-from phenocli.tables.cells import format_probability
-from phenocli.tables.writer import write_table
+from phenocli.tables.schema import IDENTITY, TRAINING_FRAMES
+from phenocli.tables.writer import as_written, write_table
 
 # Choices: when a network that takes ten times as long is tried, and when it is kept.
 _GOOD_ENOUGH_F1 = 0.95
@@ -120,10 +122,6 @@ def try_stronger(trainer: Trainer, quick: Trial) -> Iterator[Trial]:
     yield trainer.trial(strong)
 
 
-_FRAME_COLUMNS = "path", "camera", "time_local", "label"
-_ANSWER_COLUMNS = "fold", "predicted", "confidence", "runner_up"
-
-
 @dataclass(frozen=True)
 class Study:
     chosen: Evaluation
@@ -131,6 +129,10 @@ class Study:
     choice: Record | None  # if there was one: `among`, and `f1_of_choosing`
     crops: Pixels  # of `chosen.data`
     device: str
+
+    @property
+    def metrics(self) -> pl.DataFrame:
+        return metrics_table(self.evaluations, (*METRICS, *CALIBRATION, *COSTS))
 
     def log_summary(self) -> None:
         for each in self.evaluations[1:]:
@@ -174,7 +176,8 @@ def run_study(
                 study = _train_one(trainer, candidates[0], folder, may_escalate=may_escalate)
         except torch.OutOfMemoryError as error:  # smaller batches have been tried
             raise InputError(
-                "The GPU has no room for the network. Give a smaller --arch or --size."
+                f"The GPU has no room for the network. Give a smaller {setting('arch')} or "
+                f"{setting('size')}."
             ) from error
         if report:
             report(study, folder)
@@ -239,12 +242,18 @@ def _noting(record: Record, choice: Record | None) -> Record:
 
 
 def _write_frames(evaluation: Evaluation, folder: Path) -> None:
-    data, rows = evaluation.data, []
-    for frame, target, fold, row in zip(
-        data.frames, data.targets, evaluation.split.fold_of, evaluation.probabilities, strict=True
-    ):
-        known = [frame.path, frame.camera, frame.cells.get("time_local", ""), data.classes[target]]
-        answer = [str(fold + 1), data.classes[row.argmax()]]
-        answer += map(format_probability, np.sort(row)[::-1][:2])
-        rows.append(known + (answer if fold >= 0 else [""] * len(answer)))
-    write_table(_FRAME_COLUMNS + _ANSWER_COLUMNS, rows, folder / FRAMES_FILE)
+    """List the training frames, each with the answer that it got while it was held out."""
+    data, ranked = evaluation.data, np.sort(evaluation.probabilities)
+    classes, fold = pl.Series(data.classes), pl.Series(evaluation.split.fold_of + 1)
+    answers = {
+        "fold": fold,
+        "predicted": classes.gather(evaluation.probabilities.argmax(axis=1)),
+        "confidence": pl.Series(ranked[:, -1]),
+        "runner_up": pl.Series(ranked[:, -2]),
+    }
+    table = manifest_of_frames(data.frames).select(
+        *IDENTITY,
+        label=classes.gather(data.targets),
+        **{name: pl.when(fold > 0).then(values) for name, values in answers.items()},
+    )
+    write_table(as_written(table, TRAINING_FRAMES), folder / FRAMES_FILE, TRAINING_FRAMES)

@@ -13,7 +13,7 @@ from phenocli.classify.finetune import Checkpoints, Tuner
 from phenocli.classify.fitting import CropStore, FoldFit, Learner, Mode, TrainingSettings
 from phenocli.classify.network import Design, PhaseNetwork
 from phenocli.classify.probe import Prober
-from phenocli.errors import InputError, UsageError
+from phenocli.errors import InputError, UsageError, setting
 from phenocli.frames.labels import Labelled
 from phenocli.models.backbones import Backbone, find_backbone
 from phenocli.models.devices import torch_device
@@ -112,7 +112,8 @@ def _pretrained(candidate: Candidate, classes: int) -> PhaseNetwork:
     except (RuntimeError, AssertionError) as error:
         cause = str(error).partition("\n")[0]
         raise UsageError(
-            f"{candidate.arch} does not run at {backbone.size_px} px ({cause}). Try another --size."
+            f"{candidate.arch} does not run at {backbone.size_px} px ({cause}). Try another "
+            f"{setting('size')}."
         ) from error
 
 

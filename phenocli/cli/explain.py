@@ -1,13 +1,10 @@
-import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import phenocli as pc
 from phenocli.cli.options import Device, FrameOptions, FramePaths, ModelRoi, Workers
-from phenocli.errors import InputError
-
-log = logging.getLogger(__name__)
 
 
 def explain(
@@ -15,7 +12,7 @@ def explain(
     frames: FrameOptions,
     model: Annotated[Path, typer.Option(metavar="DIR", help="A model folder from train.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the pictures.")],
-    wanted: Annotated[
+    class_: Annotated[
         str | None,
         typer.Option("--class", metavar="NAME", help="Default: each frame's predicted class."),
     ] = None,
@@ -27,29 +24,17 @@ def explain(
 
     Example: phenocli explain tonight/ --model lime/ --out why/
     """
-    from phenocli.frames.driver import run_stages
-    from phenocli.frames.inputs import load_frames
-    from phenocli.models.records import CLASSIFIER, model_path, read_record
-    from phenocli.tables.files import check_folder
-    from phenocli.views.regions import load_region
+    from phenocli.tables.schema import FRAMES
+    from phenocli.tables.writer import STANDARD_OUTPUT, write_table
 
-    model = model_path(model)
-    if model.is_file():
-        raise InputError(f"{model} is a file. explain needs the folder that train wrote.")
-    check_folder(out)
-    classes = read_record(model, CLASSIFIER).get("classes", ())
-    region = None if roi is None else load_region(roi)
-    inputs = frames.inputs(paths, roi, frames.setting("roi", None), workers=workers)
-    manifest = load_frames(inputs, classes=classes)
-
-    from phenocli.classify.saliency import Explainer
-    from phenocli.reports.explanations import ExplainStage
-
-    explainer = Explainer(model, device, region, wanted)
-    run_stages(manifest, [ExplainStage(explainer, manifest.frames, out)], workers)
-    manifest.write(None)
-    drawn = sum(frame.keep for frame in manifest.frames)
-    log.info(
-        "Explained %d of %d frames on %s. The pictures are in %s.",
-        *(drawn, len(manifest.frames), explainer.device, out),
+    manifest = pc.explain(
+        paths,
+        **vars(frames),
+        model=model,
+        out=out,
+        class_=class_,
+        roi=roi,
+        device=device,
+        workers=workers,
     )
+    write_table(manifest, STANDARD_OUTPUT, FRAMES)

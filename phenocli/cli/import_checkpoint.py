@@ -1,10 +1,9 @@
-import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-log = logging.getLogger(__name__)
+import phenocli as pc
 
 
 def import_checkpoint(
@@ -31,12 +30,6 @@ def import_checkpoint(
 
     Example: phenocli import-checkpoint model_best.pth.tar --out plantclef/
     """
-    from phenocli.models.records import SPECIES, check_model_folder
-
-    check_model_folder(out, SPECIES)
-    from phenocli.models.networks import save_network
-    from phenocli.quadrats.checkpoint import import_plantclef
-
-    network, record = import_plantclef(checkpoint, class_mapping, names, taxonomy)
-    save_network(out, network, record)
-    log.info("Wrote %s: %d species on %s.", out, len(record["taxa"]), record["backbone"])
+    pc.import_checkpoint(
+        checkpoint, out=out, class_mapping=class_mapping, names=names, taxonomy=taxonomy
+    )

@@ -1,19 +1,93 @@
-import logging
-from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+import phenocli as pc
 from phenocli.cli.options import ClusterOptions, Device, FramePaths, OutTable, Workers
-from phenocli.cli.outputs import check_outputs, output_file
-from phenocli.cli.survey_options import SelectionOptions, TileOptions
-from phenocli.errors import UsageError
+from phenocli.errors import UsageError, setting
 
-if TYPE_CHECKING:
-    from phenocli.quadrats.survey import Survey
+_TILES, _SELECTION, _VISITS = "Fine control: tiles", "Fine control: selection", "Repeated visits"
 
-log = logging.getLogger(__name__)
+
+def _flag(panel: str, text: str, *names: str, **options: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **options)
+
+
+def _share(panel: str, text: str) -> Any:
+    return _flag(panel, text, metavar="SHARE")
+
+
+@dataclass
+class TileOptions:
+    crop: Annotated[
+        list[str] | None,
+        _flag(
+            _TILES, "Cut off the edges. Default: 0.1. Several are averaged.", metavar="SHARE,..."
+        ),
+    ] = None
+    scales: Annotated[
+        list[str] | None,
+        _flag(_TILES, "Tiles along a side, such as 4,5. Default: the model's.", metavar="N,..."),
+    ] = None
+    overlap: Annotated[float, _share(_TILES, "Of neighbouring tiles.")] = 0.0
+    resize: Annotated[
+        Literal["area", "bilinear", "lanczos"], _flag(_TILES, "The paper's is bilinear.")
+    ] = "area"
+    jpeg_quality: Annotated[
+        int | None, _flag(_TILES, "Recompress each tile, as at 85.", metavar="Q")
+    ] = None
+    tile_filter: Annotated[
+        Path | None,
+        _flag(_TILES, "Drop tiles by colour, learnt from DIR/plant, DIR/non-plant.", metavar="DIR"),
+    ] = None
+    plant_threshold: Annotated[float, _share(_TILES, "What --tile-filter asks of a tile.")] = 0.5
+    no_cache: Annotated[
+        bool, _flag(_TILES, "Neither read nor store tile scores.", "--no-cache")
+    ] = False
+
+
+@dataclass
+class SelectionOptions:
+    threshold: Annotated[
+        float | None,
+        _flag(_SELECTION, "Replace the model's.", metavar="SCORE"),
+    ] = None
+    min_species: Annotated[
+        int | None, _flag(_SELECTION, "Default: 1, but 0 on bare ground.", metavar="N")
+    ] = None
+    max_species: Annotated[
+        int | None, _flag(_SELECTION, "Keep the N with most score in all.", metavar="N")
+    ] = None
+    top_k: Annotated[int, _flag(_SELECTION, "Species that a tile names.", metavar="K")] = 1
+    max_over_tiles: Annotated[
+        bool, _flag(_SELECTION, "Each species takes its best tile.", "--max-over-tiles")
+    ] = False
+    pooling: Annotated[
+        float | None,
+        _flag(
+            _SELECTION,
+            "Average scores over this many tile widths. Default: the model's; 0 is none.",
+            metavar="WIDTHS",
+        ),
+    ] = None
+    kernel: Annotated[bool, _flag(_SELECTION, "The paper's kernel smoothing.", "--kernel")] = False
+    z_score: Annotated[bool, _flag(_SELECTION, "Standardise each tile's scores.", "--z-score")] = (
+        False
+    )
+    unlisted_weight: Annotated[float, _share(_SELECTION, "Of species not in --species-list.")] = 0.0
+    blend_visits: Annotated[
+        float, _share(_VISITS, "Take this much of a score from the plot's best visit.")
+    ] = 0.0
+    merge_visits: Annotated[
+        int | None, _flag(_VISITS, "A species on N visits is listed on all.", metavar="N")
+    ] = None
+    plot_pattern: Annotated[
+        str | None,
+        _flag(_VISITS, "Finds the plot in an id. Default: all but its date.", metavar="REGEX"),
+    ] = None
+    by_year: Annotated[bool, _flag(_VISITS, "Keep the years apart.", "--by-year")] = False
 
 
 def survey(
@@ -28,7 +102,7 @@ def survey(
         ),
     ],
     out: OutTable = None,
-    table_format: Annotated[
+    format: Annotated[
         Literal["long", "wide", "plantclef"],
         typer.Option("--format", help="A row per species, a matrix, or a submission file."),
     ] = "long",
@@ -44,7 +118,6 @@ def survey(
     mean_species: Annotated[
         float | None,
         typer.Option(
-            min=0,
             metavar="N",
             help="The paper's rule: force this mean over the photos, so lists depend on the batch.",
         ),
@@ -56,90 +129,29 @@ def survey(
 
     Example: phenocli survey plots/ --model flora.onnx --overlay pictures/ --out species.csv
     """
-    selection.check(mean_species, tiles)
-    out = output_file(out)
-    check_outputs({"--out": out}, [*paths, *model, species_list])
-    if overlay:
-        _check_overlay_folder(overlay)
-    from phenocli.frames.inputs import Inputs, list_frames
-    from phenocli.quadrats import survey as formats
-    from phenocli.quadrats.scoring import open_model
-    from phenocli.quadrats.selection import ListRule, TileRule
-    from phenocli.quadrats.survey import SurveySettings, run_survey
-    from phenocli.quadrats.tiles import TileFilter
-
-    settings = SurveySettings(
-        tilings=tiles.tilings(),
-        pooling=selection.pooling,
-        tile_rule=TileRule(
-            kernel=selection.kernel,
-            z_score=selection.z_score,
-            top_k=None if selection.max_over_tiles else selection.top_k,
-        ),
-        threshold=selection.threshold,
-        list_rule=ListRule(
-            mean_species,
-            selection.min_species,
-            selection.max_species,
-            selection.blend_visits,
-            selection.merge_visits,
-        ),
+    numbers = {
+        "crop": _numbers("crop", tiles.crop, float),
+        "scales": _numbers("scales", tiles.scales, int),
+    }
+    pc.survey(
+        paths,
+        **vars(tiles) | numbers,
+        **vars(selection),
+        **vars(cluster),
+        out=out or "-",
+        model=model,
+        format=format,
+        values=values,
+        overlay=overlay,
         species_list=species_list,
-        unlisted_weight=selection.unlisted_weight,
-        tile_filter=TileFilter(tiles.tile_filter.absolute(), tiles.plant_threshold)
-        if tiles.tile_filter
-        else None,
-        plot_pattern=selection.plot_pattern,
-        by_year=selection.by_year,
-        use_cache=not tiles.no_cache,
+        mean_species=mean_species,
+        device=device,
         workers=workers,
     )
-    manifest = list_frames(Inputs(paths, exclude=list(filter(None, [tiles.tile_filter]))))
-    models = [open_model(path, device) for path in model]
-    if table_format == "plantclef" and not all(t.id.isdecimal() for t in models[0].flora.taxa):
-        raise UsageError(
-            f"--format plantclef needs a number for each species, and {model[0]} has none. "
-            "Train with a column species_id in the taxonomy."
-        )
-    result = run_survey(manifest, models, settings)
-    if overlay:
-        from phenocli.reports.overlay import write_overlays
-
-        write_overlays(result, overlay, workers)
-    if table_format == "long":
-        formats.write_long(result, manifest.columns, out)
-    elif table_format == "wide":
-        formats.write_wide(result, values, out)
-    else:
-        formats.write_plantclef(result, out)
-    log.info("%s", _summary(result, manifest.skipped.total()))
 
 
-def _check_overlay_folder(folder: Path) -> None:
-    from phenocli.tables.files import check_folder_writable
-
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    check_folder_writable(existing, for_target=folder)
-
-
-def _summary(result: "Survey", skipped: int) -> str:
-    from phenocli.quadrats.scoring import CACHED
-
-    lists = [quadrat.finds for quadrat in result.quadrats if quadrat.evidence]
-    origins = ", ".join(
-        f"{count} from the cache" if origin == CACHED else f"{count} on {origin}"
-        for origin, count in sorted(result.origins.items())
-    )
-    text = (
-        f"Surveyed {len(lists)} of {len(result.quadrats)} photos with {result.tiling.count} tiles "
-        f"each ({origins}): {len({find.species for finds in lists for find in finds})} species, "
-        f"{sum(map(len, lists)) / len(lists):.1f} a photo, at the threshold {result.threshold:.6g}."
-    )
-    if empty := sum(not finds for finds in lists):
-        text += f" {empty} photo(s) have no species."
-    reasons = Counter(q.frame.reason or "by you" for q in result.quadrats if not q.evidence)
-    if reasons:
-        text += f" Rejected: {', '.join(f'{n} {name}' for name, n in reasons.most_common())}."
-    if skipped:
-        text += f" Skipped {skipped} file(s) that are not photos."
-    return f"{text} Cover is the share of tiles."
+def _numbers(name: str, given: list[str] | None, kind: type) -> list[Any]:
+    try:
+        return [kind(word) for word in ",".join(given or []).replace(",", " ").split()]
+    except ValueError:
+        raise UsageError(f"{setting(name)} takes numbers, with commas between them.") from None

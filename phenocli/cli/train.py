@@ -1,16 +1,58 @@
-import logging
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+import phenocli as pc
 from phenocli.cli.options import Device, Folds, FrameOptions, Roi, Seed, SplitChoice, Workers
-from phenocli.cli.species_options import SpeciesOptions
-from phenocli.errors import UsageError
 
-log = logging.getLogger(__name__)
+_FINETUNING, _SPECIES = "Fine-tuning", "Species models, for survey"
 
-_FINETUNING = "Fine-tuning"
+
+@dataclass
+class SpeciesOptions:
+    taxonomy: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="CSV",
+            help="Train a species model: species,genus,family, or PlantCLEF's metadata. --arch is "
+            "then dinov2_vit_s_14 by default, and dinov2_vit_b_14 at 518 px on a GPU.",
+            rich_help_panel=_SPECIES,
+        ),
+    ] = None
+    views: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Augmented views of each picture. Default: more for fewer pictures.",
+            rich_help_panel=_SPECIES,
+        ),
+    ] = None
+    backbone: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Build on this species model, as from import-checkpoint, and not on --arch.",
+            rich_help_panel=_SPECIES,
+        ),
+    ] = None
+    mosaics: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Mosaics on which the threshold is set. Default: more for a faster network.",
+            rich_help_panel=_SPECIES,
+        ),
+    ] = None
+    non_plant: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Pictures of your sites' rock, soil and litter, beside the drawn ground.",
+            rich_help_panel=_SPECIES,
+        ),
+    ] = None
 
 
 def train(
@@ -46,7 +88,7 @@ def train(
     roi: Roi = None,
     size: Annotated[
         int | None,
-        typer.Option(min=32, max=1024, metavar="PX", help="The network's input. Default: 224."),
+        typer.Option(metavar="PX", help="The network's input. Default: 224."),
     ] = None,
     colour_constancy: Annotated[
         bool, typer.Option("--colour-constancy", help="Take the light's colour out of each crop.")
@@ -59,7 +101,6 @@ def train(
     epochs: Annotated[
         int | None,
         typer.Option(
-            min=1,
             metavar="N",
             help="The most epochs to run. Default: 12.",
             rich_help_panel=_FINETUNING,
@@ -68,7 +109,6 @@ def train(
     batch_size: Annotated[
         int | None,
         typer.Option(
-            min=2,
             metavar="N",
             help="Frames in a step. Default: 16 to 128, more for more frames.",
             rich_help_panel=_FINETUNING,
@@ -77,8 +117,6 @@ def train(
     learning_rate: Annotated[
         float | None,
         typer.Option(
-            min=1e-8,
-            max=1,
             metavar="RATE",
             help="Adam's, at its peak. Default: one that suits the network.",
             rich_help_panel=_FINETUNING,
@@ -92,53 +130,25 @@ def train(
 
     Example: phenocli train good.csv --periods notes.csv --otherwise not_flowering --out lime/
     """
-    _check_out(out, [*labelled, *filter(None, [periods])])
-    tuning = {"--epochs": epochs, "--batch-size": batch_size, "--learning-rate": learning_rate}
-    if species.is_chosen():
-        unused = {"--periods": periods, "--otherwise": otherwise, "--roi": roi, **tuning}
-        flags = {"--mode finetune": mode == "finetune", "--colour-constancy": colour_constancy}
-        inputs = frames.inputs(labelled, workers=workers)
-        species.train(inputs, out, arch or [], size, device, seed, unused | flags)
-        return
-    from phenocli.classify.fitting import Recipe, TrainingSettings
-    from phenocli.frames.labels import load_labelled
-    from phenocli.models.records import CLASSIFIER, check_model_folder
-    from phenocli.views.regions import load_region
-
-    check_model_folder(out, CLASSIFIER)
-    if given := next((flag for flag, value in tuning.items() if value), None):
-        if mode == "probe":
-            raise UsageError(f"{given} is for --mode finetune, and a probe has no use for it.")
-        mode = "finetune"
-    roi = frames.setting("roi", roi)
-    settings = TrainingSettings(
-        region=load_region(roi),
-        archs=tuple(arch or ()),
+    pc.train(
+        labelled,
+        **vars(frames),
+        **vars(species),
+        out=out,
+        periods=periods,
+        otherwise=otherwise,
+        arch=arch,
         mode=mode,
-        split=split,
-        folds=folds,
-        both_splits=not one_split,
-        size_px=size,
+        roi=roi,
+        size=size,
         colour_constancy=colour_constancy,
-        recipe=Recipe(epochs or Recipe.epochs, batch_size, learning_rate),
+        folds=folds,
+        split=split,
+        one_split=one_split,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
         device=device,
         seed=seed,
         workers=workers,
     )
-    data = load_labelled(frames.inputs(labelled, roi, workers=workers), periods, otherwise)
-
-    from phenocli.classify.study import run_study
-    from phenocli.reports.training import write_study
-
-    study = run_study(data, settings, out, report=write_study)
-    study.log_summary()
-    log.info("Wrote %s. The scores are in %s.", out, out / "report.html")
-
-
-def _check_out(out: Path, inputs: list[Path]) -> None:
-    from phenocli.models.records import FRAMES_FILE
-
-    written = {(out / name).resolve() for name in (FRAMES_FILE, "metrics.csv")}
-    for path in inputs:
-        if path.resolve() in written:
-            raise UsageError(f"Training into {out} would replace {path}. Copy it elsewhere first.")

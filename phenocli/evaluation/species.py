@@ -4,14 +4,17 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 from statistics import fmean
+
+import polars as pl
 
 from phenocli.errors import InputError
 from phenocli.quadrats.plots import QUADRAT_ID, transect
 from phenocli.quadrats.taxonomy import SPECIES_COLUMNS, without_author
-from phenocli.tables.cells import BOOLEANS, is_number, name_key, tidy_name
-from phenocli.tables.reader import Table, read_table
+from phenocli.tables.cells import name_key, tidy_name
+from phenocli.tables.reader import Source, Table, read_table
+from phenocli.tables.table import BOOLEANS
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +26,12 @@ _AMOUNTS = "presence|present|cover|abundance|count"
 _OF_THE_PLOT = "transect|site|date|year|notes|observer|altitude|elevation|slope|aspect|ph"
 _NOT_SPECIES = f"{_QUADRAT}|{_OF_THE_PLOT}|latitude|longitude|lat|lon|keep|reason".split("|")
 _ABSENT = re.compile(r"0+([.,]0*)?\s*%?|false|no|absent", re.IGNORECASE)
-_PRESENT = frozenset(("x", "+", "r"))  # the last two are Braun-Blanquet's marks for a trace
+_MARKS = BOOLEANS | dict.fromkeys(("", "-", "na"), False)
+_MARKS |= dict.fromkeys("x+r", True)  # the last two are Braun-Blanquet's marks for a trace
 
 
 def evaluate_quadrats(
-    predicted: Table, truth_source: Path, pattern: str | None = None
+    predicted: Table, truth_source: Source, pattern: str | None = None
 ) -> list[tuple[str, float]]:
     """Score the quadrats of the truth. Either table may be in any of survey's formats."""
     truth = read_table(truth_source, [_QUADRAT])
@@ -67,16 +71,12 @@ def evaluate_quadrats(
     ]
 
 
-def _has(table: Table, aliases: str) -> bool:
-    return table.index(table.first_of(aliases)) is not None
-
-
 def _by_id(*tables: Table) -> bool:
     """Compare by species id where both tables have them, and else by name."""
-    if all(any(table.cells(table.first_of(_IDS))) for table in tables):
+    if all(table.text(_IDS).count() for table in tables):
         return True
     for table in tables:
-        if _has(table, _IDS) and not _has(table, SPECIES_COLUMNS):
+        if table.find(_IDS) and not table.find(SPECIES_COLUMNS):
             raise InputError(
                 f"{table.name} has species ids, and the other table only names. "
                 "Add a column species to this one, or species_id to the other."
@@ -86,9 +86,9 @@ def _by_id(*tables: Table) -> bool:
 
 def _quadrats(table: Table) -> list[str]:
     names = table.names(_QUADRAT)
-    if "" in names:
-        raise table.error(names.index(""), "the quadrat's id is empty. Fill it in on every row.")
-    if table.first_of(_QUADRAT) == "path":
+    for row in names.is_null().arg_true().head(1):
+        raise table.error(row, "the quadrat's id is empty. Fill it in on every row.")
+    if name_key(table.find(_QUADRAT) or "") == "path":
         return [PureWindowsPath(name).stem for name in names]  # which knows both slashes
     return [re.sub(r"\.(jpe?g|png|tiff?)$", "", name, flags=re.IGNORECASE) for name in names]
 
@@ -103,8 +103,8 @@ def _spelt_alike(ours: list[str], theirs: list[str]) -> list[str]:
 
 def _lists(table: Table, quadrats: list[str], by_id: bool) -> Lists:
     """A field list may have rows for absent species. In survey's, cover 0 is still listed."""
-    amounts = table.cells(table.first_of(_AMOUNTS))
-    is_field_list = table.index("score") is None
+    amounts = table.text(_AMOUNTS).fill_null("")
+    is_field_list = table.find("score") is None
     lists: Lists = {}
     rows = zip(quadrats, _species(table, by_id), amounts, table.booleans("keep"), strict=True)
     for quadrat, species, amount, keep in rows:
@@ -117,33 +117,36 @@ def _lists(table: Table, quadrats: list[str], by_id: bool) -> Lists:
 def _species(table: Table, by_id: bool) -> Iterator[list[str]]:
     """Yield the species of each row."""
     if by_id:
-        rows = zip(table.names(_IDS), table.names(SPECIES_COLUMNS), strict=True)
+        rows = zip(table.names(_IDS).fill_null(""), table.names(SPECIES_COLUMNS), strict=True)
         for row, (cell, name) in enumerate(rows):
             if name and not cell:
                 raise table.error(row, f"{name} has no species_id. Fill it in.")
             yield list(map(tidy_name, re.findall(r"[^\s,;\[\]]+", cell)))
-    elif _has(table, SPECIES_COLUMNS):
-        for cell in table.names(SPECIES_COLUMNS):
+    elif table.find(SPECIES_COLUMNS):
+        for cell in table.names(SPECIES_COLUMNS).fill_null(""):
             # A comma also stands between authors, but then no epithet follows.
             names = re.split(r"[;|]|,\s*(?=[A-Z][a-z]+ (?!ex |et |in )[a-z]{3})", cell)
             yield [without_author(name) for name in names if name.strip()]
     else:
-        columns = [(i, c) for i, c in enumerate(table.columns) if name_key(c) not in _NOT_SPECIES]
-        for row in range(len(table.rows)):
-            yield [without_author(name) for i, name in columns if _is_present(table, row, i)]
+        columns = [name for name in table.columns if name_key(name) not in _NOT_SPECIES]
+        presence = [_presence(table, name).to_list() for name in columns]
+        for row in range(len(table)):
+            yield [
+                without_author(name)
+                for name, own in zip(columns, presence, strict=True)
+                if own[row]
+            ]
 
 
-def _is_present(table: Table, row: int, column: int) -> bool:
-    cell = table.rows[row][column].strip().lower().replace(",", ".")
-    if is_number(cell):
-        return float(cell) > 0
-    if cell in ("", "-", "na") or cell in _PRESENT or cell in BOOLEANS:
-        return BOOLEANS.get(cell, cell in _PRESENT)
-    raise table.error(
-        row,
-        f"{table.columns[column]} is {table.rows[row][column][:40]!r}. Without a column named "
-        "species, each column is a species and holds numbers.",
+def _presence(table: Table, column: str) -> pl.Series:
+    """Read a column of a plot-by-species matrix."""
+    cells = table.text(column).str.to_lowercase().str.replace(",", ".").fill_null("")
+    is_present = (cells.cast(pl.Float64, strict=False).fill_nan(None) > 0).fill_null(
+        cells.replace_strict(_MARKS, default=None)
     )
+    problem = "is no number. Without a column named species, each column is a species."
+    table.refuse(is_present.is_null(), column, problem)
+    return is_present
 
 
 def _check_overlap(ours: Lists, theirs: Lists, our_name: str, their_name: str) -> None:

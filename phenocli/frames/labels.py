@@ -21,16 +21,14 @@ from phenocli.frames.inputs import Inputs, identify_frames, list_frames, load_fr
 from phenocli.frames.manifest import (
     ROOT,
     TABLE,
-    awaits,
     frames_of,
     listed_at,
     optional,
+    rejected_only_for,
     unscreened_infrared,
-    without_words,
 )
 from phenocli.tables.cells import cell_to_path, name_key, readable
 from phenocli.tables.reader import Source, name_of, read_table
-from phenocli.tables.schema import LATER_REASONS
 
 log = logging.getLogger(__name__)
 
@@ -168,8 +166,7 @@ def load_labelled(
             "Give both."
         )
     manifest = load_frames(inputs, need="local") if by_periods else _list_labelled(inputs)
-    is_usable = awaits(rejudged) & without_words(pl.col(LATER_REASONS), rejudged).is_null()
-    usable = manifest.filter(is_usable & ~unscreened_infrared(manifest))
+    usable = manifest.filter(rejected_only_for(rejudged) & ~unscreened_infrared(manifest))
     frames = frames_of(usable)
     if not frames:
         raise InputError(f"All {manifest.height} frames are rejected, so none can be used.")

@@ -138,6 +138,11 @@ def awaits(own_reasons: Collection[str]) -> pl.Expr:
     return pl.col("keep") | pl.col("reason").is_in(list(own_reasons)).fill_null(False)
 
 
+def rejected_only_for(reasons: Collection[str]) -> pl.Expr:
+    """Tell the rows that are kept, or have no other reasons against them than these."""
+    return awaits(reasons) & without_words(pl.col(LATER_REASONS), reasons).is_null()
+
+
 def judge(
     manifest: pl.DataFrame,
     reason: pl.Expr | pl.Series,

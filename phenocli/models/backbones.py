@@ -9,7 +9,7 @@ from typing import Any
 import timm
 import torch
 
-from phenocli.errors import InputError, UsageError, suggest
+from phenocli.errors import InputError, UsageError, setting, suggest
 
 log = logging.getLogger(__name__)
 
@@ -79,15 +79,19 @@ def find_backbone(arch: str, size_px: int | None = None) -> Backbone:
     config = _pretrained_config(name)
     if config is None or not config.hf_hub_id:
         hint = suggest(arch, [*SHORT_NAMES, *timm.list_models(pretrained=True)])
-        raise UsageError(f"--arch {arch} is not a network with pretrained weights in timm.{hint}")
+        raise UsageError(
+            f"{setting('arch', arch)} is not a network with pretrained weights in timm.{hint}"
+        )
     if "." not in name and config.tag:
         name = f"{name}.{config.tag}"
     is_fixed = config.fixed_input_size and not name.startswith(_RESIZABLE)
     own_px = config.input_size[-1] if is_fixed or "swin_" in name else _SIZE_PX
     if is_fixed and size_px not in (None, own_px):
-        raise UsageError(f"--arch {arch} only runs at {own_px} px. Leave --size out.")
+        raise UsageError(
+            f"{setting('arch', arch)} only runs at {own_px} px. Leave {setting('size')} out."
+        )
     if name.startswith("vgg") and (size_px or own_px) < own_px:  # its pooling would not export
-        raise UsageError(f"--arch {arch} needs a --size of {own_px} or more.")
+        raise UsageError(f"{setting('arch', arch)} needs a {setting('size')} of {own_px} or more.")
     size_px = size_px or own_px
     if (patch := re.search(r"_patch(\d+)_", name)) and not is_fixed:
         # Pixels beyond the last whole patch would never be seen.

@@ -2,7 +2,7 @@
 
 import torch
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 
 
 def torch_device(choice: str) -> torch.device:
@@ -10,5 +10,8 @@ def torch_device(choice: str) -> torch.device:
     if choice != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
     if choice == "cuda":
-        raise InputError("--device cuda, but torch finds no usable GPU. Give --device cpu.")
+        raise InputError(
+            f"{setting('device', 'cuda')}, but torch finds no usable GPU. Give "
+            f"{setting('device', 'cpu')}."
+        )
     return torch.device("cpu")

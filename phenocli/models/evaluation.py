@@ -7,9 +7,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from phenocli.frames.labels import Labelled
 from phenocli.models.metrics import (
+    METRICS,
     calibration_scores,
     class_scores,
     confusion_matrix,
@@ -19,6 +21,8 @@ from phenocli.models.metrics import (
 )
 from phenocli.models.splits import Split
 from phenocli.numeric import Floats, Indices
+from phenocli.tables.schema import CLASS_METRICS
+from phenocli.tables.writer import as_written
 
 log = logging.getLogger(__name__)
 
@@ -133,3 +137,23 @@ class Evaluation:
             )
         for caveat in self.split.caveats:
             log.warning("%s", caveat)
+
+
+def metrics_table(
+    evaluations: Sequence[Evaluation], names: Sequence[str] = METRICS
+) -> pl.DataFrame:
+    """Return the scores `names` of each evaluation's classes and folds, as in metrics.csv."""
+    rows = [
+        (
+            each.arch,
+            each.split.kind,
+            row.fold,
+            row.label,
+            row.count or None,
+            *map(row.scores.get, names),
+        )
+        for each in evaluations
+        for row in each.rows
+    ]
+    columns = CLASS_METRICS.dtypes(("arch", "split", "fold", "class", "n", *names))
+    return as_written(pl.DataFrame(rows, columns, orient="row"))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from phenocli import __version__
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.frames.frame import FrameError
 from phenocli.tables.files import check_folder, write_file
 
@@ -20,7 +20,7 @@ EXPOSURE, CLASSIFIER, SPECIES, DATES = "exposure", "classifier", "species", "dat
 _MADE_BY = {
     EXPOSURE: "an exposure model, from train-exposure",
     CLASSIFIER: "a phase classifier, from train or export-onnx",
-    SPECIES: "a species model, from train --taxonomy, import-checkpoint or export-onnx",
+    SPECIES: "a species model, from train with a taxonomy, import-checkpoint or export-onnx",
     DATES: "a date model, from train-forecast or export-onnx",
 }
 _MAX_JSON_BYTES = 2**28
@@ -74,7 +74,7 @@ def read_model_file(path: Path, max_bytes: int = 2**34) -> bytes:
 
 
 _RECORD_FILE = "model.json"
-FRAMES_FILE = "training-frames.csv"
+FRAMES_FILE, METRICS_FILE, REPORT_FILE = "training-frames.csv", "metrics.csv", "report.html"
 
 
 def check_model_folder(folder: Path, kind: str) -> None:
@@ -116,7 +116,7 @@ def exportable_kind(folder: Path, target: Path) -> str:
     if folder.is_file():
         raise InputError(f"{folder} is a file. export-onnx takes the folder that training wrote.")
     if target.resolve() in {(folder / _RECORD_FILE).resolve(), *folder.resolve().glob("weights-*")}:
-        raise InputError(f"--out {target} is a part of the model. Name a new .onnx file.")
+        raise InputError(f"{setting('out', target)} is a part of the model. Name a new .onnx file.")
     with reading_model(folder, CLASSIFIER):
         return str(read_json(_inside(folder, _RECORD_FILE))["kind"])
 

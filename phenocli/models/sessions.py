@@ -13,7 +13,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.models.records import (
     CLASSIFIER,
     RECORD_KEY,
@@ -64,8 +64,9 @@ class Session(Runner):
             self.record = check_record(json.loads(metadata[RECORD_KEY]), kind, path)
         if device == "cuda" and self.device != device:
             raise InputError(
-                "--device cuda, but ONNX Runtime cannot use a GPU here. It needs an NVIDIA driver "
-                "and the gpu extra (pip install '.[gpu]'). Or give --device cpu."
+                f"{setting('device', 'cuda')}, but ONNX Runtime cannot use a GPU here. It needs an "
+                "NVIDIA driver and the gpu extra (pip install '.[gpu]'). Or give "
+                f"{setting('device', 'cpu')}."
             )
 
     def outputs(self, batch: NDArray[Any]) -> Outputs:

@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import safetensors.torch
 import torch
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.models.backbones import find_backbone
 from phenocli.models.records import Record
 from phenocli.quadrats.heads import Head
@@ -19,8 +20,7 @@ from phenocli.quadrats.network import SpeciesNetwork, TileEmbedder
 from phenocli.quadrats.taxonomy import Flora, Taxon, read_taxonomy
 from phenocli.quadrats.tiles import Tiling
 from phenocli.tables.cells import tidy_name
-from phenocli.tables.reader import read_table
-from phenocli.tables.text import open_text
+from phenocli.tables.reader import Source, name_of, read_lines, read_table
 
 log = logging.getLogger(__name__)
 
@@ -35,18 +35,18 @@ State = dict[str, torch.Tensor]
 def import_plantclef(
     checkpoint: Path,
     mapping: Path | None = None,
-    names: Path | None = None,
-    taxonomy: Path | None = None,
+    names: Source | None = None,
+    taxonomy: Source | None = None,
 ) -> tuple[SpeciesNetwork, Record]:
     """The mapping and the names are looked for beside the checkpoint and one folder up."""
     if not checkpoint.is_file():
         raise InputError(f"The checkpoint {checkpoint} does not exist, or is a folder.")
-    mapping = mapping or _beside(checkpoint, MAPPING_FILE, "--class-mapping")
+    mapping = mapping or _beside(checkpoint, MAPPING_FILE, "class_mapping")
     ids = _read_mapping(mapping)
-    if taxonomy and not names:
+    if taxonomy is not None and names is None:
         flora = _named(ids, {t.id: t for t in read_taxonomy(taxonomy)[0].taxa}, taxonomy)
     else:
-        names = names or _beside(checkpoint, NAMES_FILE, "--names")
+        names = _beside(checkpoint, NAMES_FILE, "names") if names is None else names
         flora = _named(ids, _read_names(names, taxonomy), names)
     state = _read_state(checkpoint)
     try:
@@ -70,16 +70,16 @@ def import_plantclef(
     }
 
 
-def _beside(checkpoint: Path, name: str, flag: str) -> Path:
+def _beside(checkpoint: Path, name: str, parameter: str) -> Path:
     for folder in checkpoint.absolute().parents[:2]:
         if (folder / name).is_file():
             return folder / name
-    raise InputError(f"There is no {name} beside {checkpoint}. Name it with {flag}.")
+    raise InputError(f"There is no {name} beside {checkpoint}. Name it with {setting(parameter)}.")
 
 
 def _read_mapping(source: Path) -> list[str]:
-    ids = [tidy_name(line).strip('"') for line in open_text(source) if line.strip()]
-    if ids[0] == "species_id":  # species_ids.csv has the same order
+    ids = [tidy_name(line).strip('"') for line in read_lines(source) if line]
+    if ids[:1] == ["species_id"]:  # species_ids.csv has the same order
         del ids[0]
     if wrong := next((word for word in ids if not word.isdecimal()), None):
         raise InputError(f"{source} needs one species id on each line, and has {wrong[:60]!r}.")
@@ -88,23 +88,26 @@ def _read_mapping(source: Path) -> list[str]:
     return ids
 
 
-def _read_names(source: Path, taxonomy: Path | None) -> dict[str, Taxon]:
+def _read_names(source: Source, taxonomy: Source | None) -> dict[str, Taxon]:
     """Without a taxonomy, the genus is the name's first word and the family is unknown."""
     table = read_table(source, ["species_id", "species"])
-    flora = read_taxonomy(taxonomy)[0] if taxonomy else Flora([])
+    flora = Flora([]) if taxonomy is None else read_taxonomy(taxonomy)[0]
     families = {taxon.genus: taxon.family for taxon in flora.taxa}
     taxa = {}
-    for species_id, name in zip(table.names("species_id"), table.names("species"), strict=True):
+    listed = pl.DataFrame([table.names("species_id"), table.names("species")]).drop_nulls()
+    for species_id, name in listed.rows():
         taxon = Taxon(name, name.partition(" ")[0], "", species_id)
         found = flora.find_taxon(taxon)
         genus = taxon.genus if found is None else flora.taxa[found].genus
         taxa[species_id] = taxon._replace(genus=genus, family=families.get(genus, ""))
-    return {species_id: taxon for species_id, taxon in taxa.items() if taxon.species}
+    return taxa
 
 
-def _named(ids: list[str], taxa: Mapping[str, Taxon], source: Path) -> Flora:
+def _named(ids: list[str], taxa: Mapping[str, Taxon], source: Source) -> Flora:
     if unnamed := [species_id for species_id in ids if species_id not in taxa]:
-        raise InputError(f"{source} has no name for {len(unnamed)} species id(s): {unnamed[0]}.")
+        raise InputError(
+            f"{name_of(source)} has no name for {len(unnamed)} species id(s): {unnamed[0]}."
+        )
     return Flora([taxa[species_id] for species_id in ids])
 
 

@@ -6,11 +6,13 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, list_frames
+from phenocli.frames.manifest import frames_of
 from phenocli.frames.pictures import Picture, Pixels
 from phenocli.models.exporting import Gate, export_image_model
 from phenocli.models.int8.quantise import FEWEST_PICTURES, Check
@@ -21,6 +23,7 @@ from phenocli.quadrats.network import load_species_network
 from phenocli.quadrats.scoring import SpeciesModel, open_model
 from phenocli.quadrats.selection import ListRule, TileRule, TileScores, f1_scores, select
 from phenocli.quadrats.tiles import Tiling
+from phenocli.tables.cells import cell_to_path
 from phenocli.tables.reader import read_table
 
 _TRIAL_BYTES = 2**28
@@ -94,7 +97,7 @@ def _trial_photos(model: SpeciesModel, frames: Inputs | None, workers: int | Non
     affordable = _TRIAL_BYTES // (3 * cutter.size_px**2 * cutter.tiling.count)
     count = int(np.clip(affordable, FEWEST_PICTURES, _MOST_TRIAL_PHOTOS))
     if frames:
-        photos = [frame for frame in list_frames(frames).frames if frame.keep]
+        photos = frames_of(list_frames(frames).filter("keep"))
         spread = sorted({number * len(photos) // count for number in range(count)})
         chosen = [photos[number] for number in spread if photos]
         return [tiles for _, tiles in read_frames(chosen, cutter, workers)]
@@ -107,12 +110,14 @@ def _held_out_pictures(model: SpeciesModel) -> dict[int, list[str]]:
     source, paths = model.source.path / FRAMES_FILE, defaultdict(list)
     if source.is_file():
         table = read_table(source, ["path", "label"])
-        for path, label in zip(table.cells("path"), table.cells("label"), strict=True):
+        listed = pl.DataFrame([table.text("path"), table.text("label")]).drop_nulls()
+        for path, label in zip(map(cell_to_path, listed[:, 0]), listed[:, 1], strict=True):
             if os.path.isfile(path) and (species := model.flora.find(label)) is not None:
                 paths[species].append(path)
     if len(paths) < 2:
         raise InputError(
-            f"--int8 is checked on pictures, and those that {model.source.path} was trained on "
-            f"are not at hand. Name {FEWEST_PICTURES} photos of plots or more with --frames."
+            f"{setting('int8')} is checked on pictures, and those that {model.source.path} was "
+            f"trained on are not at hand. Name {FEWEST_PICTURES} photos of plots or more with "
+            f"{setting('frames')}."
         )
     return paths

@@ -19,7 +19,7 @@ from phenocli.models.loading import ImageModel
 from phenocli.models.records import SPECIES, Record, reading_model
 from phenocli.quadrats.selection import Evidence, TileRule, TileScores, bagged
 from phenocli.quadrats.taxonomy import Flora
-from phenocli.quadrats.tiles import TileFilter, Tiling, in_batches
+from phenocli.quadrats.tiles import MAX_SCALE, TileFilter, Tiling, in_batches
 
 CACHED = "cache"
 _CHECKPOINT_SUFFIXES = (".tar", ".pth", ".pt", ".safetensors")
@@ -48,7 +48,7 @@ def open_model(path: Path, device: str) -> SpeciesModel:
         numbers = float(survey["pooling"]), float(survey["threshold"])
         if (
             min(size_px, *scales) < 1
-            or max(scales) > 32
+            or max(scales) > MAX_SCALE
             or not all(0 <= number < math.inf for number in numbers)
         ):
             raise ValueError("impossible settings")

@@ -3,20 +3,22 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError, suggest
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, list_frames
-from phenocli.quadrats.taxonomy import Flora, PictureNote, read_taxonomy
-from phenocli.tables.cells import name_key
+from phenocli.frames.manifest import ROOT, TABLE, frames_of, listed_at
+from phenocli.quadrats.taxonomy import Flora, read_taxonomy
+from phenocli.tables.reader import FilePath, Source, Table, name_of
 
 log = logging.getLogger(__name__)
 
@@ -62,34 +64,49 @@ class Specimens:
         return np.isin(self.observations, order[rank < quota[species]])
 
 
-def load_specimens(inputs: Inputs, taxonomy: Path, non_plants: Path | None = None) -> Specimens:
+def load_specimens(
+    inputs: Inputs, taxonomy: Source, non_plants: FilePath | None = None
+) -> Specimens:
     """Read a folder with a sub-folder for each species, or a table with `path,label`."""
-    if non_plants:
-        inputs = replace(inputs, exclude=[*inputs.exclude, non_plants])
-    listed = [frame for frame in list_frames(inputs).frames if frame.keep]
+    listed = list_frames(inputs).filter("keep").sort("path")
     flora, notes = read_taxonomy(taxonomy)
+    own = Table("", listed)
+    names = pl.DataFrame(
+        {"image_name": list(map(os.path.basename, listed["path"]))}, {"image_name": pl.String}
+    )
+    notes = names.join(notes, "image_name", "left", maintain_order="left")
+    organs = notes["organ"].fill_null(own.text("organ")).str.to_lowercase().fill_null("")
+    observations = notes["obs_id"].fill_null(own.text("obs_id")).fill_null(listed["path"])
+    cells = pl.DataFrame([own.text(column) for column in _LABEL_COLUMNS]).rows()
     find = cache(flora.find)
-    rows: list[tuple[Frame, int, PictureNote]] = []
-    missing: dict[str, Frame] = {}
+    rows: list[tuple[Frame, int, str, str]] = []
+    missing: dict[str, str] = {}  # where each unknown name was first met
     left_out: Counter[str] = Counter()
-    for frame in sorted(listed, key=lambda frame: frame.path):
-        cells = {name_key(column): cell.strip() for column, cell in frame.cells.items()}
-        note = PictureNote(cells.get("organ", "").lower(), cells.get("obs_id", ""))
-        note = notes.get(os.path.basename(frame.path), note)
-        labels = _labels(frame, cells)
-        if note.organ == "scan" or not labels:
-            left_out["scans" if labels else "without a species"] += 1
-        elif (species := _first_found(labels, find)) is None:
-            missing.setdefault(labels[0], frame)
+    for row, (frame, root, table, organ, observation) in enumerate(
+        zip(frames_of(listed), listed[ROOT], listed[TABLE], organs, observations, strict=True)
+    ):
+        if table is None:  # the folders may name it, from the nearest up
+            labels = frame.path[len(root) :].strip(os.sep).split(os.sep)[-2::-1]
+        elif os.path.lexists(frame.path):
+            labels = list(filter(None, cells[row]))
         else:
-            rows.append((frame, species, note))
+            raise InputError(
+                f"{listed_at(listed, row)}: {frame.path} does not exist. Fix or remove it."
+            )
+        if organ == "scan" or not labels:
+            left_out["scans" if labels else "without a species"] += 1
+        elif (species := next((i for i in map(find, labels) if i is not None), None)) is not None:
+            rows.append((frame, species, organ, observation))
+        elif labels[0] not in missing:
+            missing[labels[0]] = listed_at(listed, row) or os.path.dirname(frame.path)
     if missing:
         raise _missing_species(missing, flora, taxonomy)
-    pictured, species_of = np.unique([species for _, species, _ in rows], return_inverse=True)
+    pictured, species_of = np.unique([species for _, species, *_ in rows], return_inverse=True)
     if len(pictured) < 2:
         raise InputError(
-            f"{inputs.paths[0]} has pictures of {len(pictured)} species, and training needs two. "
-            "Give a folder with a sub-folder for each species, or a table with path and label."
+            f"{name_of(inputs.sources[0])} has pictures of {len(pictured)} species, and training "
+            "needs two. Give a folder with a sub-folder for each species, or a table with path "
+            "and label."
         )
     left_out["species of the taxonomy without pictures"] = len(flora) - len(pictured)
     log.info(
@@ -98,40 +115,27 @@ def load_specimens(inputs: Inputs, taxonomy: Path, non_plants: Path | None = Non
         len(pictured),
         ", ".join(f"{count} {what}" for what, count in left_out.items() if count) or "nothing",
     )
-    organ_names = sorted({note.organ for *_, note in rows} - {""})
+    organ_names = sorted({organ for *_, organ, _ in rows} - {""})
     organ_numbers = {name: number for number, name in enumerate(organ_names)}
     plants: dict[tuple[int, str], int] = {}
-    keys = ((species, note.observation or frame.path) for frame, species, note in rows)
+    keys = ((species, observation) for _, species, _, observation in rows)
     return Specimens(
         [frame for frame, *_ in rows],
         Flora([flora.taxa[index] for index in pictured]),
         species_of,
         organ_names,
-        np.array([organ_numbers.get(note.organ, NO_ORGAN) for *_, note in rows]),
+        np.array([organ_numbers.get(organ, NO_ORGAN) for *_, organ, _ in rows]),
         np.array([plants.setdefault(key, len(plants)) for key in keys]),
-        list_frames(Inputs([non_plants])).frames if non_plants else (),
+        frames_of(list_frames(Inputs([Path(non_plants)]))) if non_plants else (),
     )
 
 
-def _labels(frame: Frame, cells: dict[str, str]) -> list[str]:
-    """Return what may name the species: a table's cells, or the folders from the nearest up."""
-    if frame.listed_at:
-        if not os.path.lexists(frame.path):
-            raise InputError(f"{frame.listed_at}: {frame.path} does not exist. Fix or remove it.")
-        return [cells[column] for column in _LABEL_COLUMNS if cells.get(column)]
-    return frame.path[len(frame.root) :].strip(os.sep).split(os.sep)[-2::-1]
-
-
-def _first_found(labels: list[str], find: Callable[[str], int | None]) -> int | None:
-    return next((index for index in map(find, labels) if index is not None), None)
-
-
-def _missing_species(missing: dict[str, Frame], flora: Flora, taxonomy: Path) -> InputError:
-    (name, frame), *others = missing.items()
+def _missing_species(missing: dict[str, str], flora: Flora, taxonomy: Source) -> InputError:
+    (name, place), *others = missing.items()
     more = f" {len(others)} more are missing, such as {others[0][0]!r}." if others else ""
     hint = suggest(name.replace("_", " "), [taxon.species for taxon in flora.taxa])
     return InputError(
-        f"{frame.listed_at or os.path.dirname(frame.path)}: the species "
-        f"{name.replace('_', ' ')!r} is missing from the taxonomy {taxonomy}.{hint}\n"
+        f"{place}: the species "
+        f"{name.replace('_', ' ')!r} is missing from the taxonomy {name_of(taxonomy)}.{hint}\n"
         f"Add a row with its genus and family, or correct the name.{more}"
     )

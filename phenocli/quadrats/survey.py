@@ -1,28 +1,35 @@
-"""A survey: from photos of plots to their species."""
+"""A survey: from photos of plots to tables of their species."""
 
 import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from phenocli.errors import InputError, UsageError
-from phenocli.frames import columns as known
-from phenocli.frames.driver import read_outcomes
-from phenocli.frames.frame import UNREADABLE, Frame, FrameError
-from phenocli.frames.manifest import Manifest
+from phenocli.errors import InputError, UsageError, setting
+from phenocli.frames.driver import Failure, read_outcomes
+from phenocli.frames.frame import UNREADABLE
+from phenocli.frames.manifest import (
+    awaits,
+    frames_of,
+    given_columns,
+    judge,
+    paths_of,
+)
 from phenocli.quadrats import plots
 from phenocli.quadrats.plots import QUADRAT_ID
-from phenocli.quadrats.scoring import SpeciesModel, TileReader
+from phenocli.quadrats.scoring import CACHED, SpeciesModel, TileReader
 from phenocli.quadrats.selection import Evidence, ListRule, TileRule, select
 from phenocli.quadrats.taxonomy import Flora, read_prior
 from phenocli.quadrats.tiles import MAX_TILES, TOO_SMALL, TileFilter, Tiling
-from phenocli.tables.cells import format_number, name_key
-from phenocli.tables.writer import write_table
+from phenocli.tables.cells import name_key
+from phenocli.tables.reader import Source, Table
+from phenocli.tables.schema import LATER_REASONS, SURVEY, VERDICT
+from phenocli.tables.writer import as_written
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +46,7 @@ class SurveySettings:
     tile_rule: TileRule = field(default_factory=TileRule)
     threshold: float | None = None
     list_rule: ListRule = field(default_factory=ListRule)
-    species_list: Path | None = None
+    species_list: Source | None = None
     unlisted_weight: float = 0.0
     tile_filter: TileFilter | None = None
     plot_pattern: str | None = None
@@ -57,28 +64,98 @@ class Find(NamedTuple):
 @dataclass
 class Quadrat:
     id: str
-    frame: Frame
+    path: str
+    plot: str | None  # where the manifest names it
     evidence: Evidence | None = None  # None if the photo is rejected
     finds: Sequence[Find] = ()  # the best score first
 
 
 @dataclass(frozen=True)
 class Survey:
-    quadrats: list[Quadrat]
+    manifest: pl.DataFrame
+    quadrats: list[Quadrat]  # one for each of its rows
     flora: Flora
     tiling: Tiling
     threshold: float
     origins: Counter[str]  # photos by where their scores came from
 
+    def long_table(self) -> pl.DataFrame:
+        """Return a row for each species of each photo, and one for a photo without any."""
+        rows = [
+            (number, quadrat.id, *find)
+            for number, quadrat in enumerate(self.quadrats)
+            for find in quadrat.finds or [(None, None, None)]
+        ]
+        numbers = {"photo": pl.Int64, QUADRAT_ID: pl.String, "taxon": pl.Int64}
+        finds = pl.DataFrame(rows, numbers | SURVEY.dtypes(("score", "cover")), orient="row")
+        taxa = self.flora.table().select(pl.all().gather(finds["taxon"]))
+        photos = self.manifest[finds["photo"]]
+        has_ids = any(taxon.id for taxon in self.flora.taxa)
+        own = [name for name in SURVEY.columns if name != "species_id" or has_ids]
+        passed = [
+            photos[name]
+            for name in given_columns(self.manifest)
+            if name_key(name) not in (*SURVEY.columns, LATER_REASONS)
+        ]
+        table = as_written(finds).hstack(taxa).hstack(photos.select("path", *VERDICT))
+        return table.select(own).hstack(passed)
+
+    def wide_table(self, values: str) -> pl.DataFrame:
+        """Return each species' presence, cover or score. Unsurveyed rows are null."""
+        found = [{find.species: find for find in quadrat.finds} for quadrat in self.quadrats]
+        columns = [pl.Series(QUADRAT_ID, [quadrat.id for quadrat in self.quadrats])]
+        for species in sorted(set().union(*found), key=self.flora.taxa.__getitem__):
+            cells = [
+                (getattr(finds[species], values, 1) if species in finds else 0)
+                if quadrat.evidence
+                else None
+                for quadrat, finds in zip(self.quadrats, found, strict=True)
+            ]
+            dtype = pl.Int64 if values == "presence" else pl.Float64
+            columns.append(pl.Series(self.flora.taxa[species].species, cells, dtype))
+        return as_written(pl.DataFrame(columns))
+
+    def plantclef_table(self) -> pl.DataFrame:
+        """Return the challenge's submission: each photo's species ids, as `[10, 30]`."""
+        rows = [
+            (quadrat.id, str(sorted(int(self.flora.taxa[f.species].id) for f in quadrat.finds)))
+            for quadrat in self.quadrats
+        ]
+        return pl.DataFrame(rows, (QUADRAT_ID, "species_ids"), orient="row")
+
+    def summary(self, skipped: int) -> str:
+        """`skipped` counts the files that are not photos."""
+        lists = [quadrat.finds for quadrat in self.quadrats if quadrat.evidence]
+        origins = ", ".join(
+            f"{count} from the cache" if origin == CACHED else f"{count} on {origin}"
+            for origin, count in sorted(self.origins.items())
+        )
+        species = {find.species for finds in lists for find in finds}
+        text = (
+            f"Surveyed {len(lists)} of {len(self.quadrats)} photos with {self.tiling.count} tiles "
+            f"each ({origins}): {len(species)} species, {fmean(map(len, lists)):.1f} a photo, at "
+            f"the threshold {self.threshold:.6g}."
+        )
+        if empty := sum(not finds for finds in lists):
+            text += f" {empty} photo(s) have no species."
+        if reasons := Counter(self.manifest.filter(~pl.col("keep"))["reason"].fill_null("by you")):
+            text += f" Rejected: {', '.join(f'{n} {name}' for name, n in reasons.most_common())}."
+        if skipped:
+            text += f" Skipped {skipped} file(s) that are not photos."
+        return f"{text} Cover is the share of tiles."
+
 
 def run_survey(
-    manifest: Manifest, models: Sequence[SpeciesModel], settings: SurveySettings
+    manifest: pl.DataFrame, models: Sequence[SpeciesModel], settings: SurveySettings
 ) -> Survey:
-    frames = sorted(manifest.frames, key=lambda frame: frame.path)
-    quadrats = list(map(Quadrat, plots.quadrat_ids(frames), frames))
+    manifest = manifest.sort("path")
+    photos = Table("The table of photos", manifest)
+    quadrats = list(
+        map(Quadrat, plots.quadrat_ids(photos), paths_of(manifest), photos.names("plot"))
+    )
     _visits(quadrats, settings)  # a wrong pattern should not have to wait for the network
     reader = _reader(models, settings)
-    origins = _score(quadrats, reader, settings.workers)
+    manifest, origins = _score(manifest, quadrats, reader, settings.workers)
     scored = [quadrat for quadrat in quadrats if quadrat.evidence]
     evidence = [quadrat.evidence for quadrat in quadrats if quadrat.evidence]
     threshold = settings.threshold
@@ -86,7 +163,9 @@ def run_survey(
         threshold = fmean(model.threshold for model in models)
     visits, rule = _visits(scored, settings), settings.list_rule
     if (rule.blend or rule.merge) and len(visits) == len(scored):
-        log.warning("No plot has two visits. Name photos PLOT-YYYYMMDD, or give --plot-pattern.")
+        log.warning(
+            f"No plot has two visits. Name photos PLOT-YYYYMMDD, or give {setting('plot_pattern')}."
+        )
     listed, threshold = select(evidence, threshold, rule, visits)
     for quadrat, photo, row in zip(scored, evidence, listed, strict=True):
         named = Counter(photo.naming(threshold).tolist())
@@ -95,7 +174,7 @@ def run_survey(
             for species in np.flatnonzero(row).tolist()
         )
         quadrat.finds = sorted(finds, key=lambda find: -find.score)
-    return Survey(quadrats, models[0].flora, reader.tilings[0], threshold, origins)
+    return Survey(manifest, quadrats, models[0].flora, reader.tilings[0], threshold, origins)
 
 
 def _reader(models: Sequence[SpeciesModel], settings: SurveySettings) -> TileReader:
@@ -109,13 +188,14 @@ def _reader(models: Sequence[SpeciesModel], settings: SurveySettings) -> TileRea
     tilings = [replace(tiling, scales=tiling.scales or first.scales) for tiling in settings.tilings]
     if tilings[0].count > MAX_TILES:
         raise UsageError(
-            f"--scales and --overlap give {tilings[0].count} tiles, and the limit is {MAX_TILES}."
+            f"{setting('scales')} and {setting('overlap')} give {tilings[0].count} tiles, and the "
+            f"limit is {MAX_TILES}."
         )
     pooling = settings.pooling
     if pooling is None:
         is_papers = rule.kernel or rule.z_score or settings.list_rule.mean_species is not None
         pooling = 0.0 if is_papers else first.pooling
-    if settings.species_list:
+    if settings.species_list is not None:
         prior = read_prior(settings.species_list, first.flora, settings.unlisted_weight)
         rule = replace(rule, prior=prior)
     if settings.tile_filter:
@@ -125,19 +205,25 @@ def _reader(models: Sequence[SpeciesModel], settings: SurveySettings) -> TileRea
     return TileReader(sources, tilings, rule, settings.tile_filter, settings.use_cache)
 
 
-def _score(quadrats: Sequence[Quadrat], reader: TileReader, workers: int | None) -> Counter[str]:
-    due = [quadrat for quadrat in quadrats if quadrat.frame.awaits(_OWN_REASONS)]
+def _score(
+    manifest: pl.DataFrame, quadrats: Sequence[Quadrat], reader: TileReader, workers: int | None
+) -> tuple[pl.DataFrame, Counter[str]]:
+    """Give the quadrats their evidence. Return the judged manifest, and where scores came from."""
+    is_due = manifest.select(awaits(_OWN_REASONS)).to_series()
+    due = is_due.arg_true().to_list()
     origins: Counter[str] = Counter()
-    failures = []
-    outcomes = read_outcomes([quadrat.frame for quadrat in due], [reader], workers)
-    for quadrat, (outcome,) in zip(due, outcomes, strict=True):
-        if isinstance(outcome, FrameError):
-            quadrat.frame.judge(outcome.reason, _OWN_REASONS)
-            failures.append(f"{quadrat.frame.path}: {outcome.detail}.")
+    reasons, failures = pl.Series(dtype=pl.String).clear(len(manifest)), []
+    outcomes = read_outcomes(frames_of(manifest[due]), [reader], workers)
+    for row, (outcome,) in zip(due, outcomes, strict=True):
+        if isinstance(outcome, Failure):
+            reasons[row] = outcome.reason
+            failures.append(f"{quadrats[row].path}: {outcome.detail}.")
         else:
-            quadrat.frame.judge(None, _OWN_REASONS)
-            quadrat.evidence = outcome.evidence if quadrat.frame.keep else None
+            quadrats[row].evidence = outcome.evidence
             origins.update(outcome.origins)
+    manifest = judge(manifest, reasons, _OWN_REASONS, is_due)
+    for row in manifest["keep"].not_().arg_true():
+        quadrats[row].evidence = None
     if not any(quadrat.evidence for quadrat in quadrats):
         cause = failures[0] if failures else "The table rejects them all."
         raise InputError(f"No photo could be surveyed. {cause}")
@@ -145,66 +231,10 @@ def _score(quadrats: Sequence[Quadrat], reader: TileReader, workers: int | None)
         log.warning("Not surveyed: %s", failure)
     if len(failures) > _FAILURES_SHOWN:
         log.warning("%d more photos were not surveyed.", len(failures) - _FAILURES_SHOWN)
-    return origins
+    return manifest, origins
 
 
 def _visits(quadrats: Sequence[Quadrat], settings: SurveySettings) -> list[list[int]]:
     names = [quadrat.id for quadrat in quadrats]
-    given = [plots.cell(quadrat.frame, "plot") for quadrat in quadrats]
+    given = [quadrat.plot for quadrat in quadrats]
     return plots.visits(names, given, settings.plot_pattern, by_year=settings.by_year)
-
-
-_COLUMNS = ("path", QUADRAT_ID, "species", "score", "cover", "genus", "family")
-
-
-def write_long(survey: Survey, given: Sequence[str], target: Path | None) -> None:
-    """`given` are the manifest's columns, which are passed on. Every photo gets a row."""
-    ids = ["species_id"] * any(taxon.id for taxon in survey.flora.taxa)
-    own = (*_COLUMNS, "species_id", *known.VERDICT, known.LATER_REASONS)
-    passed = [name for name in given if name_key(name) not in own]
-    columns = [*_COLUMNS, *ids, *known.VERDICT, *passed]
-    rows = []
-    for quadrat in survey.quadrats:
-        frame = quadrat.frame
-        photo = frame.cells | {
-            **dict.fromkeys(own, ""),
-            "path": frame.path,
-            QUADRAT_ID: quadrat.id,
-            "camera": frame.camera,
-            "time_source": frame.time_source,
-            "keep": "true" if frame.keep else "false",
-            "reason": frame.reason,
-        }
-        for cells in [_cells(survey, find) for find in quadrat.finds] or [{}]:
-            rows.append([cells.get(name) or photo.get(name, "") for name in columns])
-    write_table(columns, rows, target)
-
-
-def _cells(survey: Survey, find: Find) -> dict[str, str]:
-    taxon = survey.flora.taxa[find.species]
-    numbers = {"score": format_number(find.score), "cover": format_number(find.cover)}
-    return taxon._asdict() | numbers | {"species_id": taxon.id}
-
-
-def write_wide(survey: Survey, values: str, target: Path | None) -> None:
-    """`values` is presence, cover or score. A photo that was not surveyed has empty cells."""
-    taxa = survey.flora.taxa
-    seen = {find.species for quadrat in survey.quadrats for find in quadrat.finds}
-    order = sorted(seen, key=taxa.__getitem__)
-    rows = []
-    for quadrat in survey.quadrats:
-        cells = {
-            find.species: "1" if values == "presence" else format_number(getattr(find, values))
-            for find in quadrat.finds
-        }
-        absent = "0" if quadrat.evidence else ""
-        rows.append([quadrat.id, *(cells.get(species, absent) for species in order)])
-    write_table([QUADRAT_ID, *(taxa[species].species for species in order)], rows, target)
-
-
-def write_plantclef(survey: Survey, target: Path | None) -> None:
-    rows = []
-    for quadrat in survey.quadrats:
-        ids = sorted(int(survey.flora.taxa[find.species].id) for find in quadrat.finds)
-        rows.append([quadrat.id, str(ids)])
-    write_table((QUADRAT_ID, "species_ids"), rows, target, quote_all=True)

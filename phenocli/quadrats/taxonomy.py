@@ -1,8 +1,7 @@
-"""Species with their genera and families, and the tables that list them."""
+"""Species with their genera and families, as a taxonomy or a site's list gives them."""
 
 import logging
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,18 +9,29 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError, suggest
 from phenocli.models.records import Record
 from phenocli.quadrats.selection import Scores
-from phenocli.tables.cells import is_number, name_key, tidy_name, unescape
-from phenocli.tables.headers import MAX_TITLE_LINES, Expected
-from phenocli.tables.reader import Table, read_batches, read_table
-from phenocli.tables.text import open_text
+from phenocli.tables.cells import name_key, tidy_name
+from phenocli.tables.headers import MAX_TITLE_LINES
+from phenocli.tables.reader import (
+    Source,
+    is_path,
+    name_of,
+    read_lines,
+    read_table,
+)
+from phenocli.tables.schema import SURVEY
+from phenocli.tables.writer import as_written
+
+log = logging.getLogger(__name__)
 
 LEVELS = ("species", "genus", "family")
 SPECIES_COLUMNS = "species|scientific_name|taxon"
+_HEADERS = f"{SPECIES_COLUMNS}|species_id"
 _WITH_AUTHOR = re.compile(
     r"(\w+ (?:x )?(?!spp? )[a-z-]+) ((?:[A-ZÀ-Þ(]|d'|(?:de|van|von|auct|subsp|ssp|var)\b).*)"
 )
@@ -33,13 +43,6 @@ class Taxon(NamedTuple):
     genus: str
     family: str
     id: str = ""
-
-
-class PictureNote(NamedTuple):
-    """What PlantCLEF's metadata says of one training picture."""
-
-    organ: str = ""
-    observation: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,10 @@ class Flora:
         names = [name_key(getattr(taxon, level)) for taxon in self.taxa]
         return np.unique(names, return_inverse=True)[1]
 
+    def table(self) -> pl.DataFrame:
+        columns = SURVEY.dtypes((*LEVELS, "species_id"))
+        return as_written(pl.DataFrame(list(map(tuple, self.taxa)), columns, orient="row"))
+
     def to_record(self) -> Record:
         return {"taxa": [taxon._asdict() for taxon in self.taxa]}
 
@@ -95,26 +102,26 @@ def without_author(name: str) -> str:
     return name_key(" ".join([named[1], *_BELOW_SPECIES.findall(named[2])]))
 
 
-def read_taxonomy(source: Path) -> tuple[Flora, dict[str, PictureNote]]:
-    """Read a row per species, or PlantCLEF's row per picture with its notes by file name."""
-    first_seen: dict[Taxon, str] = {}
-    notes: dict[str, PictureNote] = {}
-    for batch in read_batches(source, Expected.any_of([SPECIES_COLUMNS, "genus", "family"])):
-        columns = (_names(batch, c) for c in (SPECIES_COLUMNS, "genus", "family", "species_id"))
-        for row, taxon in enumerate(map(Taxon, *columns)):
-            if taxon not in first_seen:
-                first_seen[taxon] = batch.place(row)
-        if batch.index("image_name") is not None:
-            organs = (sys.intern(organ.lower()) for organ in batch.cells("organ"))
-            found = map(PictureNote, organs, batch.names("obs_id"))
-            notes.update(zip(batch.cells("image_name"), found, strict=True))
-    if not first_seen:
-        raise InputError(f"{source} lists no species.")
-    return Flora(sorted(_consistent(first_seen.items()))), notes
+def read_taxonomy(source: Source) -> tuple[Flora, pl.DataFrame]:
+    """Read a row per species, or PlantCLEF's row per picture.
 
-
-def _names(batch: Table, aliases: str) -> Iterable[str]:
-    return map(unescape, batch.names(aliases))
+    The table has each picture's `image_name`, `organ` and `obs_id`, and no rows for the first kind.
+    """
+    table = read_table(source, [SPECIES_COLUMNS, "genus", "family"])
+    if not len(table):
+        raise InputError(f"{table.name} lists no species.")
+    names = pl.DataFrame(map(table.names, (SPECIES_COLUMNS, "genus", "family", "species_id")))
+    first_seen = names.fill_null("").with_row_index().unique(names.columns, keep="first")
+    rows = [(Taxon(*taxon), table.place(row)) for row, *taxon in first_seen.sort("index").rows()]
+    pictures = pl.DataFrame(
+        {
+            "image_name": table.text("image_name"),
+            "organ": table.text("organ"),
+            "obs_id": table.names("obs_id"),
+        }
+    )
+    pictures = pictures.drop_nulls("image_name").unique("image_name", keep="last")
+    return Flora(sorted(_consistent(rows))), pictures
 
 
 def _consistent(rows: Iterable[tuple[Taxon, str]]) -> list[Taxon]:
@@ -139,12 +146,7 @@ def _consistent(rows: Iterable[tuple[Taxon, str]]) -> list[Taxon]:
     return [taxon for taxon, _ in by_species.values()]
 
 
-log = logging.getLogger(__name__)
-
-_HEADERS = f"{SPECIES_COLUMNS}|species_id"
-
-
-def read_prior(source: Path, flora: Flora, unlisted: float) -> Scores:
+def read_prior(source: Source, flora: Flora, unlisted: float) -> Scores:
     """Read a name or id on each line, or a table with `species` and perhaps `weight`."""
     prior = np.full(len(flora), unlisted, np.float32)
     entries, unknown = _entries(source), []
@@ -155,30 +157,31 @@ def read_prior(source: Path, flora: Flora, unlisted: float) -> Scores:
             prior[index] = weight
     if len(unknown) == len(entries):
         raise InputError(
-            f"{source} names no species that the model knows, such as {flora.taxa[0].species}."
+            f"{name_of(source)} names no species that the model knows, such as "
+            f"{flora.taxa[0].species}."
         )
     if unknown:
         log.warning(
             "The model does not know %d species of %s, such as %r.%s",
-            *(len(unknown), source, unknown[0]),
+            *(len(unknown), name_of(source), unknown[0]),
             suggest(unknown[0], [taxon.species for taxon in flora.taxa]),
         )
     return prior
 
 
-def _entries(source: Path) -> list[tuple[Taxon, float]]:
-    lines = [line.strip() for line in open_text(source)]
-    words = (word for line in lines[:MAX_TITLE_LINES] for word in re.split('[,;|\t"]', line))
-    if set(map(name_key, words)).isdisjoint(_HEADERS.split("|")):
-        names = (line.strip('",;') for line in lines if line[:1] != "#")
-        return [(Taxon(name, "", ""), 1.0) for name in names if name]
+def _entries(source: Source) -> list[tuple[Taxon, float]]:
+    if is_path(source) and Path(source).suffix.lower() not in (".xlsx", ".parquet"):
+        lines = read_lines(Path(source))
+        words = (word for line in lines[:MAX_TITLE_LINES] for word in re.split('[,;|\t"]', line))
+        if set(map(name_key, words)).isdisjoint(_HEADERS.split("|")):
+            names = (line.strip('",;') for line in lines if line[:1] != "#")
+            return [(Taxon(name, "", ""), 1.0) for name in names if name]
     table = read_table(source, [_HEADERS])
-    entries = []
-    columns = table.names(SPECIES_COLUMNS), table.names("species_id"), table.cells("weight")
-    for row, (name, species_id, cell) in enumerate(zip(*columns, strict=True)):
-        weight = cell.replace(",", ".") or "1"
-        if not (is_number(weight) and 0 <= float(weight) <= 1):
-            raise table.error(row, f"the weight is {cell!r}. Write a number from 0 to 1.")
-        if name or species_id:
-            entries.append((Taxon(name, "", "", species_id), float(weight)))
-    return entries
+    weights = table.numbers("weight").fill_null(1)
+    table.refuse(~weights.is_between(0, 1), "weight", "is wrong. Write a number from 0 to 1.")
+    rows = zip(table.names(SPECIES_COLUMNS), table.names("species_id"), weights, strict=True)
+    return [
+        (Taxon(name or "", "", "", species_id or ""), weight)
+        for name, species_id, weight in rows
+        if name or species_id
+    ]

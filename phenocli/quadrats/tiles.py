@@ -15,16 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame, FrameError
 from phenocli.frames.inputs import Inputs, list_frames
+from phenocli.frames.manifest import frames_of
 from phenocli.frames.pictures import Picture, Pixels, Size, largest_shrink, resize
 
 Resampling = Literal["area", "bilinear", "lanczos"]
 
 TOO_SMALL = "too_small"
-MIN_TILE_PX, MAX_TILES = 24, 2000
+MIN_TILE_PX, MAX_TILES, MAX_SCALE = 24, 2000, 32
 _BATCH_PIXELS = {"cpu": 224**2, "cuda": 8 * 518**2}
 
 
@@ -80,7 +81,7 @@ class Tiling:
             raise FrameError(
                 TOO_SMALL,
                 f"at {picture.size[0]}x{picture.size[1]} px it is too small to tile, with tiles "
-                f"under {MIN_TILE_PX} px. Give the full-size photo, or lower --scales",
+                f"under {MIN_TILE_PX} px. Give the full-size photo, or lower {setting('scales')}",
             )
         is_exact = self.resampling != "area"
         return picture.pixels(1 if is_exact else largest_shrink(finest_px / size_px))
@@ -160,8 +161,10 @@ def _fit(folder: Path) -> Any:
     from sklearn.ensemble import RandomForestClassifier
 
     if not all((folder / name).is_dir() for name in _CLASSES):
-        raise InputError(f"--tile-filter {folder} needs the sub-folders plant and non-plant.")
-    listed = [list_frames(Inputs([folder / name])).frames for name in _CLASSES]
+        raise InputError(
+            f"{setting('tile_filter', folder)} needs the sub-folders plant and non-plant."
+        )
+    listed = [frames_of(list_frames(Inputs([folder / name]))) for name in _CLASSES]
     count = min(*map(len, listed), _MOST_EXAMPLES)
     histograms, is_plant = [], []
     for target, frames in enumerate(listed):

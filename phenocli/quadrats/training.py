@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.frames.parallel import usable_cores
 from phenocli.models.backbones import Backbone, find_backbone
 from phenocli.models.devices import torch_device
 from phenocli.models.embeddings import EmbeddingCache, Embeddings, EmbeddingStore
+from phenocli.models.networks import save_network
 from phenocli.models.records import Record, model_path
 from phenocli.numeric import Indices
 from phenocli.quadrats.embedding import TrainingEmbedder
@@ -43,6 +45,8 @@ from phenocli.quadrats.selection import (
 from phenocli.quadrats.specimens import Specimens
 from phenocli.quadrats.taxonomy import Flora
 from phenocli.quadrats.tiles import Tiling
+from phenocli.tables.schema import HEAD_METRICS
+from phenocli.tables.writer import as_written
 
 # Choices: some minutes of embedding on each device.
 _OPERATIONS = {"cpu": 4e13, "cuda": 5e15}
@@ -109,10 +113,16 @@ class Validation:
     predicted: Indices  # their species
     calibration: Calibration | None
 
+    @property
+    def metrics(self) -> pl.DataFrame:
+        rows = [(t.level, t.layers, t.is_chosen, t.examples, *t.score) for t in self.trials]
+        return as_written(pl.DataFrame(rows, HEAD_METRICS.dtypes(), orient="row"))
+
 
 def train_species(
-    data: Specimens, settings: SpeciesSettings
-) -> tuple[SpeciesNetwork, Record, Validation]:
+    data: Specimens, settings: SpeciesSettings, folder: Path
+) -> tuple[Record, Validation]:
+    """Train a model and save it in `folder`."""
     device = torch_device(settings.device)
     embedder, start, identity = _backbone(settings, device.type, data.flora)
     size_px, tiling = embedder.backbone.size_px, default_tiling(embedder.backbone.size_px)
@@ -183,11 +193,12 @@ def train_species(
         log.info("The threshold %g gives F1 %.3f on their mosaics.", threshold, calibration.f1)
     else:
         log.warning(
-            "The threshold %g was not set on mosaics. That takes --mosaics above 0, and two "
-            "species with three observations each. Check it against plots that you know.",
+            f"The threshold %g was not set on mosaics. That takes {setting('mosaics')} above 0, "
+            "and two species with three observations each. Check it against plots that you know.",
             threshold,
         )
-    return network, record, Validation(data, trials, held_out, predicted, calibration)
+    save_network(folder, network, record)
+    return record, Validation(data, trials, held_out, predicted, calibration)
 
 
 def _backbone(
@@ -197,8 +208,8 @@ def _backbone(
     if isinstance(settings.backbone, Path):
         if model_path(settings.backbone).is_file():
             raise InputError(
-                f"--backbone {settings.backbone} is a file, and a species model's folder is "
-                "needed. import-checkpoint makes one of a PlantCLEF checkpoint."
+                f"{setting('backbone', settings.backbone)} is a file, and a species model's folder "
+                "is needed. import-checkpoint makes one of a PlantCLEF checkpoint."
             )
         network, record = load_species_network(model_path(settings.backbone))
         return network.embedder, _inherited_head(network, flora), record["weights"]

@@ -10,23 +10,21 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from matplotlib import get_data_path
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from phenocli.classify.saliency import Evidence, Explainer
+from phenocli.classify.stage import PredictStage
 from phenocli.errors import InputError
 from phenocli.frames.driver import Stage, Verdict
 from phenocli.frames.finding import EXPLANATION_SUFFIX
-from phenocli.frames.frame import INFRARED, Frame
-from phenocli.frames.labels import is_unscreened_infrared
+from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture, Pixels
-from phenocli.reports.views import region_view
-from phenocli.tables.cells import format_probability
+from phenocli.reports.views import font, region_view
+from phenocli.tables.cells import path_to_cell
 from phenocli.tables.files import write_file
 
 _VIEW_PX, _CAPTION_PX = 640, 54
 _SIGNATURE = b"Drawn by phenocli explain"
-_FONT = Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf")
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,7 @@ class ExplainStage(Stage[_Seen]):
         self._explainer = explainer
         self._targets = _name_pictures(frames, folder.absolute())
 
-    def screen(self, frame: Frame) -> str | None:
-        return INFRARED if is_unscreened_infrared(frame) else None
+    screen = PredictStage.screen
 
     def measure(self, picture: Picture, frame: Frame) -> _Seen:
         cropper = self._explainer.cropper
@@ -74,7 +71,7 @@ class ExplainStage(Stage[_Seen]):
         target = self._targets[seen.path]
         target.parent.mkdir(parents=True, exist_ok=True)
         write_file(target, _captioned(panels, Path(seen.path).name, caption))
-        return Verdict([classes[shown], format_probability(probabilities[shown]), str(target)])
+        return Verdict([classes[shown], float(probabilities[shown]), path_to_cell(str(target))])
 
 
 def _overlay(seen: _Seen, evidence: Evidence) -> Pixels:
@@ -94,7 +91,7 @@ def _captioned(panels: Pixels, *lines: str) -> bytes:
     sheet = Image.new("RGB", (max(width, _VIEW_PX), height + _CAPTION_PX), "white")
     sheet.paste(Image.fromarray(panels))
     text = "\n".join("".join(c if c.isprintable() else "?" for c in line[:200]) for line in lines)
-    ImageDraw.Draw(sheet).text((8, height + 6), text, "black", ImageFont.truetype(_FONT, 17))
+    ImageDraw.Draw(sheet).text((8, height + 6), text, "black", font(17))
     jpeg = io.BytesIO()
     sheet.save(jpeg, "JPEG", quality=88, comment=_SIGNATURE)
     return jpeg.getvalue()

@@ -34,8 +34,8 @@ class _ThumbnailReader(Reader[bytes, str]):
 
 def write_labelling_page(
     target: Path, choice: Choice, region: Region, size_px: int, workers: int | None
-) -> int:
-    """Return how many frames the page shows: those of `choice` that can be read."""
+) -> list[Frame]:
+    """Return the frames that the page shows: those of `choice` that can be read."""
     shown = list(read_frames(choice.frames, _ThumbnailReader(region, size_px), workers))
     paths = [frame.path for frame, _ in shown]
     cameras = sorted({frame.camera for frame in choice.frames})
@@ -59,7 +59,7 @@ def write_labelling_page(
     ]
     title = f"Label {len(cards)} frames"
     write_page("labelling.html", target, title=title, cards=cards, job=job)
-    return len(cards)
+    return [frame for frame, _ in shown]
 
 
 def _digest(value: object) -> str:

@@ -3,17 +3,18 @@
 import io
 import math
 import re
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
-import matplotlib
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from phenocli.frames.finding import OVERLAY_SUFFIX
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Picture, largest_shrink, resize
 from phenocli.quadrats.survey import Quadrat, Survey
 from phenocli.reports.figures import INK, label
+from phenocli.reports.views import font
+from phenocli.tables.cells import cell_to_path
 from phenocli.tables.files import write_file
 
 _PANEL_PX, _GAP_PX, _LINE_PX, _PANELS_ACROSS = 720, 12, 28, 3
@@ -37,28 +38,28 @@ def write_overlays(survey: Survey, folder: Path, workers: int | None) -> None:
     drawn = parallel_map(partial(_draw, survey), quadrats, workers)
     for quadrat, jpeg in zip(quadrats, with_progress(drawn, len(quadrats), "Drawing"), strict=True):
         # An id from a table may hold what a file's name may not.
-        name = re.sub(r"[/\\:%\0]", lambda found: f"%{ord(found[0]):02X}", quadrat.id)
+        name = re.sub(r"[/\\:%\0]", lambda found: f"%{ord(found[0]):02X}", cell_to_path(quadrat.id))
         write_file(folder / f"{name}{OVERLAY_SUFFIX}", jpeg)
 
 
 def _draw(survey: Survey, quadrat: Quadrat) -> bytes:
     """Draw a panel for each scale, above the list. A species has one number and colour in all."""
     assert quadrat.evidence
-    photo, tiling = _thumbnail(quadrat.frame.path), survey.tiling
+    photo, tiling = _thumbnail(quadrat.path), survey.tiling
     across = min(len(tiling.scales), _PANELS_ACROSS)
     step_x, step_y = photo.width + _GAP_PX, photo.height + _LINE_PX + _GAP_PX
     list_top = _LINE_PX + _GAP_PX + math.ceil(len(tiling.scales) / across) * step_y
     width = max(across * step_x, _PANEL_PX) + _GAP_PX
     page = Image.new("RGB", (width, list_top + _LINE_PX * (len(quadrat.finds) + 2)), "white")
     pen = ImageDraw.Draw(page)
-    pen.text((_GAP_PX, _GAP_PX), label(quadrat.id, 60), INK, _font(20))
+    pen.text((_GAP_PX, _GAP_PX), label(quadrat.id, 60), INK, font(20))
 
     numbers = {find.species: number for number, find in enumerate(quadrat.finds)}
     named, scores = quadrat.evidence.naming(survey.threshold), quadrat.evidence.tile_score
     tiles = zip(tiling.boxes(photo.size), named.tolist(), scores, strict=True)
     for panel, (scale, side) in enumerate(zip(tiling.scales, tiling.grids, strict=True)):
         x, y = _GAP_PX + panel % across * step_x, 2 * _LINE_PX + _GAP_PX + panel // across * step_y
-        pen.text((x, y - 22), f"scale {scale}", INK, _font(15))
+        pen.text((x, y - 22), f"scale {scale}", INK, font(15))
         page.paste(photo, (x, y))
         for _, (box, species, score) in zip(range(side**2), tiles, strict=False):
             left, top = x + box.left, y + box.top
@@ -75,9 +76,9 @@ def _draw(survey: Survey, quadrat: Quadrat) -> bytes:
         _tag(pen, (_GAP_PX, y), f"{number + 1:^4}", _colour(number))
         name = label(survey.flora.taxa[find.species].species, 60)
         text = f"{name}: score {find.score:.2f}, {find.cover:.0%} of tiles"
-        pen.text((_GAP_PX + 44, y), text, INK, _font(16))
+        pen.text((_GAP_PX + 44, y), text, INK, font(16))
     note = f"A grey tile names no listed species at the threshold {survey.threshold:.3g}."
-    pen.text((_GAP_PX, page.height - 1.5 * _LINE_PX), note, INK, _font(15))
+    pen.text((_GAP_PX, page.height - 1.5 * _LINE_PX), note, INK, font(15))
     stream = io.BytesIO()
     page.save(stream, "JPEG", quality=88)
     return stream.getvalue()
@@ -92,14 +93,9 @@ def _thumbnail(path: str) -> Image.Image:
 
 def _tag(pen: ImageDraw.ImageDraw, corner: tuple[int, int], text: str, colour: str) -> None:
     left, top = corner
-    pen.rectangle((left, top, left + pen.textlength(text, _font(15)) + 6, top + 20), colour)
-    pen.text((left + 3, top + 1), text, "black", _font(15))
+    pen.rectangle((left, top, left + pen.textlength(text, font(15)) + 6, top + 20), colour)
+    pen.text((left + 3, top + 1), text, "black", font(15))
 
 
 def _colour(number: int) -> str:
     return _COLOURS[number % len(_COLOURS)]
-
-
-@cache
-def _font(size_px: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size_px)

@@ -2,41 +2,36 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from phenocli.models.records import FRAMES_FILE, Record
+import polars as pl
+
+from phenocli.models.records import FRAMES_FILE, METRICS_FILE, REPORT_FILE, Record
+from phenocli.quadrats.selection import Calibration
+from phenocli.quadrats.training import Validation
 from phenocli.reports.figures import BLUE, ORANGE, data_uri, drawing
 from phenocli.reports.pages import write_page
-from phenocli.tables.cells import format_number
+from phenocli.tables.cells import path_to_cell
+from phenocli.tables.schema import TRAINING_FRAMES
 from phenocli.tables.writer import write_table
-
-if TYPE_CHECKING:
-    from phenocli.quadrats.selection import Calibration
-    from phenocli.quadrats.training import Validation
 
 _SHOWN = 25
 
 
-def write_species_report(record: Record, validation: "Validation", folder: Path) -> None:
+def write_species_report(record: Record, validation: Validation, folder: Path) -> None:
     data = validation.specimens
     names = [taxon.species for taxon in data.flora.taxa]
     answers = [
-        (data.frames[number].path, names[data.species[number]], names[predicted])
+        (path_to_cell(data.frames[number].path), names[data.species[number]], names[predicted])
         for number, predicted in zip(validation.held_out, validation.predicted, strict=True)
     ]
-    write_table(("path", "label", "predicted"), answers, folder / FRAMES_FILE)
-    rows = (
-        [level, str(layers), str(is_chosen).lower(), str(count), *map(format_number, score)]
-        for level, layers, count, score, is_chosen in validation.trials
-    )
-    write_table(
-        ("level", "layers", "chosen", "n", "loss", "accuracy"), rows, folder / "metrics.csv"
-    )
+    columns = TRAINING_FRAMES.dtypes(("path", "label", "predicted"))
+    write_table(pl.DataFrame(answers, columns, orient="row"), folder / FRAMES_FILE)
+    write_table(validation.metrics, folder / METRICS_FILE)
     tested = Counter(label for _, label, _ in answers)
     confused = Counter((label, predicted) for _, label, predicted in answers if label != predicted)
     write_page(
         "species.html",
-        folder / "report.html",
+        folder / REPORT_FILE,
         title=f"Species model {folder.name}",
         record=record,
         trials=validation.trials,
@@ -49,7 +44,7 @@ def write_species_report(record: Record, validation: "Validation", folder: Path)
     )
 
 
-def _curve(calibration: "Calibration") -> str:
+def _curve(calibration: Calibration) -> str:
     with drawing(6, 2.6) as figure:
         axes = figure.add_subplot(xlabel="threshold", ylabel="mean F1", xscale="log", ylim=(0, 1))
         axes.plot(*zip(*calibration.curve, strict=True), color=BLUE)

@@ -1,4 +1,9 @@
-"""A frame's region as a person should see it."""
+"""A frame's region as a person should see it, and the font for writing on it."""
+
+from functools import cache
+from pathlib import Path
+
+from PIL import ImageFont
 
 from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
 from phenocli.views.regions import Area
@@ -17,3 +22,11 @@ def region_view(
         view = view.copy()
         view[inside == 0] //= 3
     return view
+
+
+@cache
+def font(size_px: int) -> ImageFont.FreeTypeFont:
+    """Return the font for text in pictures. It comes with matplotlib, and has most scripts."""
+    from matplotlib import get_data_path
+
+    return ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size_px)

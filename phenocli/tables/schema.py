@@ -197,3 +197,30 @@ DRY_RUN = Schema(
         "problem": TEXT,
     }
 )
+# Models of pictures: their held-out scores and answers, and the species in plots.
+
+CLASS_METRICS = Schema(
+    {
+        **dict.fromkeys(("arch", "split", "fold", "class"), TEXT),
+        "n": Column(pl.Int64(), "frames"),
+        **dict.fromkeys(("accuracy", "balanced_accuracy", "precision", "sensitivity"), NUMBER),
+        **dict.fromkeys(("specificity", "f1", "mcc", "auc_pr"), NUMBER),
+        **dict.fromkeys(("log_loss", "calibration_error", "epochs", "best_epoch"), NUMBER),
+        **dict.fromkeys(("train_s", "test_s"), number("seconds")),
+    }
+)
+HEAD_METRICS = Schema(
+    {"level": TEXT, "layers": WHOLE, "chosen": FLAG, "n": WHOLE, "loss": NUMBER, "accuracy": NUMBER}
+)
+TRAINING_FRAMES = Schema({**FRAMES.columns, "fold": WHOLE, "runner_up": PROBABILITY})
+SURVEY = Schema(
+    {
+        **dict.fromkeys(("path", "quadrat_id", "species"), TEXT),
+        "score": NUMBER,
+        "cover": number("share of tiles, 0 to 1"),
+        **dict.fromkeys(("genus", "family", "species_id"), TEXT),
+        "keep": FLAG,
+        "reason": TEXT,
+    },
+    FRAMES.of,  # a manifest's columns are passed on
+)

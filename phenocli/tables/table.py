@@ -20,7 +20,7 @@ _OWN_TIME = r"^(1[6-9]|2[0-9])[0-9]{2}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-5
 # Spreadsheets translate true and false when they save.
 _TRUE = "true yes y t 1 1.0 wahr prawda vrai verdadero vero verdadeiro waar sant sand tosi pravda"
 _FALSE = "false no n f 0 0.0 falsch fałsz faux falso onwaar falskt falsk usann epätosi nepravda"
-_BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Table:
         if (cells := self._cells(column)).dtype == pl.Boolean:
             return cells
         words = self.text(column).str.to_lowercase()
-        values = words.replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
+        values = words.replace_strict(BOOLEANS, default=None, return_dtype=pl.Boolean)
         if values.null_count() > words.null_count():
             self.check_decoded(column)
             self.refuse(words.is_not_null() & values.is_null(), column, "is not true or false.")

@@ -16,7 +16,7 @@ from tests.support import SAMPLES, TREE, modules_loaded_by, put, read_csv, run
 def season_of(frames_a_day):
     start = datetime(2022, 3, 1)
     return [
-        Frame(f"/{day}/{n}.jpg", "/", time=start + timedelta(days=day, minutes=n))
+        Frame(f"/{day}/{n}.jpg", time=start + timedelta(days=day, minutes=n))
         for day, count in enumerate(frames_a_day)
         for n in range(count)
     ]

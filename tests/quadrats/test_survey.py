@@ -158,7 +158,7 @@ def test_the_reader_pickles_without_its_network(tmp_path, colour_model):
     source = open_model(colour_model, "cpu").source
     sent = pickle.dumps(TileReader([(source, 16)], [Tiling(0, (2,))], TileRule(), use_cache=False))
     photo = str(plot(tmp_path / "a.png", BLUE, RED, RED, GREEN))
-    scored = pickle.loads(sent).measure(Picture(photo), Frame(photo, ""))
+    scored = pickle.loads(sent).measure(Picture(photo), Frame(photo))
     assert scored.evidence.tile_species.tolist() == [2, 0, 0, 1]
     assert len(sent) < 1000
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, setting
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.models.int8.graph import RoundedLayer, rewrite
 from phenocli.models.int8.ranges import Code, calibrate, with_outputs
@@ -73,15 +73,17 @@ def quantise(
     """
     if len(pictures) < FEWEST_PICTURES:
         raise InputError(
-            f"--int8 needs {FEWEST_PICTURES} pictures or more to be checked on, and there are "
-            f"{len(pictures)}. Name more with --frames."
+            f"{setting('int8')} needs {FEWEST_PICTURES} pictures or more to be checked on, and "
+            f"there are {len(pictures)}. Name more with {setting('frames')}."
         )
     calibrating, picking, judging = ([pictures[i] for i in p] for p in deal_pictures(len(pictures)))
     graph = onnx.load_from_string(model)
     rows = [row for picture in calibrating for row in picture]
     layers, codes = calibrate(graph, _evenly(rows, _CALIBRATION_ROWS))
     if not layers:
-        raise InputError("This network has no layer that can run in 8 bits. Leave out --int8.")
+        raise InputError(
+            f"This network has no layer that can run in 8 bits. Leave out {setting('int8')}."
+        )
     rounding = parallel_map(lambda x: RoundedLayer.of(x, codes[x.node.input[0]]), layers, workers)
     rounded = list(with_progress(rounding, len(layers), "Rounding"))
     work = _multiplications(rounded)
@@ -102,7 +104,7 @@ def quantise(
         if not figure <= check.limit:
             raise InputError(
                 f"{where}, {_spell({check: figure})}, and the limit is {100 * check.limit:g} %. "
-                "Nothing was written. Export without --int8."
+                f"Nothing was written. Export without {setting('int8')}."
             )
     return Int8Model(candidate, f"{where}, {_spell(figures)}.")
 

@@ -1,13 +1,16 @@
-"""The plots of a classifier's report, as addresses to put in the page."""
+"""A phase classifier's report: its networks compared, with plots."""
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from phenocli.classify.study import Study
 from phenocli.models.evaluation import Evaluation
 from phenocli.models.metrics import reliability
+from phenocli.models.records import METRICS_FILE, REPORT_FILE
 from phenocli.reports.figures import (
     BLUE,
     GREY,
@@ -19,12 +22,35 @@ from phenocli.reports.figures import (
     drawing,
     label,
 )
+from phenocli.reports.pages import write_page
+from phenocli.reports.training import page_values
+from phenocli.tables.writer import write_table
 
 _WIDTH_IN = 8.5
 _FILLS = {"blocked": PALE_BLUE, "random": "#f3c8a6"}
 
 
-def f1_boxes(evaluations: Sequence[Evaluation]) -> str:
+def write_study(study: Study, folder: Path) -> None:
+    write_table(study.metrics, folder / METRICS_FILE)
+    scored = [each for each in study.evaluations if each.split]
+    networks = [each for each in scored if each.split.kind == study.chosen.split.kind]
+    tuned = [each for each in networks if each.costs[0].losses]
+    write_page(
+        "training_study.html",
+        folder / REPORT_FILE,
+        title=f"Phase classifier {folder.resolve().name}: {study.chosen.arch}",
+        study=study,
+        scored=scored,
+        networks=networks,
+        f1_plot=scored and _f1_boxes(scored),
+        loss_plot=tuned and _loss_curves(tuned),
+        reliability_plot=scored and _reliability_curve(study.chosen),
+        gains={},
+        **page_values(study.chosen, study.crops),
+    )
+
+
+def _f1_boxes(evaluations: Sequence[Evaluation]) -> str:
     """A box of the folds' macro F1 for each network and split, with the folds as dots."""
     archs = list(dict.fromkeys(each.arch for each in evaluations))
     kinds = list(dict.fromkeys(each.split.kind for each in evaluations))
@@ -53,7 +79,7 @@ def f1_boxes(evaluations: Sequence[Evaluation]) -> str:
         return data_uri(figure)
 
 
-def loss_curves(evaluations: Sequence[Evaluation]) -> str:
+def _loss_curves(evaluations: Sequence[Evaluation]) -> str:
     """A panel for each network, with two lines for each fold and a dot on the epoch it kept."""
     columns = min(len(evaluations), 3)
     with drawing(_WIDTH_IN, 0.4 + 2.3 * math.ceil(len(evaluations) / columns)) as figure:
@@ -73,7 +99,7 @@ def loss_curves(evaluations: Sequence[Evaluation]) -> str:
         return data_uri(figure)
 
 
-def reliability_curve(evaluation: Evaluation) -> str:
+def _reliability_curve(evaluation: Evaluation) -> str:
     tested = evaluation.tested
     points = reliability(evaluation.data.targets[tested], evaluation.probabilities[tested])
     with drawing(4, 3.4) as figure:
