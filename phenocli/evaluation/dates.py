@@ -96,12 +96,13 @@ def _predictions(table: Table) -> pl.DataFrame:
     table.refuse(doys.abs() > 3 * DAYS, "doy", "is not a day of the year.")
     for row in (when.is_null() & doys.is_not_null() & years.is_null()).arg_true():
         raise table.error(row, "the year is missing. Fill it in.")
+    counted = pl.date(pl.lit(years), 1, 1) + pl.duration(days=pl.lit(doys).cast(pl.Int64) - 1)
     return pl.select(
         site=table.names(SITE),
         species=table.names("species"),
         phase=table.names("phase"),
         year=years,
-        date=pl.coalesce(when, pl.date(years, 1, 1) + pl.duration(days=doys.cast(pl.Int64) - 1)),
+        date=pl.coalesce(when, counted),
         earliest=earliest,
         latest=latest,
     )
