@@ -173,10 +173,9 @@ def _check_holds_events(table: Table) -> None:
 def _species(table: Table) -> pl.Series:
     if not table.find(_SPECIES) and (named := _PEP725_FILE.fullmatch(PurePath(table.name).name)):
         return pl.repeat(named[1].replace("_", " "), len(table), eager=True)
-    genus, species = (table.names(column).fill_null("") for column in ("genus", _SPECIES))
-    return species.zip_with(
-        species.str.starts_with(genus), (genus + " " + species).str.strip_chars()
-    )
+    genus, species = (pl.lit(table.names(name).fill_null("")) for name in ("genus", _SPECIES))
+    full = pl.when(species.str.starts_with(genus)).then(species).otherwise(genus + " " + species)
+    return pl.select(full.str.strip_chars()).to_series()
 
 
 def _phases(table: Table) -> pl.Series:
@@ -210,8 +209,8 @@ def _dates(table: Table) -> pl.DataFrame:
     else:
         is_wrong = ~days.is_between(-DAYS, 2 * DAYS)
         table.refuse(is_wrong, day_column, "is not a day of the year. 1 January is 1.")
-        elapsed = pl.duration(days=days.round().cast(pl.Int64) - 1)
-        counted = pl.select(pl.date(years, 1, 1) + elapsed)[:, 0]
+        elapsed = pl.duration(days=pl.lit(days).round().cast(pl.Int64) - 1)
+        counted = pl.select(pl.date(pl.lit(years), 1, 1) + elapsed)[:, 0]
     return pl.DataFrame({"year": years, "date": written.fill_null(counted)})
 
 

@@ -100,10 +100,10 @@ def test_sum_and_date(name, parameters, excess, row):
 def test_dormphot():
     """Dormancy grows by 0.75 * 0.5 a day, and reaches 29.9 on row 80.
 
-    Rows 80 to 110 then chill by 0.5 each, which is 1 over C_crit. So the critical day length is
+    Rows 80 to 110 then chill by 0.5 each, which is 2 over C_crit. So the critical day length is
     24 / 4 h, the half-way temperature 60 / 6 C, and a warm day forces by 0.75.
     """
-    parameters = LN3 / 5, 8, 0.5, 5, -LN3 / 5, LN3, log(5) / 6, 50, 14.5, 9, 29.9
+    parameters = LN3 / 5, 8, 0.5, 5, -LN3 / 5, LN3 / 2, log(5) / 6, 50, 13.5, 9, 29.9
     sums = {row: excess_on(row, "DP", parameters) + 50 for row in (79, 80, 120, 124)}
     assert sums[79] == 0 < sums[80]
     assert sums[124] - sums[120] == pytest.approx(4 * 0.75)
