@@ -1,0 +1,184 @@
+"""Breaks in a region's record: changes of view or colour across which values cannot be compared."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import groupby
+from typing import cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from phenocli.numeric import Floats
+from phenocli.views.matching import scaling, transform
+from phenocli.views.reasons import CAMERA_MOVED, COLOUR_CHANGE, NO_MATCH, OUT_OF_VIEW, UNUSABLE
+from phenocli.views.regions import Area, Stretch
+from phenocli.views.tracking import OVERVIEW_SIZE, SNOW_SHARE, Pose
+
+State = tuple[datetime, Hashable, str | None]  # from when, what tells the view, and the reason
+
+_MIN_IN_VIEW = 0.5
+# A region that cannot follow is still sound after a move that keeps to both of these.
+_MIN_OVERLAP = 0.9
+_MAX_GCC_CHANGE = 0.005  # a twentieth of a deciduous canopy's season
+_POINTS = 2000  # that stand for a region
+_GRACE = timedelta(days=1)  # a row of a ROI list may begin at midnight, hours from the move
+
+# A change of colours, in ln(G / (R + B)). Chosen on the real cameras of docs/accuracy.md.
+_MIN_COLOUR_STEP = 0.04  # 0.01 of GCC
+_WINDOW_DAYS, _MIN_WINDOW_DAYS = 7, 3  # with frames, on either side
+_SUDDEN = timedelta(days=7.5)
+_USABLE_LEVELS = 16, 240
+_MIN_CELLS = 40
+
+
+def followed_states(area: Area, drawn: Pose, poses: Sequence[Pose]) -> Iterator[State]:
+    """Judge each pose for an area that follows the camera from the pose `drawn`."""
+    points = _points(area)
+    for pose in poses:
+        if pose.scene != drawn.scene:
+            yield pose.time, pose.scene, NO_MATCH
+            continue
+        moved = transform(pose.matrix_from(drawn), points)
+        if _is_inside(Area("", (0, 0, *pose.size)), moved).mean() < _MIN_IN_VIEW:
+            yield pose.time, OUT_OF_VIEW, OUT_OF_VIEW
+        else:
+            yield pose.time, None, None
+
+
+def fixed_states(areas: Sequence[Area], poses: Sequence[Pose]) -> Iterator[State]:
+    """Judge each pose for areas that stay as drawn. Each is taken to suit its own first view."""
+    drawn: Sequence[Area | None] = areas or (None,)
+    for area in drawn:
+        start, end = (area.start, area.end) if area else (datetime.min, datetime.max)
+        begun = [pose for pose in poses if pose.time - _GRACE <= start or pose is poses[0]]
+        later = [pose for pose in poses[len(begun) :] if pose.time <= end - _GRACE]
+        views, current = begun[-1:], begun[-1]
+        yield start, None, None
+        for pose in later:
+            same = (
+                view for view in (current, *views[-8:], views[0]) if _is_alike(area, view, pose)
+            )
+            if (current := next(same, pose)) is pose:
+                views.append(pose)
+            is_first = current is views[0]
+            yield pose.time, None if is_first else current, None if is_first else CAMERA_MOVED
+
+
+def stretches(states: Iterable[State], colour_changes: Sequence[datetime]) -> list[Stretch]:
+    """Number the views in the order in which they appear."""
+    by_start = {start: (view, reason) for start, view, reason in states}
+    numbers: dict[Hashable, int] = {}
+    found: list[Stretch] = []
+    view, reason = by_start[min(by_start)]
+    for start in sorted({*by_start, *colour_changes}):
+        view, reason = by_start.get(start, (view, reason))
+        era = 0 if reason in UNUSABLE else sum(change <= start for change in colour_changes)
+        number = numbers.setdefault((view, era), len(numbers) + 1)
+        if not found or found[-1].view != number:
+            found.append(Stretch(start, number, reason or (COLOUR_CHANGE if era else None)))
+    return found
+
+
+def _is_alike(area: Area | None, first: Pose, second: Pose) -> bool:
+    """Tell that an area, as drawn, shows much the same in two poses."""
+    if first.scene != second.scene or (area and first.size != second.size):
+        return False
+    if not second.has_moved_from(first):
+        return True
+    before, after = (area or Area("", (0, 0, *pose.size)) for pose in (first, second))
+    meant, measured = transform(second.matrix_from(first), _points(before)), _points(after)
+    kept = (
+        _is_inside(after, meant),
+        _is_inside(before, transform(first.matrix_from(second), measured)),
+    )
+    if min(share.mean() for share in kept) < _MIN_OVERLAP:
+        return False
+    return abs(_gcc_at(second, meant) - _gcc_at(second, measured)) <= _MAX_GCC_CHANGE
+
+
+def _points(area: Area) -> Floats:
+    """Return (x, y) of pixels spread evenly over an area, on no grid that a shift could meet."""
+    shares = np.arange(_POINTS) * (5**0.5 - 1) / 2 % 1
+    if area.mask is None:
+        chosen = (shares * area.size[0] * area.size[1]).astype(int)
+    else:
+        inside = np.flatnonzero(area.mask)
+        chosen = inside[(shares * len(inside)).astype(int)]
+    y, x = np.divmod(chosen, area.size[0])
+    return np.column_stack([x + area.box[0], y + area.box[1]]).astype(np.float64)
+
+
+def _is_inside(area: Area, points: Floats) -> NDArray[np.bool_]:
+    x, y = (points - area.box[:2]).round().astype(int).T
+    is_inside = (x >= 0) & (y >= 0) & (x < area.size[0]) & (y < area.size[1])
+    if area.mask is not None:
+        is_inside[is_inside] = area.mask[y[is_inside], x[is_inside]] > 0
+    return cast(NDArray[np.bool_], is_inside)
+
+
+def _gcc_at(pose: Pose, points: Floats) -> float:
+    cells = transform(scaling(pose.size, OVERVIEW_SIZE), points).astype(np.float32)[None]
+    colours = pose.overview.colours.astype(np.float32)
+    rgb = cv2.remap(colours, cells, np.empty(0), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    return float(rgb[..., 1].sum() / max(rgb.sum(), 1))
+
+
+def colour_changes(poses: Sequence[Pose]) -> Iterator[datetime]:
+    """Yield the first day of each lasting change in the camera's colours.
+
+    A new white balance is a sudden step of one size in all that the camera sees, also in what has
+    no season. Leaves, snow and mowing change only their own part of the picture.
+    """
+    daily = (pose for pose in poses if pose.is_daily and pose.is_matched)
+    for _, in_scene in groupby(daily, lambda pose: pose.scene):
+        days = list(in_scene)
+        rgb = np.array([_aligned(pose, days[len(days) // 2]) for pose in days])
+        rgb[((rgb < _USABLE_LEVELS[0]) | (rgb > _USABLE_LEVELS[1])).any(axis=-1)] = np.nan
+        greenness = np.log(rgb[..., 1] / (rgb[..., 0] + rgb[..., 2]))
+        white = np.array([pose.overview.white_share for pose in days])
+        jumps = _median(np.diff(greenness, axis=0), axis=1)
+        for day in np.flatnonzero(np.abs(jumps) > _MIN_COLOUR_STEP / 2) + 1:
+            before, after = slice(max(day - _WINDOW_DAYS, 0), day), slice(day, day + _WINDOW_DAYS)
+            has_snowed = abs(np.median(white[before]) - np.median(white[after])) > SNOW_SHARE
+            gap = days[day].time - days[day - 1].time
+            if not has_snowed and _is_shared_step(greenness[before], greenness[after], gap):
+                yield datetime.combine(days[day].time, datetime.min.time())
+
+
+def _aligned(pose: Pose, base: Pose) -> Floats:
+    """Return a pose's colours by the cells of another's overview, without the banners' rows."""
+    small: list[Floats] = [scaling(one.size, OVERVIEW_SIZE) for one in (pose, base)]
+    matrix = small[1] @ base.matrix_from(pose) @ np.linalg.inv(small[0])
+    colours = pose.overview.colours.astype(np.float32)
+    colours[:2] = colours[-1:] = np.nan
+    flags, outside = cv2.INTER_NEAREST, (np.nan,) * 3
+    aligned = cv2.warpPerspective(colours, matrix, OVERVIEW_SIZE, flags=flags, borderValue=outside)
+    return cast(Floats, aligned.reshape(-1, 3))
+
+
+def _is_shared_step(before: Floats, after: Floats, gap: timedelta) -> bool:
+    """Judge (day, cell) values on either side of a day."""
+    if min(len(before), len(after)) < _MIN_WINDOW_DAYS:
+        return False
+    level = _median(before[-_MIN_WINDOW_DAYS:], axis=0)
+    steps = _median(after[:_MIN_WINDOW_DAYS], axis=0) - level
+    steps = steps[~np.isnan(steps)]
+    if len(steps) < _MIN_CELLS or abs(step := np.median(steps)) < _MIN_COLOUR_STEP:
+        return False
+    # From here on, all is in shares of the step.
+    earlier, later = (_median(side - level, axis=1) / step for side in (before, after))
+    is_sudden = later[0] - earlier[-1] > 0.7
+    is_lasting = np.quantile(later, 0.15) - np.quantile(earlier, 0.85) > 0.5
+    least, low = np.quantile(steps / step, [0.05, 0.2])
+    # Over a long gap leaves come out all at once too, and only what has no season tells.
+    is_shared = low > 0.65 and least > (0.3 if gap <= _SUDDEN else 0.7)
+    return bool(is_sudden and is_lasting and is_shared)
+
+
+def _median(values: Floats, axis: int) -> Floats:
+    """Return the median without NaN. NumPy's own warns of all-NaN cells, and is slow on them."""
+    ordered = np.sort(values, axis=axis)
+    count = np.expand_dims((~np.isnan(values)).sum(axis=axis), axis)
+    low, high = (np.take_along_axis(ordered, n, axis) for n in ((count - 1) // 2, count // 2))
+    return np.squeeze(low + high, axis) / 2

@@ -1,0 +1,235 @@
+"""Matching two pictures of one scene: where the second has what the first shows.
+
+Tiles of fine detail, which light and colour hardly change, are cross-correlated one by one, so a
+swaying branch has one vote among many. That finds a small move in a few milliseconds. SIFT (Lowe
+2004) finds a large one, which the tiles then confirm and refine.
+
+Lengths are in pixels of the thumbnail. The constants were chosen on the dukehw, pointreyes and
+katkam frames.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple, Self, cast
+
+import cv2
+import numpy as np
+import simplejpeg
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike, NDArray
+
+from phenocli.frames.pictures import Picture, Pixels, Size, largest_shrink, resize
+from phenocli.numeric import Floats
+
+Plane = NDArray[np.float32]
+
+THUMBNAIL_PX = 432  # the longer side: a third of a PhenoCam frame
+_JPEG_QUALITY = 80
+_TILE_PX = 48
+_TILES_ALONG = 13  # the longer side
+_REACH_PX = 12  # the largest shift of a tile that is looked for
+_BANNER_SHARES = 0.11, 0.05  # of the height, left out at the top and at the bottom
+_NOISE_LEVELS = 2.0  # grey levels of JPEG noise, which must not pass for detail
+_MIN_CONTRAST = 0.2  # mean size of the detail in a tile; sky and fog have less
+_MIN_PEAK = 4.5  # in standard deviations of a tile's correlation surface
+_MIN_LEAD, _PEAK_RADIUS_PX = 1.2, 3  # over the best fit that is further from the peak than this
+_TOLERANCE_PX = 1.0  # of a tile that agrees with a fit
+MIN_TILES = 8
+_MIN_HOMOGRAPHY_TILES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Thumbnail:
+    """A small JPEG of a whole frame, and that frame's size."""
+
+    jpeg: bytes
+    size: Size
+
+    @classmethod
+    def of(cls, picture: Picture) -> Self:
+        return cls(small_jpeg(picture, THUMBNAIL_PX), picture.size)
+
+    @cached_property
+    def rgb(self) -> Pixels:
+        return cast(Pixels, simplejpeg.decode_jpeg(self.jpeg))
+
+    @cached_property
+    def detail(self) -> Plane:
+        """The fine detail at an even contrast, so that shade counts as much as the skyline."""
+        grey = cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        detail = grey - cv2.GaussianBlur(grey, (9, 9), 2)
+        detail /= cv2.blur(np.abs(detail), (9, 9)) + _NOISE_LEVELS
+        top, bottom = (round(len(detail) * share) for share in _BANNER_SHARES)
+        detail[:top] = detail[len(detail) - bottom :] = 0
+        return cast(Plane, detail)
+
+    @cached_property
+    def spectra(self) -> NDArray[np.complex64]:
+        return _tile_spectra(self.detail)
+
+    @cached_property
+    def keypoints(self) -> tuple[Floats, Any]:
+        """SIFT's points and their descriptors."""
+        grey = cv2.createCLAHE(3, (4, 4)).apply(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY))
+        sift = cv2.SIFT.create(1000, contrastThreshold=0.02)
+        points, descriptors = sift.detectAndCompute(grey, (self.detail != 0).astype(np.uint8))
+        return np.array([point.pt for point in points]), descriptors
+
+    @cached_property
+    def tiles(self) -> int:
+        """Count the tiles with detail enough to be matched, as `Match.tiles` does."""
+        if min(self.detail.shape) < 2 * _TILE_PX:
+            return 0
+        x, y = _tile_corners(self.detail.shape).T
+        contrast = cv2.blur(np.abs(self.detail), (_TILE_PX, _TILE_PX), anchor=(0, 0))[y, x]
+        return int(np.sum((contrast > _MIN_CONTRAST) & (y > y[0]) & (y < y[-1])))
+
+    @property
+    def to_frame(self) -> Floats:
+        return scaling(_size(self.detail), self.size)
+
+
+class Match(NamedTuple):
+    matrix: Floats  # a homography, from pixels of the old frame to those of the new one
+    tiles: int  # that agree with it, without the top and bottom rows, where a banner may lie
+    extent: Floats  # four points of the new frame around those tiles
+
+
+def small_jpeg(picture: Picture, long_side_px: int) -> bytes:
+    """Return a frame as a JPEG of at most this size."""
+    spare = max(max(picture.size) / long_side_px, 1)
+    size = max(round(picture.size[0] / spare), 1), max(round(picture.size[1] / spare), 1)
+    small = np.ascontiguousarray(resize(picture.pixels(largest_shrink(spare)), size))
+    return cast(bytes, simplejpeg.encode_jpeg(small, _JPEG_QUALITY, colorsubsampling="420"))
+
+
+def scaling(old: Size, new: Size) -> Floats:
+    """Return the homography that resizes a picture. Pixel centres have whole coordinates."""
+    x, y = new[0] / old[0], new[1] / old[1]
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+
+def transform(matrix: NDArray[Any], points: ArrayLike) -> Floats:
+    """Apply a homography to (n, 2) points."""
+    column = np.asarray(points, np.float64).reshape(-1, 1, 2)
+    return cast(Floats, cv2.perspectiveTransform(column, matrix)[:, 0])
+
+
+def match_nearby(old: Thumbnail, new: Thumbnail) -> Match | None:
+    """Find a move of up to 3 % of the width, whatever the sizes of the frames."""
+    return _refine(old, new, scaling(_size(old.detail), _size(new.detail)))
+
+
+def match_anywhere(old: Thumbnail, new: Thumbnail) -> Match | None:
+    """Find any pan or turn, and a zoom of up to three times. It takes ten times as long."""
+    (old_points, old_descriptors), (new_points, new_descriptors) = old.keypoints, new.keypoints
+    if min(len(old_points), len(new_points)) < MIN_TILES:
+        return None
+    pairs = cv2.BFMatcher().knnMatch(old_descriptors, new_descriptors, 2)
+    distinct = [best for best, second in pairs if best.distance < 0.85 * second.distance]
+    partners = {m.trainIdx: m.queryIdx for m in sorted(distinct, key=lambda m: -m.distance)}
+    if len(partners) < 3:
+        return None
+    before, after = old_points[list(partners.values())], new_points[list(partners)]
+    guess, agreeing = _fit(before, after, tolerance_px=3, may_tilt=False)
+    if agreeing.sum() < 3 or not 1 / 3 < np.hypot(*guess[0, :2]) < 3:
+        return None
+    return _refine(old, new, guess)
+
+
+def _refine(old: Thumbnail, new: Thumbnail, matrix: Floats) -> Match | None:
+    """Improve a homography between two thumbnails, or return None if too few tiles bear it out."""
+    if min(old.detail.shape) < 2 * _TILE_PX:
+        return None
+    centres = _tile_corners(old.detail.shape) + (_TILE_PX - 1) / 2
+    is_inner = (centres[:, 1] > centres[0, 1]) & (centres[:, 1] < centres[-1, 1])
+    for _ in range(3):
+        if new.detail.shape == old.detail.shape and np.array_equal(matrix, np.eye(3)):
+            spectra = new.spectra
+        else:
+            flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
+            warped = cv2.warpPerspective(new.detail, matrix, _size(old.detail), flags=flags)
+            spectra = _tile_spectra(cast(Plane, warped))
+        shifts, is_clear = _tile_shifts(old.spectra, spectra)
+        if is_clear.sum() < MIN_TILES:
+            return None
+        before, shifts = centres[is_clear], shifts[is_clear]
+        # Perspective that is fitted to a strip or a corner goes wild in the rest of the frame.
+        spread = np.sqrt(abs(np.linalg.det(np.cov(before.T))) / np.linalg.det(np.cov(centres.T)))
+        step, agreeing = _fit(before, np.add(before, shifts), _TOLERANCE_PX, may_tilt=spread > 0.4)
+        if not agreeing.any():
+            return None
+        matrix = matrix @ step
+        if np.abs(shifts[agreeing]).max() < 1.5:  # further from the centre, peaks are biased
+            break
+    tiles = int(is_inner[is_clear][agreeing].sum())
+    if tiles < MIN_TILES:
+        return None
+    points, to_frame = before[agreeing], new.to_frame @ matrix
+    diagonals = points @ np.array([[1, 1, -1, -1], [1, -1, 1, -1]])
+    extent = transform(to_frame, points[diagonals.argmax(axis=0)])
+    return Match(to_frame @ np.linalg.inv(old.to_frame), tiles, extent)
+
+
+def _size(plane: Plane) -> Size:
+    return plane.shape[1], plane.shape[0]
+
+
+@cache
+def _tile_corners(shape: tuple[int, ...]) -> NDArray[np.int_]:
+    """Return (x, y) of overlapping tiles that cover a plane, row by row."""
+    rows, columns = (
+        np.linspace(0, side - _TILE_PX, max(_TILES_ALONG * side // max(shape), 3)) for side in shape
+    )
+    return np.stack(np.meshgrid(columns, rows), axis=-1).reshape(-1, 2).round().astype(int)
+
+
+def _tile_spectra(detail: Plane) -> NDArray[np.complex64]:
+    x, y = _tile_corners(detail.shape).T
+    taper = np.hanning(_TILE_PX + 2)[1:-1].astype(np.float32) ** 0.25
+    tiles = sliding_window_view(detail, (_TILE_PX, _TILE_PX))[y, x]
+    return cast(NDArray[np.complex64], np.fft.rfft2(tiles * np.outer(taper, taper)))
+
+
+def _tile_shifts(
+    old: NDArray[np.complex64], new: NDArray[np.complex64]
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return each tile's (right, down), and whether its correlation has one clear peak."""
+    whole = np.fft.irfft2(new * old.conj())
+    offsets = np.arange(-_REACH_PX, _REACH_PX + 1)
+    surfaces, tile = whole[:, offsets[:, None], offsets], np.arange(len(whole))
+    best = surfaces[:, 1:-1, 1:-1].reshape(len(tile), -1).argmax(axis=1)
+    y, x = np.add(np.divmod(best, len(offsets) - 2), 1)
+    peak = surfaces[tile, y, x]
+    right = offsets[x] + _vertex(surfaces[tile, y, x - 1], peak, surfaces[tile, y, x + 1])
+    down = offsets[y] + _vertex(surfaces[tile, y - 1, x], peak, surfaces[tile, y + 1, x])
+    # A straight skyline or a row of posts fits in many places.
+    near_y, near_x = (abs(offsets - offsets[n, None]) <= _PEAK_RADIUS_PX for n in (y, x))
+    rival = np.where(near_y[:, :, None] & near_x[:, None, :], 0, surfaces).max(axis=(1, 2))
+    is_clear = (peak > _MIN_PEAK * whole.std(axis=(1, 2))) & (peak > _MIN_LEAD * rival)
+    return np.column_stack([right, down]), is_clear
+
+
+def _vertex(before: Floats, peak: Floats, after: Floats) -> Floats:
+    """Place a peak between pixels, by the parabola through three of them."""
+    return np.clip((after - before) / np.maximum(2 * (2 * peak - before - after), 1e-9), -1, 1)
+
+
+def _fit(
+    before: Floats, after: Floats, tolerance_px: float, *, may_tilt: bool
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Fit a pan, turn and zoom, or a homography where that is far better. Tell the inliers."""
+
+    def misfit(matrix: Floats) -> float:
+        distances = np.hypot(*(transform(matrix, before) - after).T) / tolerance_px
+        return float(np.mean(np.minimum(distances, 1) ** 2))
+
+    rigid, inliers = cv2.estimateAffinePartial2D(before, after, ransacReprojThreshold=tolerance_px)
+    if rigid is None:
+        return np.eye(3), np.zeros(len(before), bool)
+    matrix = np.vstack([rigid, [0, 0, 1]])
+    if may_tilt and len(before) >= _MIN_HOMOGRAPHY_TILES and misfit(matrix) > 0.02:
+        full, more = cv2.findHomography(before, after, cv2.RANSAC, tolerance_px, maxIters=200)
+        if full is not None and misfit(cast(Floats, full)) < 0.6 * misfit(matrix):
+            return cast(Floats, full), more.ravel() > 0
+    return matrix, inliers.ravel() > 0
