@@ -1,78 +1,107 @@
-"""Time the frame commands on a camera-year of 50,000 rows, and on ten times that.
+"""Time the table work of the frame commands on 500,000 frames by 69 columns.
 
-Usage: python benchmarks/scale.py SHARED_FOLDER [OPEN_ONE_IN]
+Usage: python benchmarks/scale.py SHARED_FOLDER [--rows N] [JOB...]
 
-A frame's decoding costs the same at any number, and speed.py has it. So by default the stages open
-one frame in 500 and pass the other rows on. With 1 they open all, which takes hours.
+A frame's decoding costs the same at any number, and speed.py has it. So the stages open one frame
+in 5,000 and pass the other rows on. The target for a stage is 8 CPU s and 1 GB. The job `ratio`
+times sunfilter beside its baseline, on 100,000 names.
 """
 
-import csv
-import shutil
-import subprocess
+import argparse
+import multiprocessing
 import sys
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from speed import PHENOCLI, SITE, cost, train_snow_model
+from speed import NAMES, PHENOCLI, SITE, cost, make_dump, three_ways, train_snow_model
 
-SIZES = 50_000, 500_000
-
-
-def write_tables(folder, measured, count, open_one_in):
-    """Lay out `count` names, a table of all stages' results for them, and one with few kept."""
-    (folder / "frames").mkdir(parents=True)
-    pictures = [shutil.copy(row["path"], folder) for row in measured]
-    with (folder / "all.csv").open("w") as everything, (folder / "few.csv").open("w") as few:
-        writers = [csv.DictWriter(stream, list(measured[0])) for stream in (everything, few)]
-        for writer in writers:
-            writer.writeheader()
-        for number in range(count):
-            taken = datetime(2015, 1, 1) + timedelta(minutes=10 * number)
-            season = min(2 * taken.month - 2 + taken.day // 16, 23)
-            path = folder / f"frames/site_{taken:%Y_%m_%d_%H%M%S}.jpg"
-            path.hardlink_to(pictures[season])
-            row = measured[season] | {"path": path, "time_local": taken, "time_utc": taken}
-            writers[0].writerow(row)
-            writers[1].writerow(row | {"keep": "false" if number % open_one_in else "true"})
+OPEN_ONE_IN = 5000
+JOBS = {
+    "sunfilter": ("sunfilter", "all.csv", *SITE),
+    "score-exposure": ("score-exposure", "few.csv", "--workers", 1),
+    "greenness": ("greenness", "-", "--workers", 1),
+    "predict": ("predict", "-", "--workers", 1),
+    "days": ("greenness", "all.csv", "--days", 3),
+    "dates": ("dates", "all.csv"),
+    "folder": ("sunfilter", "names", *SITE),
+    "init": ("init", "names"),
+}
 
 
-def main(shared, open_one_in, scratch):
-    model, table = train_snow_model(shared, scratch), scratch / "measured.csv"
-    for arguments in (
-        ("sunfilter", shared / "data/frames/dukehw/images", *SITE),
-        ("score-exposure", table, "--threshold", 0),
-        ("greenness", table),
-        ("predict", table, "--model", model),
-    ):
-        subprocess.run([*PHENOCLI, *map(str, arguments), "--out", table, "-q"], check=True)
-    with table.open() as stream:
-        measured = list(csv.DictReader(stream))
-    jobs = {
-        "`sunfilter`, folder": ("sunfilter", "frames", *SITE),
-        "`sunfilter`, manifest": ("sunfilter", "all.csv", *SITE),
-        "`score-exposure`, manifest": ("score-exposure", "few.csv", "--workers", 1),
-        "`greenness`, pipe": ("greenness", "-", "--workers", 1),
-        "`predict`, pipe": ("predict", "-", "--model", model, "--workers", 1),
-        "`greenness --days 3`": ("greenness", "all.csv", "--days", 3),
-        "`dates`": ("dates", "all.csv"),
-        "`init`": ("init", "frames"),
-    }
-    cells = {title: [] for title in jobs}
-    for count in SIZES:
-        folder = scratch / str(count)
-        write_tables(folder, measured, count, open_one_in)
-        for title, (command, source, *flags) in jobs.items():
-            piped = folder / "few.csv" if source == "-" else None
-            source = source if piped else folder / source
-            spent = cost(*PHENOCLI, command, source, *flags, "-q", repeats=1, piped=piped)
-            cells[title].append(f"{spent.cpu_s:.1f} s, {spent.peak_mb:,.0f} MB")
-        shutil.rmtree(folder)
-    print(f"| job | {SIZES[0]:,} rows | {SIZES[1]:,} rows |\n|---|---|---|")
-    for title, own in cells.items():
-        print(f"| {title} | {' | '.join(own)} |")
+def write_tables(folder, picture, count):
+    """Write a manifest with all stages' columns, and the same with few frames kept."""
+    import numpy as np
+    import polars as pl
+
+    import phenocli as pc
+    from phenocli.tables.schema import EXPOSURE, FRAMES
+    from phenocli.tables.writer import as_written, write_table
+
+    start, step = datetime(2015, 1, 1), timedelta(minutes=10)
+    times = pl.datetime_range(start, start + step * (count - 1), step, eager=True)
+    paths = f"{folder}/" + times.dt.to_string("site_%Y_%m_%d_%H%M%S.jpg")
+    table = pc.sunfilter(paths.to_frame("path"), lat=SITE[1], lon=SITE[3], tz=SITE[5])
+    measured = pc.greenness(picture).with_columns(**dict.fromkeys(EXPOSURE, 0.9))
+    random = np.random.default_rng(0)
+    table = table.with_columns(  # no two cells alike, as in a real record
+        pl.Series(cells.name, (cells[0] or 1) * random.uniform(0.97, 1, count)).cast(cells.dtype)
+        for cells in measured
+        if cells.dtype.is_numeric()
+    )
+    season = np.sin(np.pi * times.dt.ordinal_day().to_numpy() / 366) ** 4
+    snow = pl.Series(1 - season)
+    table = table.with_columns(
+        gcc=pl.col("gcc") + pl.Series(0.08 * season),
+        awbflag=0,
+        predicted=pl.when(snow > 0.5).then(pl.lit("snow")).otherwise(pl.lit("bare")),
+        confidence=pl.max_horizontal(snow, 1 - snow),
+        unfamiliar=False,
+        p_bare=1 - snow,
+        p_snow=snow,
+    )
+    table = as_written(table.with_columns(keep=True, reason=pl.lit(None, pl.String)), FRAMES)
+    write_table(table, folder / "all.csv", FRAMES)
+    few = table.with_columns(keep=pl.row_index() % OPEN_ONE_IN == 0)
+    write_table(few, folder / "few.csv", FRAMES)
+    for path in few.filter("keep")["path"]:
+        Path(path).symlink_to(picture)
+    print(f"{table.height:,} rows by {table.width} columns", flush=True)
+
+
+def sunfilter_ratio(shared, scratch):
+    names = make_dump(scratch / "ratio", [None], NAMES)
+    plain = cost(sys.executable, shared / "baselines/sunfilter.py", names, *SITE[1::2], repeats=1)
+    ratios = (plain.cpu_s / ours.cpu_s for ours in three_ways("sunfilter", names, *SITE))
+    print("sunfilter to its baseline (folder, manifest, pipe):", *(f"{r:.1f}" for r in ratios))
+
+
+def main(shared, rows, jobs, scratch):
+    if "ratio" in jobs:
+        sunfilter_ratio(shared, scratch)
+    jobs = {name: JOBS[name] for name in jobs if name != "ratio"}
+    if any("names" in job for job in jobs.values()):
+        make_dump(scratch / "names", [None], rows)
+    if any("names" not in job for job in jobs.values()):
+        picture = min((shared / "data/frames/dukehw/images").glob("*.jpg"))
+        # In a process of its own: a command's peak memory counts that of the process it forks from.
+        writer = multiprocessing.Process(target=write_tables, args=(scratch, picture, rows))
+        writer.start()
+        writer.join()
+    for name, (command, source, *flags) in jobs.items():
+        if name == "predict":
+            flags += "--model", train_snow_model(shared, scratch)
+        piped = scratch / "few.csv" if source == "-" else None
+        source = source if piped else scratch / source
+        spent = cost(*PHENOCLI, command, source, *flags, "-q", repeats=1, piped=piped)
+        print(f"{name}: {spent.cpu_s:.1f} CPU s, {spent.peak_mb:,.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shared", type=Path)
+    parser.add_argument("jobs", nargs="*", default=[*JOBS, "ratio"])
+    parser.add_argument("--rows", type=int, default=500_000)
+    options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(sys.argv[1]).resolve(), int([*sys.argv, 500][2]), Path(temporary))
+        main(options.shared.resolve(), options.rows, options.jobs, Path(temporary))
