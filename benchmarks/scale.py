@@ -49,6 +49,7 @@ def write_tables(folder, picture, count):
         for cells in measured
         if cells.dtype.is_numeric()
     )
+    table = table.with_columns(pl.col("^._[0-9]+_qtl$").round())  # percentiles of 8-bit pixels
     season = np.sin(np.pi * times.dt.ordinal_day().to_numpy() / 366) ** 4
     snow = pl.Series(1 - season)
     table = table.with_columns(

@@ -70,9 +70,10 @@ class Clock:
 def read_stamps(manifest: pl.DataFrame, clock: Clock, need: TimeNeed) -> pl.DataFrame:
     """Return the time in each row's path, and the `prefix` that its file's name has before it.
 
-    Rows that need neither a time nor a camera are left null.
+    `is_due` tells the rows that need a time. Those that need no camera either are left null.
     """
-    wanted = manifest.select(_is_due(clock, need) | pl.col("camera").is_null()).to_series()
+    is_due = manifest.select(is_due=_is_due(clock, need)).to_series()
+    wanted = is_due | manifest["camera"].is_null()
     times, sources, prefixes = [], [], []
     for path in paths_of(manifest.select("path").filter(wanted)):
         stamp, source = clock.stamp(path)
@@ -82,7 +83,7 @@ def read_stamps(manifest: pl.DataFrame, clock: Clock, need: TimeNeed) -> pl.Data
     stamps = time_columns(times).with_columns(
         time_source=pl.Series(sources, dtype=pl.String), prefix=path_column(prefixes)
     )
-    return spread(stamps, wanted)
+    return spread(stamps, wanted).with_columns(is_due)
 
 
 def date_frames(
@@ -105,7 +106,7 @@ def date_frames(
     if stamps is None:
         stamps = read_stamps(manifest, clock, need)
     is_stamped, source = pl.lit(stamps["time_local"].is_not_null()), pl.col("time_source")
-    is_due = _is_due(clock, need)
+    is_due = pl.lit(stamps["is_due"])
     may_open = is_due & (pl.col("keep") | (need == "instant" or not clock.is_default))
     by_exif = source.eq_missing(EXIF) if clock.is_default else pl.lit(clock.time_from == EXIF)
     is_opened = may_open & (~is_stamped | by_exif)
@@ -123,9 +124,13 @@ def date_frames(
 
 def _is_due(clock: Clock, need: TimeNeed) -> pl.Expr:
     is_due = pl.col("time_local").is_null() | (not clock.is_default)
-    if need == "instant":
-        return is_due | pl.col("time_source").is_in([NAME, EXIF]).fill_null(False)
-    return is_due
+    if need != "instant":
+        return is_due
+    # A name that ends with the very digits of its row's time has no offset that could be lost.
+    stem = pl.col("path").str.replace(r"\.[A-Za-z]+$", "").str.replace_many(list("-_.: T"), [""])
+    is_whole = stem.str.ends_with(pl.col("time_local").dt.to_string("%Y%m%d%H%M%S"))
+    source = pl.col("time_source")
+    return is_due | source.eq_missing(EXIF) | (source.eq_missing(NAME) & ~is_whole)
 
 
 def _take_times(manifest: pl.DataFrame, times: pl.DataFrame, where: pl.Series) -> pl.DataFrame:

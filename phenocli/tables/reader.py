@@ -79,6 +79,9 @@ def read_table(
         for name, header in zip(table.columns, table.headers, strict=True)
         if not header and not table.text(name).count()
     ]
+    # polars would join the blocks of all columns at once, and hold the table twice meanwhile.
+    for place in range(table.data.width):
+        table.data.replace_column(place, table.data.to_series(place).rechunk())
     return replace(table, data=table.data.drop(padding))
 
 

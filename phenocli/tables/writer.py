@@ -141,19 +141,16 @@ def _spelt(cells: pl.Series, column: Column) -> pl.Expr:
     size = cells.abs()
     if not (size.is_between(*_PLAIN_RANGE) | (size == 0)).all():
         return own.map_elements(_with_exponent_if_extreme, pl.String)
-    if column.decimals is None or not _needs_padding(cells, column):
+    is_whole = cells == cells.floor()
+    if is_whole.all() and (column.decimals is None or not column.pads_whole_numbers):
+        return own.cast(pl.Int64)
+    # Padding would drop the digits of a column that has more decimals than its format.
+    if column.decimals is None or not (cells.round(column.decimals) == cells).all():
         return own
     padded = own.cast(pl.Decimal(38, column.decimals))
-    if column.pads_whole_numbers or not (cells == cells.floor()).any():
+    if column.pads_whole_numbers or not is_whole.any():
         return padded
     return padded.cast(pl.String).str.strip_suffix("." + "0" * column.decimals)
-
-
-def _needs_padding(cells: pl.Series, column: Column) -> bool:
-    """Tell that a column has no more decimals than its format, which padding would drop."""
-    if not column.pads_whole_numbers and (cells == cells.floor()).all():
-        return False
-    return bool((cells.round(column.decimals or 0) == cells).all())
 
 
 def _with_exponent_if_extreme(value: float) -> str:

@@ -5,9 +5,9 @@ import tracemalloc
 import cv2
 import numpy as np
 import pytest
-from phenocli.frames.columns import EXPOSURE
 from PIL import Image, ImageOps
 
+from phenocli.tables.schema import EXPOSURE
 from tests.support import TREE, pixels_of, put, run, save
 
 WHOLE = TREE.read_bytes()
