@@ -18,7 +18,7 @@ _JUNK_FOLDER = re.compile(
 )
 EXPLANATION_SUFFIX, OVERLAY_SUFFIX = _DRAWN_BY_US = "_explained.jpg", ".overlay.jpg"
 FILM, OTHER_FILE = "film", "other"
-LIST_OF_COPIES = ".phenocli-copies"  # what --copy-to wrote in a folder, and so may remove
+LIST_OF_COPIES = ".phenocli-copies"  # what `copy_to` wrote in a folder, and so may remove
 
 
 def has_image_suffix(name: str) -> bool:

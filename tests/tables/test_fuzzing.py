@@ -6,8 +6,6 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from phenocli.frames.names import TimeFormat, stamp_in_path
-from phenocli.frames.zones import parse_zone
 
 from phenocli.config import read_network
 from phenocli.errors import InputError
@@ -15,6 +13,7 @@ from phenocli.forecasting.observations import read_observations, read_sites, sit
 from phenocli.frames.cameras import camera_name
 from phenocli.frames.labels import read_periods
 from phenocli.frames.manifest import read_manifest
+from phenocli.frames.timestamps import TimeFormat, parse_zone, stamp_in_path
 from phenocli.views.regions import load_region
 from phenocli.weather.reading import read_weather
 from tests.support import SAMPLES, put
