@@ -111,8 +111,10 @@ def results_table(stage: Stage[Any], verdicts: Sequence[Verdict]) -> pl.DataFram
     columns = zip(*rows, strict=True) if rows else [()] * len(blank)
     dtypes = FRAMES.dtypes(stage.columns)
     table = pl.DataFrame(
-        pl.Series(name, values, dtypes[name], strict=False)
-        for name, values in zip(stage.columns, columns, strict=True)
+        [
+            pl.Series(name, values, dtypes[name], strict=False)
+            for name, values in zip(stage.columns, columns, strict=True)
+        ]
     )
     return as_written(table, FRAMES)
 

@@ -110,11 +110,14 @@ def render_csv(
     top = "".join(f"# {' '.join(line.split())}".rstrip() + "\n" for line in comments)
     yield cell_to_path(top).encode("utf-8", "surrogateescape")
     if header:
-        names = pl.DataFrame([[name] for name in table.columns], orient="col")
-        yield _csv(names.select(escape(pl.all())), quote_all)
+        names = pl.DataFrame({"name": table.columns}).select(escape(pl.all()))
+        yield _csv(names.transpose(), quote_all)
     ours = schema.of(table.columns) if schema else {}
     table = _finite(table)
-    spelt = [_spelt(cells, ours.get(cells.name, NUMBER)).alias(cells.name) for cells in table]
+    spelt = [
+        _spelt(cells, n, ours.get(cells.name, NUMBER)).alias(cells.name)
+        for n, cells in enumerate(table)
+    ]
     for batch in table.iter_slices(_BATCH_CELLS // max(table.width, 1) + 1):
         yield _csv(batch.select(spelt), quote_all)
 
@@ -123,13 +126,13 @@ def _finite(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(
         cells.set(~cells.is_finite(), None)
         for cells in table
-        if cells.dtype.is_float() and not cells.is_finite().all()
+        if cells.dtype.is_float() and np.isfinite(cells.to_numpy()).sum() < cells.count()
     )
 
 
-def _spelt(cells: pl.Series, column: Column) -> pl.Expr:
+def _spelt(cells: pl.Series, place: int, column: Column) -> pl.Expr:
     """Return what turns a column into one that polars writes as we spell it."""
-    own = pl.selectors.by_name(cells.name).as_expr()
+    own = pl.nth(place)
     if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
         return escape(own.cast(pl.String).replace("", None))
     if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
@@ -138,14 +141,16 @@ def _spelt(cells: pl.Series, column: Column) -> pl.Expr:
         return own.dt.to_string("iso")
     if not cells.dtype.is_float():
         return own
-    size = cells.abs()
-    if not (size.is_between(*_PLAIN_RANGE) | (size == 0)).all():
+    # NumPy's calls cost far less than those of a Series, and 100 regions have 3,400 columns.
+    values = cells.to_numpy()
+    size = np.abs(values[~np.isnan(values)], dtype=np.float64)
+    if not ((size >= _PLAIN_RANGE[0]) & (size < _PLAIN_RANGE[1]) | (size == 0)).all():
         return own.map_elements(_with_exponent_if_extreme, pl.String)
-    is_whole = cells == cells.floor()
+    is_whole = size == np.floor(size)
     if is_whole.all() and (column.decimals is None or not column.pads_whole_numbers):
         return own.cast(pl.Int64)
     # Padding would drop the digits of a column that has more decimals than its format.
-    if column.decimals is None or not (cells.round(column.decimals) == cells).all():
+    if column.decimals is None or not (size.round(column.decimals) == size).all():
         return own
     padded = own.cast(pl.Decimal(38, column.decimals))
     if column.pads_whole_numbers or not is_whole.any():
