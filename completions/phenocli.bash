@@ -26,9 +26,9 @@ _phenocli() {
     "explain --device") words="auto cpu cuda" ;;
     "explain "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --scheduler --model --out --class --roi --device --workers --quiet --debug --help" ;;
     "greenness --time-from") words="name exif mtime" ;;
-    "greenness --format") words="csv phenocam" ;;
     "greenness --days") words="1 3" ;;
-    "greenness "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --scheduler --out --kept-only --link-to --copy-to --format --lat --lon --tz --roi --days --min-elevation --workers --quiet --debug --help" ;;
+    "greenness --format") words="csv phenocam" ;;
+    "greenness "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --scheduler --out --kept-only --link-to --copy-to --lat --lon --tz --roi --days --min-elevation --format --workers --quiet --debug --help" ;;
     "dates "*) [[ $current == -* ]] && words="--threshold --column --smooth-days --species --camera --config --series --plot --out --quiet --debug --help" ;;
     "evaluate "*) [[ $current == -* ]] && words="--otherwise --transect-pattern --out --quiet --debug --help" ;;
     "survey --resize") words="area bilinear lanczos" ;;

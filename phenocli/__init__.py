@@ -27,13 +27,24 @@ _MODULE_OF = {name: module for module, names in _FUNCTIONS.items() for name in n
 __all__ = ["InputError", "UsageError", *_MODULE_OF]
 
 if TYPE_CHECKING:
+    from phenocli.api.classify import explain as explain
+    from phenocli.api.classify import export_onnx as export_onnx
+    from phenocli.api.classify import label as label
+    from phenocli.api.classify import predict as predict
+    from phenocli.api.classify import train as train
     from phenocli.api.exposure import score_exposure as score_exposure
     from phenocli.api.exposure import train_exposure as train_exposure
+    from phenocli.api.forecasting import forecast as forecast
+    from phenocli.api.forecasting import train_forecast as train_forecast
     from phenocli.api.frames import sunfilter as sunfilter
     from phenocli.api.indices import greenness as greenness
     from phenocli.api.nightly import doctor as doctor
     from phenocli.api.nightly import init as init
     from phenocli.api.nightly import run as run
+    from phenocli.api.quadrats import import_checkpoint as import_checkpoint
+    from phenocli.api.quadrats import survey as survey
+    from phenocli.api.seasons import dates as dates
+    from phenocli.api.seasons import evaluate as evaluate
 else:
 
     def __getattr__(name: str) -> Any:

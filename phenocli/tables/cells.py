@@ -1,6 +1,5 @@
 """Text in a table's cells: names, file paths, and what a spreadsheet would take for a formula."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -35,18 +34,6 @@ def path_to_cell(path: str) -> str:
 def cell_to_path(cell: str) -> str:
     """Undo `path_to_cell`."""
     return cell if cell.isascii() else cell.translate(_CELL_TO_BYTE)
-
-
-def format_number(value: float) -> str:
-    """Spell a number with six significant digits; NaN is an empty cell."""
-    text = "" if math.isnan(value) else f"{value + 0.0:.6g}"
-    if "e" in text and 1e-9 <= abs(value) < 1e15:  # spreadsheets save 7.8125e-05 as 7.81E-05
-        return f"{float(text):.15f}".rstrip("0").rstrip(".")
-    return text
-
-
-def format_probability(value: float) -> str:
-    return f"{value:.6f}"
 
 
 def readable(name: str) -> str:
