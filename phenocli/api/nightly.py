@@ -51,8 +51,8 @@ def init(folder: FilePath, *, out: FilePath | None = None) -> pl.DataFrame:
             advice = "it holds several cameras. Give each its own folder."
             log.warning("%s is left out: %s", found.folder, advice)
         else:
-            times = [time for time, _ in found.dated] or [None]
-            rows.append((name, path_to_cell(str(found.folder)), found.frames, times[0], times[-1]))
+            span = (found.dated[0][0], found.dated[-1][0]) if found.dated else (None, None)
+            rows.append((name, path_to_cell(str(found.folder)), found.frames, *span))
     log.info("Found %d camera(s). Fill in tz, lat and lon.", len(rows))
     return pl.DataFrame(rows, ["camera", "frames", "image_count", "first", "last"], orient="row")
 
