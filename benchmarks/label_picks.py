@@ -16,8 +16,7 @@ from sklearn.metrics import f1_score
 from phenocli.classify.crops import Cropper
 from phenocli.classify.fitting import CropStore
 from phenocli.classify.labelling import Opinion, look_of, pick_spread, pick_uncertain
-from phenocli.classify.network import PhaseNetwork
-from phenocli.classify.novelty import Novelty
+from phenocli.classify.network import Novelty, PhaseNetwork
 from phenocli.classify.probe import fit_head
 from phenocli.frames.inputs import Inputs
 from phenocli.frames.labels import load_labelled

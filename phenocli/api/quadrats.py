@@ -210,7 +210,7 @@ def import_checkpoint(
     """
     check_model_folder(Path(out), SPECIES)
     from phenocli.models.networks import save_network
-    from phenocli.quadrats.checkpoint import import_plantclef
+    from phenocli.quadrats.network import import_plantclef
 
     mapping = Path(class_mapping) if class_mapping else None
     network, record = import_plantclef(Path(checkpoint), mapping, names, taxonomy)

@@ -14,6 +14,7 @@ from phenocli.views.regions import Region
 
 MIN_SIZE_PX, MAX_SIZE_PX = 32, 1036
 OUTSIDE_RGB = (124, 116, 104)  # ImageNet's mean colour
+_Crop = tuple[Pixels, Size]  # with the size of its frame
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,6 @@ class Cropper:
         if inside is None:
             return crop
         return cast(Pixels, cv2.copyTo(crop, inside, np.full_like(crop, OUTSIDE_RGB)))
-
-
-_Crop = tuple[Pixels, Size]  # with the size of its frame
 
 
 @dataclass

@@ -14,13 +14,12 @@ from typing import TypeVar
 import numpy as np
 import safetensors.torch
 import torch
+from scipy.special import log_softmax
 from torch import Tensor
 from torchvision.transforms.v2 import functional as transforms
 
-from phenocli.classify.calibration import log_loss
 from phenocli.classify.fitting import CropStore, FoldFit, TrainingSettings
-from phenocli.classify.network import PhaseNetwork
-from phenocli.classify.novelty import Rows, distances, spread_over
+from phenocli.classify.network import PhaseNetwork, Rows, distances, spread_over
 from phenocli.errors import InputError, setting
 from phenocli.frames.parallel import usable_cores
 from phenocli.models.evaluation import FoldCost
@@ -30,6 +29,15 @@ from phenocli.numeric import Indices
 from phenocli.tables.files import replacing
 
 Tensors = dict[str, Tensor]
+_LEAST_ZOOMED_SIDE = 0.8
+_LABEL_SMOOTHING = 0.1
+_WEIGHT_DECAY = 0.01
+_SETTLING_FRAMES = 128
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+_PATIENCE_EPOCHS = 4
+_VALIDATION_PARTS = 5
+_COMPILING_PAYS_FROM = 500_000  # pictures shown to a network; compiling takes about a minute
 
 
 class Checkpoints:
@@ -88,12 +96,6 @@ def under(prefix: str, tensors: Tensors) -> Tensors:
     """Undo `prefixed`."""
     start = f"{prefix}/"
     return {k.removeprefix(start): tensor for k, tensor in tensors.items() if k.startswith(start)}
-
-
-_LEAST_ZOOMED_SIDE = 0.8
-_LABEL_SMOOTHING = 0.1
-_WEIGHT_DECAY = 0.01
-_SETTLING_FRAMES = 128
 
 
 @dataclass
@@ -202,15 +204,6 @@ def _augment(crops: Tensor, random: np.random.Generator) -> Tensor:
     mirrored = torch.rand(len(crops), 1, 1, 1, device=crops.device) < 0.5
     images = torch.where(mirrored, transforms.horizontal_flip(images), images)
     return images.permute(0, 2, 3, 1).contiguous()
-
-
-log = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
-
-_PATIENCE_EPOCHS = 4
-_VALIDATION_PARTS = 5
-_COMPILING_PAYS_FROM = 500_000  # pictures shown to a network; compiling takes about a minute
 
 
 @dataclass(frozen=True)
@@ -329,7 +322,8 @@ class Tuner:
         if not len(held):
             return [loss, math.nan]
         truth = self._store.data.targets[held]
-        return [loss, log_loss(logits, truth, balancing_weights(truth))]
+        of_truth = log_softmax(logits, axis=1)[np.arange(len(truth)), truth]
+        return [loss, float(-np.mean(of_truth * balancing_weights(truth)))]
 
     def _within_memory(self, work: Callable[[], Result]) -> Result:
         """Halve the batch until `work` fits. It goes on from its last checkpoint."""

@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 
 from phenocli.classify.crops import Cropper, CropReader
-from phenocli.classify.network import PhaseNetwork
-from phenocli.classify.novelty import Rows, layouts
+from phenocli.classify.network import PhaseNetwork, Rows, layouts
 from phenocli.errors import InputError
 from phenocli.frames.driver import read_frames
 from phenocli.frames.labels import Labelled
@@ -29,6 +28,7 @@ Mode = Literal["probe", "finetune"]
 _STEPS_PER_EPOCH = 32
 _WARM_UP = 0.1  # of the schedule
 _BRISK_RATE, _GENTLE_RATE = 1e-3, 5e-5
+_SHARE_OF_GPU = 0.4  # the rest is for the network
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,6 @@ class TrainingSettings:
     device: str = "auto"
     seed: int = 0
     workers: int | None = None
-
-
-_SHARE_OF_GPU = 0.4  # the rest is for the network
 
 
 @dataclass

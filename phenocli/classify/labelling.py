@@ -29,6 +29,7 @@ from phenocli.tables.schema import UNFAMILIAR
 
 _CANDIDATES_PER_PICK = 25
 _LOOK_PX = 4
+log = logging.getLogger(__name__)
 
 
 def pick_spread(
@@ -120,9 +121,6 @@ def pick_uncertain(frames: Sequence[Frame], opinions: Sequence[Opinion], count: 
         distances = np.minimum(distances, np.linalg.norm(places - places[picks[-1]], axis=1))
         distances[picks[-1]] = -1
     return [frames[index] for index in sorted(picks)]
-
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

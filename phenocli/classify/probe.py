@@ -13,8 +13,7 @@ from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from phenocli.classify.fitting import CropStore, FoldFit, TrainingSettings
-from phenocli.classify.network import PhaseNetwork
-from phenocli.classify.novelty import distances, spread_over
+from phenocli.classify.network import PhaseNetwork, distances, spread_over
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Pixels
 from phenocli.models.embeddings import EmbeddingCache, Embeddings

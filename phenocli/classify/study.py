@@ -39,6 +39,9 @@ _GOOD_ENOUGH_F1 = 0.95
 _FEW_MISTAKES = 5  # no other network could show that it is better
 _WORTHWHILE_F1 = 0.02
 _RESAMPLES = 200
+log = logging.getLogger(__name__)
+QUICK_ARCH, _STRONG_ARCH = "mobilenet_v3_large", "vit_small_patch14_dinov2"
+_PILOT_FRAMES = 600
 
 
 def best_of(evaluations: Sequence[Evaluation], frames: Indices | None = None) -> int:
@@ -88,12 +91,6 @@ def _f1(evaluation: Evaluation, frames: Indices | None = None) -> float:
     frames = evaluation.tested if frames is None else frames
     predicted = evaluation.probabilities[frames].argmax(axis=1)
     return macro_f1(evaluation.data.targets[frames], predicted, len(evaluation.data.classes))
-
-
-log = logging.getLogger(__name__)
-
-QUICK_ARCH, _STRONG_ARCH = "mobilenet_v3_large", "vit_small_patch14_dinov2"
-_PILOT_FRAMES = 600
 
 
 def try_stronger(trainer: Trainer, quick: Trial) -> Iterator[Trial]:

@@ -11,6 +11,7 @@ from phenocli.frames.pictures import Pixels
 from phenocli.models.cache import ArrayCache
 
 Embeddings = NDArray[np.float32]
+_LARGEST = float(np.finfo(np.float16).max)
 
 
 class EmbeddingCache(ArrayCache):
@@ -29,9 +30,6 @@ class EmbeddingCache(ArrayCache):
             self.store(fresh)
             found |= fresh
         return [found[key] for key in keys]
-
-
-_LARGEST = float(np.finfo(np.float16).max)
 
 
 class EmbeddingStore:

@@ -17,6 +17,10 @@ Floats = NDArray[np.float32]
 
 _CORNER = 0.3  # of a picture's shorter side
 _CORNER_SIZE = 128, 128
+_SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
+_WIDTHS = 0.3, 1.6  # of a view, in widths of the picture
+_PERSPECTIVE, _MAX_TURN_DEG, _JITTER = 0.2, 20, 0.4
+_MOST_SPECIES = 6
 
 
 def draw_ground(random: Generator, size_px: int) -> Pixels:
@@ -122,11 +126,6 @@ def _noise(random: Generator, side: int, cells: int, channels: int = 1) -> Float
     return np.asarray(smooth, np.float32).reshape(side, side, channels)
 
 
-_SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
-_WIDTHS = 0.3, 1.6  # of a view, in widths of the picture
-_PERSPECTIVE, _MAX_TURN_DEG, _JITTER = 0.2, 20, 0.4
-
-
 def draw_view(picture: Pixels, grounds: Sequence[Pixels], random: Generator) -> Pixels:
     """Crop, flip, tilt, turn and recolour a square picture, as Herasimchyk et al. (2025) do.
 
@@ -156,9 +155,6 @@ def _recolour(view: Pixels, random: Generator) -> Pixels:
     mixing = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * luma)
     offset = brightness * (1 - contrast) * (luma @ cv2.mean(view)[:3])
     return cast(Pixels, cv2.transform(view, np.column_stack([mixing, np.full(3, offset)])))
-
-
-_MOST_SPECIES = 6
 
 
 class Mosaic(NamedTuple):

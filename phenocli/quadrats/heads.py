@@ -23,6 +23,9 @@ _LEARNING_RATE = 2e-3
 _EPOCHS, _FEWEST_STEPS, _MOST_EPOCHS = 3, 600, 150
 _TOTAL_DECAY = 1.2  # the learning rate times the weight decay, summed over the steps
 _SAMPLE_ROWS = 8192
+_MOST_PLANT_ROWS = 20_000
+_PLANTS_PER_GROUND = 3
+_VIEWS_LOST = 0.03  # about as many show little but ground
 
 
 class Head(nn.Sequential):
@@ -124,11 +127,6 @@ def _absorb(head: Head, mean: Tensor, scale: Tensor) -> None:
     """Make a head that took (x - mean) / scale take x itself."""
     weight, bias = head.get_parameter("0.weight"), head.get_parameter("0.bias")
     bias.sub_(weight.div_(scale) @ mean)
-
-
-_MOST_PLANT_ROWS = 20_000
-_PLANTS_PER_GROUND = 3
-_VIEWS_LOST = 0.03  # about as many show little but ground
 
 
 class Task(NamedTuple):

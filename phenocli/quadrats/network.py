@@ -1,13 +1,25 @@
-"""The species model in torch, and its model folder."""
+"""The species model in torch, from a model folder or from the PlantCLEF 2024 checkpoint.
 
+The checkpoint is doi:10.5281/zenodo.10848263.
+"""
+
+import argparse
+import logging
+import math
+import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
+import polars as pl
+import safetensors.torch
 import torch
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
+from phenocli.errors import InputError, setting
+from phenocli.models.backbones import find_backbone
 from phenocli.models.networks import Embedder, loading_network
 from phenocli.models.records import (
     SPECIES,
@@ -15,7 +27,17 @@ from phenocli.models.records import (
     new_record,
 )
 from phenocli.quadrats.heads import PLANT, Head
-from phenocli.quadrats.taxonomy import Flora
+from phenocli.quadrats.taxonomy import Flora, Taxon, read_taxonomy
+from phenocli.quadrats.tiles import Tiling
+from phenocli.tables.cells import tidy_name
+from phenocli.tables.reader import Source, name_of, read_lines, read_table
+
+log = logging.getLogger(__name__)
+MAPPING_FILE, NAMES_FILE = "class_mapping.txt", "species_id_to_name.txt"
+_SIZES = {384: "small", 768: "base", 1024: "large"}  # of DINOv2, by the embedding's width
+_PATCH_PX = 14
+_THRESHOLD = 0.15  # the best of Herasimchyk et al. (2025) with a species head alone
+State = dict[str, torch.Tensor]
 
 
 class TileEmbedder(Embedder):
@@ -86,3 +108,103 @@ def load_species_network(folder: Path) -> tuple[SpeciesNetwork, Record]:
         network = SpeciesNetwork(embedder, heads, Flora.from_record(record))
         network.load_state_dict(weights, assign=True)
     return network, record
+
+
+def import_plantclef(
+    checkpoint: Path,
+    mapping: Path | None = None,
+    names: Source | None = None,
+    taxonomy: Source | None = None,
+) -> tuple[SpeciesNetwork, Record]:
+    """The mapping and the names are looked for beside the checkpoint and one folder up."""
+    if not checkpoint.is_file():
+        raise InputError(f"The checkpoint {checkpoint} does not exist, or is a folder.")
+    mapping = mapping or _beside(checkpoint, MAPPING_FILE, "class_mapping")
+    ids = _read_mapping(mapping)
+    if taxonomy is not None and names is None:
+        flora = _named(ids, {t.id: t for t in read_taxonomy(taxonomy)[0].taxa}, taxonomy)
+    else:
+        names = _beside(checkpoint, NAMES_FILE, "names") if names is None else names
+        flora = _named(ids, _read_names(names, taxonomy), names)
+    state = _read_state(checkpoint)
+    try:
+        outputs, width = state["head.weight"].shape
+        size_px = _PATCH_PX * math.isqrt(state["pos_embed"].shape[1])
+        backbone = find_backbone(f"vit_{_SIZES[width]}_patch14_reg4_dinov2.lvd142m", size_px)
+        embedder, head = TileEmbedder(backbone, pretrained=False), Head([width, outputs])
+        head.load_state_dict({f"0.{n}": state.pop(f"head.{n}") for n in ("weight", "bias")})
+        embedder.body.load_state_dict(state)
+    except (LookupError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"{checkpoint} is not a DINOv2 ViT/14 with registers and a linear head, as the "
+            "PlantCLEF 2024 checkpoint is."
+        ) from error
+    if outputs != len(ids):
+        raise InputError(f"{checkpoint} has {outputs} outputs, but {mapping} lists {len(ids)} ids.")
+    network = SpeciesNetwork(embedder, {"species": head}, flora)
+    return network, network.describe() | {
+        "survey": {"scales": list(Tiling().scales), "pooling": 0, "threshold": _THRESHOLD},
+        "imported_from": checkpoint.name,
+    }
+
+
+def _beside(checkpoint: Path, name: str, parameter: str) -> Path:
+    for folder in checkpoint.absolute().parents[:2]:
+        if (folder / name).is_file():
+            return folder / name
+    raise InputError(f"There is no {name} beside {checkpoint}. Name it with {setting(parameter)}.")
+
+
+def _read_mapping(source: Path) -> list[str]:
+    ids = [tidy_name(line).strip('"') for line in read_lines(source) if line]
+    if ids[:1] == ["species_id"]:  # species_ids.csv has the same order
+        del ids[0]
+    if wrong := next((word for word in ids if not word.isdecimal()), None):
+        raise InputError(f"{source} needs one species id on each line, and has {wrong[:60]!r}.")
+    if len(set(ids)) < len(ids):
+        raise InputError(f"{source} lists a species id twice. Fetch it again.")
+    return ids
+
+
+def _read_names(source: Source, taxonomy: Source | None) -> dict[str, Taxon]:
+    """Without a taxonomy, the genus is the name's first word and the family is unknown."""
+    table = read_table(source, ["species_id", "species"])
+    flora = Flora([]) if taxonomy is None else read_taxonomy(taxonomy)[0]
+    families = {taxon.genus: taxon.family for taxon in flora.taxa}
+    taxa = {}
+    listed = pl.DataFrame([table.names("species_id"), table.names("species")]).drop_nulls()
+    for species_id, name in listed.rows():
+        taxon = Taxon(name, name.partition(" ")[0], "", species_id)
+        found = flora.find_taxon(taxon)
+        genus = taxon.genus if found is None else flora.taxa[found].genus
+        taxa[species_id] = taxon._replace(genus=genus, family=families.get(genus, ""))
+    return taxa
+
+
+def _named(ids: list[str], taxa: Mapping[str, Taxon], source: Source) -> Flora:
+    if unnamed := [species_id for species_id in ids if species_id not in taxa]:
+        raise InputError(
+            f"{name_of(source)} has no name for {len(unnamed)} species id(s): {unnamed[0]}."
+        )
+    return Flora([taxa[species_id] for species_id in ids])
+
+
+def _read_state(path: Path) -> State:
+    """Read the averaged weights if there are any. No code in the file is run."""
+    content: Any
+    try:
+        if path.suffix == ".safetensors":
+            content = safetensors.torch.load_file(path)
+        else:
+            with torch.serialization.safe_globals([argparse.Namespace]):  # timm's training flags
+                content = torch.load(path, "cpu", weights_only=True)
+        state = content.get("state_dict_ema") or content.get("state_dict") or content
+        return {name.removeprefix("module."): value.float() for name, value in state.items()}
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} is damaged, or holds more than weights. It is not loaded: it could run code."
+        ) from error
+    except PermissionError:
+        raise
+    except Exception as error:  # torch's errors for a foreign file have no common base
+        raise InputError(f"{path} is damaged, or is not a checkpoint. Fetch it again.") from error

@@ -18,6 +18,14 @@ Scores = NDArray[np.float32]
 
 POOLING = 0.5
 _LEAST_ROOT = 1e-15  # the square of anything smaller is subnormal, and slow
+log = logging.getLogger(__name__)
+Listed = NDArray[np.bool_]  # (photos, species)
+_ROUNDS = 50
+_LEAST = float(np.finfo(np.float32).tiny)
+USUAL_THRESHOLD = 0.1  # of pooled scores; what mosaics of flowers gave
+_THRESHOLDS = USUAL_THRESHOLD * 1.1 ** np.arange(-40, 21)
+_SMOOTHING_STEPS = 3
+_PULL = 0.1  # the F1 of one mosaic that a threshold e times the usual one must gain
 
 
 class TileScores(NamedTuple):
@@ -116,14 +124,6 @@ def _kernel(grids: tuple[int, ...]) -> Scores:
     return np.asarray(touches * 0.5 ** apart.sum(axis=2), np.float32)
 
 
-log = logging.getLogger(__name__)
-
-Listed = NDArray[np.bool_]  # (photos, species)
-
-_ROUNDS = 50
-_LEAST = float(np.finfo(np.float32).tiny)
-
-
 @dataclass(frozen=True)
 class ListRule:
     mean_species: float | None = None  # replaces the threshold by the one that gives this mean
@@ -195,12 +195,6 @@ def _bisect(claims: Scores, fewest: NDArray[np.intp], most: int, target: float) 
             return middle
         low, high = (low, middle) if length < target else (middle, high)
     return min(high, low, key=lambda end: abs(mean_length(end) - target))
-
-
-USUAL_THRESHOLD = 0.1  # of pooled scores; what mosaics of flowers gave
-_THRESHOLDS = USUAL_THRESHOLD * 1.1 ** np.arange(-40, 21)
-_SMOOTHING_STEPS = 3
-_PULL = 0.1  # the F1 of one mosaic that a threshold e times the usual one must gain
 
 
 class Calibration(NamedTuple):

@@ -27,6 +27,13 @@ Resampling = Literal["area", "bilinear", "lanczos"]
 TOO_SMALL = "too_small"
 MIN_TILE_PX, MAX_TILES, MAX_SCALE = 24, 2000, 32
 _BATCH_PIXELS = {"cpu": 224**2, "cuda": 8 * 518**2}
+Histogram = NDArray[np.float64]
+_CLASSES = ("non-plant", "plant")
+_SIZE_PX = 128  # shares of colours need no more
+_ALWAYS_KEPT = 2
+_MOST_EXAMPLES = 2000
+_STEPS = np.round(10 * np.arange(256) / 255).astype(np.intp)
+_FITTING = threading.Lock()
 
 
 class Box(NamedTuple):
@@ -112,16 +119,6 @@ def _recompress(tile: Pixels, quality: int) -> Pixels:
     stream = io.BytesIO()
     Image.fromarray(tile).save(stream, "JPEG", quality=quality, subsampling="4:2:2")
     return np.asarray(Image.open(stream))
-
-
-Histogram = NDArray[np.float64]
-
-_CLASSES = ("non-plant", "plant")
-_SIZE_PX = 128  # shares of colours need no more
-_ALWAYS_KEPT = 2
-_MOST_EXAMPLES = 2000
-_STEPS = np.round(10 * np.arange(256) / 255).astype(np.intp)
-_FITTING = threading.Lock()
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,9 @@ FRAMES = Schema(
         "confidence": PROBABILITY,
         UNFAMILIAR: FLAG,
         OTHERWISE: TEXT,
+        "explained": TEXT,
+        "explained_probability": PROBABILITY,
+        "explanation": TEXT,
     },
     _frame_families,
 )

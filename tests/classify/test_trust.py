@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from phenocli.classify.calibration import calibrate
-from phenocli.classify.novelty import spread_over
+from phenocli.classify.network import spread_over
 from phenocli.classify.probe import fit_head
 from phenocli.classify.stage import load_predictor
 from phenocli.classify.study import choose
+from phenocli.classify.training import calibrate
 from phenocli.frames.labels import Labelled
 from phenocli.models.evaluation import Evaluation
 from phenocli.models.splits import Split

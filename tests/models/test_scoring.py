@@ -18,7 +18,7 @@ from tests.support import FOGGY_TREE, TREE, put, read_csv, run
 def labelled(rows):
     """Make frames of (camera, day, class)."""
     frames = [
-        Frame(f"/{n}.jpg", "/", camera=camera, time=datetime(2022, 1, 1, n % 24) + timedelta(day))
+        Frame(f"/{n}.jpg", camera=camera, time=datetime(2022, 1, 1, n % 24) + timedelta(day))
         for n, (camera, day, _) in enumerate(rows)
     ]
     classes, targets = np.unique([row[2] for row in rows], return_inverse=True)
