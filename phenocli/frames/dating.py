@@ -189,14 +189,8 @@ def _check_names(
     for path, (folder, _, named), taken in zip(
         paths, samples.iter_rows(), _exif_times(paths, workers), strict=True
     ):
-        if not (isinstance(taken, datetime) and _is_plausible(taken)):
+        if isinstance(taken, Failure) or not (conflict := name_conflict(path, named, taken)):
             continue
-        if abs(named - taken.replace(tzinfo=None)) <= timedelta(days=1):
-            continue
-        conflict = (
-            f"{path} is named {format_time(named)} but its EXIF says {format_time(taken)}. Say "
-            f"which is right with {setting('time_from', NAME)} or {setting('time_from', EXIF)}."
-        )
         if need != "optional":
             raise UsageError(conflict)
         log.warning("%s That folder's frames are left undated.", conflict)
@@ -205,6 +199,18 @@ def _check_names(
         return manifest
     is_trusted = ~(FOLDER.is_in(misnamed) & unchecked)
     return manifest.with_columns(pl.when(is_trusted).then(pl.col(_TIME_COLUMNS)))
+
+
+def name_conflict(path: str, named: datetime, taken: datetime | None) -> str:
+    """Say so, if a frame's EXIF time is plausible and over a day from the time in its name."""
+    if not (taken and _is_plausible(taken)):
+        return ""
+    if abs(named.replace(tzinfo=None) - taken.replace(tzinfo=None)) <= timedelta(days=1):
+        return ""
+    return (
+        f"{path} is named {format_time(named)} but its EXIF says {format_time(taken)}. Say "
+        f"which is right with {setting('time_from', NAME)} or {setting('time_from', EXIF)}."
+    )
 
 
 def _is_plausible(time: datetime) -> bool:

@@ -50,10 +50,17 @@ def find_frames(root: str, skipped: Counter[str], exclude: Collection[str] = ())
 
 
 def frames_by_folder(
-    root: str, skipped: Counter[str], exclude: Collection[str], unlistable: list[str] | None = None
+    root: str,
+    skipped: Counter[str],
+    exclude: Collection[str],
+    unlistable: list[str] | None = None,
+    *,
+    sidecars: bool = False,
+    films: bool = False,
 ) -> Iterator[tuple[str, list[str]]]:
     """Yield each folder with the names of its frames, which are in no order.
 
+    With `sidecars` it has those of the `.meta` files too, and with `films` those of the films.
     Links to folders are followed, each folder once. `exclude` holds paths to pass over.
     A folder that cannot be listed is an error, unless there is an `unlistable` to tell it to.
     """
@@ -89,7 +96,14 @@ def frames_by_folder(
         files = [name for name in files if name not in unwanted]
         kinds = list(map(kind_of_non_frame, files))
         skipped.update(filter(None, kinds))
-        yield folder, [name for name, kind in zip(files, kinds, strict=True) if not kind]
+        yield (
+            folder,
+            [
+                name
+                for name, kind in zip(files, kinds, strict=True)
+                if not kind or (films and kind == FILM) or (sidecars and name.endswith(".meta"))
+            ],
+        )
 
 
 def _list(folder: str) -> tuple[list[str], list[os.DirEntry[str]]]:
