@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from phenocli.errors import InputError, UsageError, as_flag, suggest
+from phenocli.errors import InputError, UsageError, as_flag, setting, suggest
 from phenocli.views.regions import is_box
 
 _MAX_BYTES = 2**20
@@ -113,9 +114,14 @@ _WANTED = {
     "string_type": "give one value, without brackets or in quotes",
 }
 TABLES = ("frames.csv", "daily.csv", "series.csv", "dates.csv", "forecast.csv")  # of each camera
+NETWORK_FILES = (
+    *("daily.csv", "dates.csv", "forecast.csv", "health.csv"),
+    *("index.html", "datapackage.json"),
+)
 _PATH_KEYS = (
     "frames",
-    "roi",
+    "roi_frame",
+    "events",
     "model",
     "exposure_model",
     "weather",
@@ -133,7 +139,9 @@ class CameraSettings(BaseModel):
     lat: float | None = Field(default=None, ge=-90, le=90)
     lon: float | None = Field(default=None, ge=-180, le=180)
     tz: str | None = None
-    roi: str | None = None
+    roi: str | dict[str, str] | None = None
+    roi_frame: Path | None = None
+    events: Path | None = None
     species: str | None = None
     model: Path | None = None
     exposure_model: Path | None = None
@@ -144,11 +152,20 @@ class CameraSettings(BaseModel):
     time_format: str | None = None
     time_from: Literal["name", "exif", "mtime"] | None = None
 
+    def files(self) -> Iterator[tuple[str, Path]]:
+        """Yield each file or folder that is named, with its key."""
+        for key, value in self:
+            values = value.values() if isinstance(value, dict) else [value]
+            for one in value if isinstance(value, tuple) else values:
+                if isinstance(one, Path) or (key == "roi" and one and not is_box(one)):
+                    yield key, Path(one)
+
 
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     output: Path = Path("results")
+    events: Path | None = None  # as if it stood among the defaults
     defaults: CameraSettings = CameraSettings()
     cameras: dict[str, CameraSettings]
 
@@ -168,18 +185,27 @@ def read_network(path: Path) -> Network:
     def place(value: Path | str) -> str:
         return os.path.abspath(path.parent / os.path.expanduser(value))
 
+    def place_region(text: str) -> str:
+        return text if is_box(text) else place(text)
+
+    defaults = config.defaults.model_dump()
+    defaults["events"] = defaults["events"] or config.events
+    written = _outputs(place(config.output), config.cameras)
     cameras = {}
     for name, own in config.cameras.items():
-        settings = config.defaults.model_dump() | own.model_dump(exclude_unset=True)
-        for key in _PATH_KEYS:
-            if settings[key] and not (key == "roi" and is_box(settings[key])):
-                settings[key] = place(settings[key])
-                if os.path.realpath(settings[key]) in _outputs(place(config.output), name):
-                    raise InputError(
-                        f"{path}: {key} of {name} is {settings[key]}, which run would overwrite. "
-                        "Move that file, or choose another output."
-                    )
+        settings = defaults | own.model_dump(exclude_unset=True)
+        settings |= {key: place(settings[key]) for key in _PATH_KEYS if settings[key]}
+        if isinstance(roi := settings["roi"], dict):
+            settings["roi"] = {region: place_region(text) for region, text in roi.items()}
+        elif roi:
+            settings["roi"] = place_region(roi)
         cameras[name] = CameraSettings(**settings)
+        for key, file in cameras[name].files():
+            if os.path.realpath(file) in written:
+                raise InputError(
+                    f"{path}: {key} of {name} is {file}, which run would overwrite. "
+                    "Move that file, or choose another output."
+                )
     folders: dict[str, str] = {}
     for name in cameras:
         if (twin := folders.setdefault(folder_name(name).casefold(), name)) != name:
@@ -187,9 +213,21 @@ def read_network(path: Path) -> Network:
     return Network(Path(place(config.output)), cameras)
 
 
-def _outputs(output: str, camera: str) -> list[str]:
-    own = [os.path.join(folder_name(camera), name) for name in TABLES]
-    return [os.path.realpath(os.path.join(output, name)) for name in (*own, "health.csv")]
+def _outputs(output: str, cameras: Iterable[str]) -> set[str]:
+    own = [os.path.join(folder_name(camera), name) for camera in cameras for name in TABLES]
+    return {os.path.realpath(os.path.join(output, name)) for name in (*own, *NETWORK_FILES)}
+
+
+def check_not_named(config: Path, targets: Mapping[str, Path]) -> None:
+    """Refuse outputs, by their settings' names, that would replace a file that a config names."""
+    named = {os.path.realpath(config): "the config"}
+    for camera, settings in read_network(config).cameras.items():
+        named |= {os.path.realpath(file): f"{key} of {camera}" for key, file in settings.files()}
+    for name, target in targets.items():
+        if target.is_file() and (what := named.get(os.path.realpath(target))):
+            raise UsageError(
+                f"{setting(name, target)} is {what}, and would be lost. Name another file."
+            )
 
 
 def camera_settings(path: Path, camera: str) -> CameraSettings:
@@ -219,7 +257,8 @@ def _read_config(path: Path) -> Config:
         return Config.model_validate(_without_blanks(read_yaml(path)))
     except ValidationError as error:
         problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        place = " ".join(".".join(map(str, problem["loc"])).split())[:200] or "the top level"
+        keys_given = problem["loc"][: 2 if problem["loc"][:1] == ("defaults",) else 3]
+        place = " ".join(".".join(map(str, keys_given)).split())[:200] or "the top level"
         if problem["type"] != "extra_forbidden":
             wanted = _WANTED.get(problem["type"], problem["msg"])
             raise InputError(f"{path}, at {place}: {wanted}.") from error

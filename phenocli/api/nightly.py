@@ -88,7 +88,7 @@ def run(
         raise InputError(f"{config} names no camera. phenocli init finds them.")
     patterns = [forget] if isinstance(forget, str) else forget or ()
     cameras = [
-        Camera(name, settings, network.output, device, workers, patterns)
+        Camera(name, settings, network.output, device, workers, patterns, network.cameras)
         for name, settings in network.cameras.items()
     ]
     with cluster.connected(scheduler) if scheduler else nullcontext():

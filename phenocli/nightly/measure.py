@@ -10,17 +10,18 @@ import polars as pl
 
 from phenocli.frames.driver import Reader, read_outcomes, results_table
 from phenocli.frames.frame import Failure, Verdict
+from phenocli.nightly.copies import merge_copies, settle_replaced
 from phenocli.nightly.health.days import summarise_day
 from phenocli.nightly.plan import CameraPlan
+from phenocli.nightly.recovery import UNPUBLISHED
 from phenocli.nightly.rows import Row, Rows
-from phenocli.nightly.scan import merge_copies
+from phenocli.nightly.screening import site_of
 from phenocli.nightly.stages import Step
 from phenocli.nightly.store import UNDATED, Result, Retry, Store, StoredFrame
 from phenocli.nightly.thumbnails import Thumbnails, View, ViewReader, choose_pictures, spared_paths
 from phenocli.tables.schema import FRAMES
 from phenocli.tables.writer import render_csv
 
-UNPUBLISHED = "unpublished"  # a fact: the store holds rows that frames.csv does not
 _FRAMES_PER_COMMIT = 2000  # what a kill can cost
 _CSV_ROW = re.compile(rb'(?:[^"\n]+|"[^"]*")*+\n')  # a quoted path may hold a line feed
 
@@ -37,6 +38,8 @@ def measure(store: Store, plan: CameraPlan, workers: int | None) -> int:
                 store.save(row.stored)
                 row.apply_results(plan.steps)
             count += len(group)
+        if len(frames := settle_replaced(store, rows.all, plan)) < len(rows.all):
+            rows = Rows(frames, plan)
         _finish_days(store, plan, days, rows, thumbnails)
         store.commit()
     return count
@@ -61,6 +64,10 @@ def daily_rows(store: Store, plan: CameraPlan) -> dict[str, pl.DataFrame]:
             stored = store.cached_table(step.stage.name)
             if stored is None:
                 stored = step.daily(Rows([], plan).table())
+            if "roi" in stored.columns:  # in the order of the columns, as the commands have them
+                places = {name: place for place, name in enumerate(step.parts)}
+                order = pl.col("roi").fill_null("").replace_strict(places, default=0)
+                stored = stored.sort(order, maintain_order=True)
             tables[step.stage.name] = stored
     return tables
 
@@ -72,7 +79,7 @@ def _batches(store: Store, plan: CameraPlan) -> Iterator[tuple[list[str], Rows]]
     frames: list[StoredFrame] = []
     for day in due:
         days.append(day)
-        frames += merge_copies(store, store.frames_of_day(day), plan.root)
+        frames += merge_copies(store, store.frames_of_day(day), plan)
         if len(frames) >= _FRAMES_PER_COMMIT or day == due[-1]:
             yield days, Rows(frames, plan)
             days, frames = [], []
@@ -125,10 +132,10 @@ def _record_view(stored: StoredFrame, view: View | Failure) -> None:
 def _record_result(row: Row, step: Step, verdict: Verdict, values: dict[str, Any]) -> None:
     name, earlier = step.stage.name, row.stored.results
     row.stored.results = {key: result for key, result in earlier.items() if result.stage != name}
-    for part in step.parts:
+    for part, key, revision in step.labels(row.frame):
         own = {stored_as: values[column] for column, stored_as in part.columns.items()}
-        result = Result(name, step.revision, verdict.reason, own if verdict.values else {})
-        row.stored.results[part.key(row.frame)] = result
+        result = Result(name, revision, verdict.reason, own if verdict.values else {})
+        row.stored.results[key] = result
 
 
 def _finish_days(
@@ -145,7 +152,10 @@ def _finish_days(
         if day != UNDATED:
             choose_pictures(store, day, own, thumbnails)
         if day != UNDATED and own:
-            health = summarise_day((row.sighting for row in own), sum(bool(r.stale) for r in own))
+            health = summarise_day(row.sighting for row in own)._replace(
+                stale=sum(bool(row.stale) or row.is_partly_stale for row in own),
+                sites=dict(Counter(filter(None, (site_of(row.frame.path, plan) for row in own)))),
+            )
         if store.finish_day(day, b"".join(lines_by_day[day]), health):
             store.set_fact(UNPUBLISHED, True)
     dates = [date.fromisoformat(day) for day in days if day != UNDATED]

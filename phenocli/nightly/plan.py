@@ -1,5 +1,6 @@
 """What is to be done for one camera: its settings, with masks and models loaded."""
 
+from collections.abc import Collection, Mapping
 from datetime import date, datetime, tzinfo
 
 from phenocli import __version__
@@ -8,9 +9,12 @@ from phenocli.errors import InputError
 from phenocli.frames.dating import Clock
 from phenocli.frames.sun import Site
 from phenocli.frames.timestamps import parse_zone
-from phenocli.nightly.stages import digest, steps_of
+from phenocli.nightly.stages import Keys, digest, joined_region, steps_of
+from phenocli.nightly.store import UNDATED, StoredFrame
 from phenocli.tables import schema
-from phenocli.views.regions import load_region
+from phenocli.views.events import CLOCK, read_events
+from phenocli.views.region_files import load_regions
+from phenocli.views.regions import Region
 
 _REQUIRED = ("frames", "lat", "lon", "tz")
 # Spreadsheets rely on the places of these and of p_<class>, so all other columns follow `stale`.
@@ -30,8 +34,19 @@ class CameraPlan:
         self.zone: tzinfo = parse_zone(settings.tz or "")
         self.site = Site(settings.lat or 0, settings.lon or 0, self.zone)
         self.clock = Clock.from_settings(settings.time_format, settings.time_from)
-        self.region = load_region(settings.roi)
-        self.steps = steps_of(settings, self.region, device)
+        self.network_events = read_events(settings.events)
+        self.events = self.network_events.of(name)
+        self._clock_events = self.events.of(name, CLOCK)
+        self._device = device
+        self.use_regions(load_regions(settings.roi, settings.roi_frame) or {"": Region()})
+        # What `screening` has found in the record as a whole.
+        self.last_unset_day = ""
+        self.other_sites: Collection[str] = ()
+
+    def use_regions(self, regions: Mapping[str, Region]) -> None:
+        """Measure in these regions from now on. They are by name, and the only one may be ''."""
+        self.regions, self.region = regions, joined_region(regions)
+        self.steps = steps_of(self.settings, regions, self._device)
         self.stage_columns = [column for step in self.steps for column in step.stage.columns]
 
     @property
@@ -49,18 +64,39 @@ class CameraPlan:
     @property
     def masks(self) -> set[str]:
         """Files that may lie among the frames."""
-        return {area.name for area in self.region.areas}
+        return {area.name for region in self.regions.values() for area in region.areas}
+
+    @property
+    def keys(self) -> dict[str, dict[str, Keys]]:
+        """The keys of the results that count, by stage and region."""
+        return {
+            step.stage.name: {name: part.keys for name, part in step.parts.items()}
+            for step in self.steps
+        }
 
     @property
     def fingerprint(self) -> str:
-        """Changes with anything that changes every row of frames.csv."""
-        stages = [(step.revision, [part.fingerprint for part in step.parts]) for step in self.steps]
+        """Changes with anything that may change every row of frames.csv."""
+        stages = self.keys, [step.stage.version for step in self.steps], self.columns
         place = self.settings.lat, self.settings.lon, self.settings.tz
-        return digest(__version__, self.name, self.root, place, stages, self.columns)
+        clocks = [(event.start, event.end, event.shift) for event in self._clock_events]
+        return digest(__version__, self.name, self.root, place, stages, clocks)
 
     @property
     def today(self) -> date:
         return datetime.now(self.zone).date()
 
-    def day_of(self, time: datetime) -> date:
-        return (time.astimezone(self.zone) if time.tzinfo else time).date()
+    def true_time(self, frame: StoredFrame) -> datetime | None:
+        """Return a frame's time after the `clock` events."""
+        if not (frame.time and self._clock_events):
+            return frame.time
+        shift = self._clock_events.clock_shift(self.local(frame.time), frame.file.mtime_ns / 1e9)
+        return frame.time + shift
+
+    def day_of(self, frame: StoredFrame) -> str:
+        time = self.true_time(frame)
+        return self.local(time).date().isoformat() if time else UNDATED
+
+    def local(self, time: datetime) -> datetime:
+        """Return a time on the site's clock, without a zone."""
+        return time.astimezone(self.zone).replace(tzinfo=None) if time.tzinfo else time

@@ -13,52 +13,63 @@ from phenocli.indices.summaries import STAGE_NAME as GREENNESS
 from phenocli.indices.summaries import with_empty_periods
 from phenocli.nightly.forecast import NO_FORECAST, camera_forecast
 from phenocli.nightly.health.days import Day
-from phenocli.nightly.measure import UNPUBLISHED, daily_rows
+from phenocli.nightly.measure import daily_rows
+from phenocli.nightly.network import SCHEMAS, provenance
 from phenocli.nightly.plan import CameraPlan
+from phenocli.nightly.recovery import FRAMES_STAMP, OUTLIVED, UNPUBLISHED, Ledger, keep_copy
 from phenocli.nightly.report import camera_report
-from phenocli.nightly.stages import digest
+from phenocli.nightly.stages import digest, file_stamp
 from phenocli.nightly.store import Store
 from phenocli.reports.morning import render_section
 from phenocli.seasons.dating import find_dates
-from phenocli.tables.files import replacing, write_file
-from phenocli.tables.schema import DAILY, DATES, SERIES
+from phenocli.tables.files import replacing
 from phenocli.tables.writer import render_csv
 
 SECTION, FORECAST_ERROR = "section", "forecast_error"  # facts
-_SCHEMAS = {"daily": DAILY, "series": SERIES, "dates": DATES, "forecast": DATES}
 
 
 def publish(
-    store: Store, plan: CameraPlan, days: Mapping[date, Day], folder: Path, workers: int | None
+    store: Store, plan: CameraPlan, days: Mapping[date, Day], ledger: Ledger, workers: int | None
 ) -> None:
-    """Bring the tables in `folder`, and the camera's part of the report, up to date."""
-    sizes, written_sizes = _sizes(folder), store.fact("sizes", [0])
-    has_news = store.fact(UNPUBLISHED) or sizes[0] != written_sizes[0]
-    inputs = digest(plan.fingerprint, plan.settings.model_dump(), _forecast_files(plan))
-    is_current = store.fact("published") == inputs and not store.fact(FORECAST_ERROR)
-    if is_current and sizes == written_sizes and not has_news:
+    """Bring the tables in the ledger's folder, and the camera's part of the report, up to date."""
+    folder = ledger.folder
+    settings = plan.settings.model_dump()
+    inputs = digest(plan.fingerprint, settings, list(plan.events), _forecast_files(plan))
+    is_current = store.fact("published") == [inputs, _stamps(folder)]
+    if is_current and not (store.fact(UNPUBLISHED) or store.fact(FORECAST_ERROR)):
         return
-    if has_news:
+    if store.fact(UNPUBLISHED):
         header = render_csv(pl.DataFrame(schema=plan.columns))
         with replacing(folder / "frames.csv") as draft, draft.open("wb") as stream:
             stream.writelines(chain(header, store.csv_rows()))
+    store.set_fact(FRAMES_STAMP, stamp := file_stamp(folder / "frames.csv"))
+    ledger.note(FRAMES_STAMP, stamp)
+    ledger.note("keys", plan.keys)
 
     daily = daily_rows(store, plan)
     daily[GREENNESS] = with_empty_periods(daily[GREENNESS])
     found = find_dates(list(daily.values()), species=plan.settings.species or "")
     tables = {"daily": daily[GREENNESS], "series": found.series, "dates": found.dates}
     tables["forecast"] = _forecast(store, plan, found.dates, inputs, workers)
+    if store.set_fact("has_stale", any(day.stale for day in days.values())):
+        _keep_stale_dates(store, folder)
     for name, table in tables.items():
-        target, data = folder / f"{name}.csv", b"".join(render_csv(table, _SCHEMAS[name]))
-        is_unknown = name == "forecast" and store.fact(FORECAST_ERROR)
-        if not target.exists() or (target.read_bytes() != data and not is_unknown):
-            write_file(target, data)
+        file = f"{name}.csv"
+        if not (name == "forecast" and store.fact(FORECAST_ERROR) and (folder / file).exists()):
+            ledger.write(file, b"".join(render_csv(table, SCHEMAS[file])))
+    ledger.note("provenance", provenance(plan.settings, plan.masks))
 
     store.set_fact(SECTION, render_section(camera_report(store, plan, days, tables)))
-    store.set_fact("published", inputs)
-    store.set_fact("sizes", _sizes(folder))
+    store.set_fact("published", [inputs, _stamps(folder)])
     store.set_fact(UNPUBLISHED, False)
     store.commit()
+
+
+def _keep_stale_dates(store: Store, folder: Path) -> None:
+    """Keep the days and dates of archived frames, before a new mask or model voids them."""
+    for table in (folder / "daily.csv", folder / "dates.csv") if store.fact("has_stale") else ():
+        if table.exists():
+            keep_copy(table, OUTLIVED)
 
 
 def _forecast(
@@ -78,9 +89,8 @@ def _forecast(
     return NO_FORECAST if forecast is None else forecast
 
 
-def _sizes(folder: Path) -> list[int | None]:
-    tables = (folder / name for name in TABLES)
-    return [table.stat().st_size if table.exists() else None for table in tables]
+def _stamps(folder: Path) -> list[object]:
+    return [file_stamp(folder / name) for name in TABLES]
 
 
 def _forecast_files(plan: CameraPlan) -> list[object]:

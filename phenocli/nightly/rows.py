@@ -12,9 +12,11 @@ from phenocli.frames.manifest import manifest_of_frames
 from phenocli.frames.sun import judge_light
 from phenocli.nightly.health.days import Look, Sighting
 from phenocli.nightly.plan import CameraPlan
+from phenocli.nightly.screening import CLOCK_RESET, OTHER_CAMERA, site_of
 from phenocli.nightly.stages import Part, Step
 from phenocli.nightly.store import Result, Retry, StoredFrame
 from phenocli.tables.schema import FRAMES, STALE
+from phenocli.views.events import CORRECTED, EXCLUDE, EXCLUDED
 
 MISSING = "missing"  # the reason of a frame whose file was gone before it was first read
 
@@ -27,27 +29,30 @@ class Row:
     frame: Frame
     time_local: datetime | None
     sun_elevation_deg: float
-    unlit: str | None  # why it is not to be opened: it is undated, or was taken in the dark
+    unopened: str | None  # why it is not to be opened: it is undated, dark or excluded
+    doubt: str | None = None  # why it is measured, but must not count
     reason: str | None = None
     values: dict[str, Value] = field(default_factory=dict)
-    stale: list[str] = field(default_factory=list)
+    stale: list[str] = field(default_factory=list)  # the stages with no result that counts
+    is_partly_stale: bool = False  # one of several regions has changed since it was measured
     lacking: tuple[Step, ...] = ()  # the stages that would have to read it
 
     @property
     def look(self) -> Look | None:
-        return None if self.unlit else self.stored.look
+        return None if self.unopened else self.stored.look
 
     @property
     def sighting(self) -> Sighting:
         assert self.time_local
-        size = self.stored.file.size
+        size = max(self.stored.file.size, 0)
         return Sighting(self.time_local, self.sun_elevation_deg, size, self.reason or "", self.look)
 
     def apply_results(self, steps: Sequence[Step]) -> None:
         """Set the verdict, the values, and what is stale or lacking."""
         stored = self.stored
-        self.reason, self.values, self.stale, self.lacking = self.unlit, {}, [], ()
-        if self.unlit:
+        self.reason, self.values, self.stale, self.lacking = self.unopened, {}, [], ()
+        self.is_partly_stale = False
+        if self.unopened:
             return
         if stored.look:
             for step in steps:
@@ -60,27 +65,29 @@ class Row:
         else:
             self.reason, self.lacking = MISSING, tuple(steps)
             self.stale = [step.stage.name for step in steps]
+        self.reason = self.doubt or self.reason
 
     def _apply_step(self, step: Step) -> bool:
         """Take one stage's results. Tell whether they reject the frame for good."""
         results = self.stored.results
-        found = {
-            part: results[key] for part in step.parts if (key := part.key(self.frame)) in results
-        }
-        current = [result for result in found.values() if result.revision == step.revision]
-        if len(current) < len(step.parts):
+        found, current = {}, 0
+        for part, key, revision in step.labels(self.frame):
+            if key in results:
+                found[part] = results[key]
+                current += results[key].revision == revision
+        if current < len(step.parts):
             self.lacking += (step,)
         if not self.reason:
-            if found:
-                for part, result in found.items():
-                    self._take(part, result)
-                    self._number_mask(part)
-            else:
+            stored = [result for result in results.values() if result.stage == step.stage.name]
+            for part, result in found.items():
+                self._take(part, result)
+                self._number_mask(part)
+            if not found:
                 self.stale.append(step.stage.name)
-                earlier = [result for result in results.values() if result.stage == step.stage.name]
-                if len(earlier) == len(step.parts) == 1:
-                    self._take(step.parts[0], earlier[0])
-        return len(current) == len(step.parts) and all(result.reason for result in current)
+                if stored and len(step.parts) == 1:
+                    self._take(next(iter(step.parts.values())), stored[-1])
+            self.is_partly_stale |= 0 < len(found) < min(len(stored), len(step.parts))
+        return current == len(step.parts) and all(result.reason for result in found.values())
 
     def _take(self, part: Part, result: Result) -> None:
         self.reason = result.reason
@@ -100,24 +107,32 @@ class Rows:
 
     def __init__(self, frames: Sequence[StoredFrame], plan: CameraPlan) -> None:
         self._plan = plan
-        listed = [Frame(stored.path_under(plan.root), plan.name, stored.time) for stored in frames]
+        listed = [
+            Frame(one.path_under(plan.root), plan.name, plan.true_time(one)) for one in frames
+        ]
+        sources = [
+            stored.time_source + (CORRECTED if frame.time != stored.time else "") or None
+            for stored, frame in zip(frames, listed, strict=True)
+        ]
         manifest = manifest_of_frames(listed).with_columns(
-            pl.Series("time_source", [stored.time_source or None for stored in frames], pl.String),
+            pl.Series("time_source", sources, pl.String),
             pl.Series("day", [stored.day for stored in frames], pl.String),
         )
-        self._lit = (
-            judge_light(manifest, plan.site)
-            .with_row_index()
-            .sort("day", "time_utc", "path", maintain_order=True)
-        )
+        lit = judge_light(manifest, plan.site).with_row_index()
+        self._lit = lit = lit.sort("day", "time_utc", "path", maintain_order=True)
+        excluded = plan.events.covers(EXCLUDE, lit["camera"], lit["time_local"])
         self.all: list[Row] = []
-        sun = self._lit.select("index", "time_local", "sun_elevation", "reason")
-        for index, time_local, elevation_deg, too_dark in sun.iter_rows():
-            stored = frames[index]
-            unlit = too_dark if stored.time else stored.why_undated
-            self.all.append(
-                row := Row(stored, listed[index], time_local, elevation_deg or 0, unlit)
-            )
+        sun = lit.select("index", "time_local", pl.col("sun_elevation").fill_null(0), "reason")
+        for (index, time, elevation_deg, dark), is_excluded in zip(
+            sun.rows(), excluded, strict=True
+        ):
+            stored, frame, doubt = frames[index], listed[index], None
+            if stored.day <= plan.last_unset_day:
+                dark, doubt = None, CLOCK_RESET  # until the clock is corrected, any may be lit
+            elif plan.other_sites and site_of(frame.path, plan) in plan.other_sites:
+                doubt = OTHER_CAMERA
+            unopened = dark or (EXCLUDED if is_excluded else None) if time else stored.why_undated
+            self.all.append(row := Row(stored, frame, time, elevation_deg, unopened, doubt))
             row.apply_results(plan.steps)
 
     def table(self) -> pl.DataFrame:

@@ -8,29 +8,42 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
-from datetime import date, datetime
+from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 import filelock
 import polars as pl
 
-from phenocli.config import TABLES, CameraSettings, as_key, folder_name
+from phenocli.config import CameraSettings, as_key, folder_name
 from phenocli.errors import InputError, explain, word
-from phenocli.nightly.health.days import Day
-from phenocli.nightly.health.findings import RUN_FAILED, Finding, findings_table, tell_findings
-from phenocli.nightly.health.rules import examine
+from phenocli.nightly.examine import camera_findings
+from phenocli.nightly.health.findings import (
+    RUN_FAILED,
+    Finding,
+    findings_table,
+    tell_findings,
+    unanswered,
+)
 from phenocli.nightly.measure import count_work, measure
+from phenocli.nightly.network import join_tables, write_data_package
 from phenocli.nightly.plan import CameraPlan
-from phenocli.nightly.publish import FORECAST_ERROR, SECTION, publish
-from phenocli.nightly.scan import Scan, forget, scan
-from phenocli.nightly.store import FILE_NAME, FORMAT_1_COLUMNS, UNDATED, Store
-from phenocli.nightly.thumbnails import noon_comparer
+from phenocli.nightly.publish import SECTION, publish
+from phenocli.nightly.recovery import (
+    Ledger,
+    copy_findings,
+    earlier_folders,
+    recover,
+    rename_folders,
+)
+from phenocli.nightly.scan import Scan, follow_settings, forget, scan
+from phenocli.nightly.screening import screen
+from phenocli.nightly.store import FILE_NAME, Store
 from phenocli.reports.morning import CameraEntry, write_morning_report
 from phenocli.tables.cells import path_to_cell
 from phenocli.tables.files import remove_drafts
 from phenocli.tables.schema import DRY_RUN, HEALTH
-from phenocli.tables.writer import write_table
+from phenocli.tables.writer import render_csv
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +61,7 @@ class Camera:
     device: str = "auto"
     workers: int | None = None
     to_forget: Sequence[str] = ()  # patterns of paths
+    others: Mapping[str, CameraSettings] = field(default_factory=dict)  # the network's cameras
 
     @property
     def folder(self) -> Path:
@@ -55,26 +69,33 @@ class Camera:
 
     def run(self) -> list[Finding]:
         plan = CameraPlan(self.name, self.settings, self.device)
-        self._prepare_folder()
+        self.folder.mkdir(exist_ok=True)
+        remove_drafts(self.folder)
+        ledger = Ledger(self.folder)
         with closing(Store(self.folder / FILE_NAME)) as store:
+            follow_settings(store, plan)
+            recover(store, plan, ledger)
             found, forgotten = self._scan(store, plan)
             store.commit()
             read = measure(store, plan, self.workers)
-            days = store.health()
-            publish(store, plan, days, self.folder, self.workers)
-            findings = _findings(store, plan, days, found)
+            while screen(store, plan, days := store.health()):
+                read += measure(store, plan, self.workers)
+            publish(store, plan, days, ledger, self.workers)
+            findings = [*camera_findings(store, plan, days, found, self.others)]
             store.commit()
         device = f", predicting on {plan.device}" if plan.device and read else ""
         log.info("%s: %d new or changed file(s), %d read%s.", self.name, found.new, read, device)
         if self.to_forget:
             log.info("%s: forgot %d frame(s).", self.name, forgotten)
-        return findings
+        findings += copy_findings(self.folder)
+        return list(unanswered(findings, self.name, plan.events, self.settings.events, plan.today))
 
-    def dry_run(self) -> Counter[str]:
-        """Count what `run` would do, and keep none of it."""
+    def dry_run(self, folder: Path) -> Counter[str]:
+        """Count what `run` would do with the store in `folder`, and keep none of it."""
         plan = CameraPlan(self.name, self.settings, self.device)
-        path = self.folder / FILE_NAME
+        path = folder / FILE_NAME
         with closing(Store(path if path.exists() else None, is_trial=True)) as store:
+            follow_settings(store, plan)
             found, forgotten = self._scan(store, plan)
             return Counter(new=found.new, forgotten=forgotten) + count_work(store, plan)
 
@@ -86,19 +107,10 @@ class Camera:
             return str(store.fact(SECTION, ""))
 
     def _scan(self, store: Store, plan: CameraPlan) -> tuple[Scan, int]:
-        for step in plan.steps:
-            store.key_aliases |= step.key_aliases(store.fact(FORMAT_1_COLUMNS, {}))
         found = scan(store, plan, str(self.output), self.workers)
-        return found, forget(store, plan.root, self.to_forget)
-
-    def _prepare_folder(self) -> None:
-        self.folder.mkdir(exist_ok=True)
-        remove_drafts(self.folder)
-        if not (self.folder / FILE_NAME).exists():
-            # These are the user's own, or all that is left of frames that have been archived.
-            for table in filter(Path.exists, (self.folder / name for name in TABLES)):
-                written = datetime.fromtimestamp(table.stat().st_mtime)
-                table.replace(table.with_stem(f"{table.stem}-of-{written:%Y%m%d-%H%M%S}"))
+        forgotten = forget(store, plan.root, self.to_forget)
+        screen(store, plan, store.health())
+        return found, forgotten
 
 
 def run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
@@ -106,21 +118,28 @@ def run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
     output.mkdir(parents=True, exist_ok=True)
     with _alone_in(output):
         remove_drafts(output)
-        entries, findings, unwritten = [], {}, []
+        settings = {camera.name: camera.settings for camera in cameras}
+        rename_folders(output, earlier_folders(output, settings))
+        left = _results_left(output, cameras)
+        sections, findings, unwritten = {}, {}, []
         for camera in cameras:
             try:
-                findings[camera.name] = camera.run()
+                findings[camera.name] = camera.run() + left.get(camera.name, [])
             except Exception as error:  # noqa: BLE001
                 log.debug("%s", traceback.format_exc())
                 findings[camera.name] = [_failure(camera, error)]
                 if _is_disk_trouble(error):
                     unwritten += findings[camera.name]
-            section = ""
             with suppress(InputError, sqlite3.Error):  # the run has just reported it
-                section = camera.section()
-            entries.append(CameraEntry(camera.name, findings[camera.name], section))
+                sections[camera.name] = camera.section()
+        ledger = Ledger(output)
+        join_tables(ledger, settings)
+        findings[cameras[0].name] += copy_findings(output)
         health = findings_table(findings)
-        write_table(health, output / "health.csv", HEALTH)
+        ledger.adopt("health.csv")
+        ledger.write("health.csv", b"".join(render_csv(health, HEALTH)))
+        write_data_package(ledger, settings)
+        entries = [CameraEntry(name, own, sections.get(name, "")) for name, own in findings.items()]
         write_morning_report(output / "index.html", entries, date.today())
         is_new = tell_findings(findings, output)
     if unwritten:
@@ -136,10 +155,11 @@ def dry_run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
     with ExitStack() as stack:
         if (output / ".lock").exists():
             stack.enter_context(_alone_in(output))
+        earlier = earlier_folders(output, {camera.name: camera.settings for camera in cameras})
         for camera in cameras:
             row: dict[str, object] = {}
             try:
-                counts = camera.dry_run()
+                counts = camera.dry_run(earlier.get(camera.name, camera.folder))
                 row |= {name: counts[name] for name in DRY_RUN.columns}
                 has_folder = os.path.isdir(str(camera.settings.frames))
                 row["problem"] = None if has_folder else "no frames folder"
@@ -149,36 +169,14 @@ def dry_run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
     return pl.DataFrame(rows, DRY_RUN.dtypes())
 
 
-def _findings(
-    store: Store, plan: CameraPlan, days: Mapping[date, Day], found: Scan
-) -> list[Finding]:
-    findings = []
-    if found.unlistable:
-        step = "Let the user who runs phenocli read it."
-        findings.append(Finding("folder_unlistable", None, found.unlistable[0], step))
-    if not os.path.isdir(plan.root):
-        evidence = f"There is no folder {plan.root}. The stored results stand."
-        step = "Mount its disk, or correct frames in the config."
-        findings.append(Finding("folder_missing", None, evidence, step))
-    findings += examine(
-        days,
-        plan.site,
-        today=plan.today,
-        undated=store.count_frames(UNDATED),
-        compare=noon_comparer(store),
-        region_starts=[area.start.date() for area in plan.region.areas],
-    )
-    if problem := store.fact(FORECAST_ERROR):
-        step = "Correct the file. The earlier forecast stands until then."
-        findings.append(Finding("forecast_failed", None, problem, step))
-    if stale := {day: health.stale for day, health in days.items() if health.stale}:
-        evidence = (
-            f"{sum(stale.values())} frame(s) from {min(stale)} to {max(stale)} are away, and "
-            "cannot be measured with the present mask or model. See stale in frames.csv."
-        )
-        step = "Bring the frames back for one run, or give the new mask a start date in a ROI list."
-        findings.append(Finding("stale_results", min(stale), evidence, step))
-    return findings
+def _results_left(output: Path, cameras: Sequence[Camera]) -> dict[str, list[Finding]]:
+    """Tell each new camera of the stores that no camera has, in case it is one of them renamed."""
+    stores = {path.parent for path in output.glob(f"*/{FILE_NAME}")}
+    left = sorted(folder.name for folder in stores - {camera.folder for camera in cameras})
+    evidence = f"It starts with no results, and no camera has those in {', '.join(left[:8])}."
+    step = "If they are its own, give that folder the name of its new one, in place of that."
+    new = [camera.name for camera in cameras if left and camera.folder not in stores]
+    return {name: [Finding("results_left", None, evidence, step)] for name in new}
 
 
 @contextmanager
@@ -195,7 +193,10 @@ def _failure(camera: Camera, error: Exception) -> Finding:
     step = "Correct that. Earlier results stand."
     if isinstance(error, sqlite3.Error):
         evidence = f"Cannot use {camera.folder / FILE_NAME}: {error}."
-        step = "Restore it from a backup, or move it away to measure the frames at hand again."
+        step = "Restore it from a backup, or move it away: the rows of frames.csv are taken back."
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            evidence = f"Another program has locked {camera.folder / FILE_NAME}."
+            step = "Close that program, and leave the file where it is. The next run catches up."
     if _is_disk_trouble(error):
         step = "Make room on the disk, and check that it can be written to."
     elif isinstance(error, InputError) and {"time_from", "time_format"} & set(error.settings):

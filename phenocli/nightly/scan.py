@@ -1,4 +1,4 @@
-"""Bringing a camera's store into line with its folder and settings. No picture is decoded.
+"""Bringing a camera's store into line with its folder and settings.
 
 Whatever changes a frame marks its day as due, and `measure` then works through those days.
 """
@@ -6,18 +6,33 @@ Whatever changes a frame marks its day as due, and `measure` then works through 
 import hashlib
 import marshal
 import os
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import islice
 
-from phenocli.frames.dating import date_frames
+from phenocli.errors import UsageError
+from phenocli.frames.dating import Clock, date_frames, name_conflict
+from phenocli.frames.driver import read_outcomes
+from phenocli.frames.exif import exif_time
 from phenocli.frames.finding import frames_by_folder
-from phenocli.frames.frame import Frame
-from phenocli.frames.manifest import WHY_UNDATED, frames_of, manifest_of_frames
+from phenocli.frames.frame import UNREADABLE, Frame, FrameError
+from phenocli.frames.manifest import (
+    MTIME,
+    NAME,
+    TIME_FORMAT,
+    WHY_UNDATED,
+    frames_of,
+    manifest_of_frames,
+)
 from phenocli.nightly.plan import CameraPlan
-from phenocli.nightly.stages import digest
-from phenocli.nightly.store import UNDATED, File, Retry, Store, StoredFrame
+from phenocli.nightly.stages import SIDECAR_SUFFIX, digest
+from phenocli.nightly.store import FORMAT_1_COLUMNS, UNDATED, File, Retry, Store, StoredFrame
+from phenocli.nightly.thumbnails import ViewReader
+from phenocli.views.events import EXCLUDE
 
 _BATCH_FRAMES = 5000
 _Listed = tuple[bytes, int, int]  # as a File, which would take longer to make than to list
@@ -31,76 +46,62 @@ class Scan:
     unlistable: list[str] = field(default_factory=list)  # a message for each such folder
 
 
-def scan(store: Store, plan: CameraPlan, output: str, workers: int | None) -> Scan:
-    """Record the new and changed files, but none under the folder `output`."""
+def follow_settings(store: Store, plan: CameraPlan) -> None:
+    """Mark the days that a change of the config or of the events file bears on."""
+    for step in plan.steps:
+        store.key_aliases |= step.key_aliases(store.fact(FORMAT_1_COLUMNS, {}))
     _follow_root(store, plan.root)
     if store.set_fact("settings", plan.fingerprint):
         _redo_every_day(store, plan)
+    spans = {(str(one.start), str(one.end)) for one in plan.events.of(plan.name, EXCLUDE)}
+    if changed := spans ^ set(map(tuple, store.fact("excluded", []))):
+        store.set_fact("excluded", sorted(spans))
+        days = store.days()
+        for start, end in changed:
+            store.mark_due(days[bisect_left(days, start[:10]) : bisect_right(days, end[:10])])
+
+
+def scan(store: Store, plan: CameraPlan, output: str, workers: int | None) -> Scan:
+    """Record the new and changed files, but none under the folder `output`."""
     store.mark_due({day for day, _ in store.waiting(Retry.EVERY_RUN)})
     # Kept by folder: one that is away when these settings change is dated again on its return.
     clock = digest(plan.settings.time_format, plan.settings.time_from)
-
     found, earlier = Scan(), store.folders()
-    for folder, files in _listings(plan.root, {output, *plan.masks}, found.unlistable):
+    intake = _Intake(store, plan, workers)
+    for folder, files, sidecars in _listings(plan.root, {output, *plan.masks}, found.unlistable):
         listing = hashlib.sha1(marshal.dumps(files, 2), usedforsecurity=False).digest()
         earlier_listing, earlier_clock = earlier.pop(folder, (None, clock))
         if earlier_clock != clock:
-            _date_again(store, plan, folder, set(files), workers)
+            intake.date_again(folder, set(files))
         if (earlier_listing, earlier_clock) != (listing, clock):
             _mark_waiting(store, folder, set(files))
-            added = _add_new_files(store, plan, folder, files, workers)
+            added = intake.add_new_files(folder, files)
             is_complete = all(file.mtime_ns != -1 for file in added)
             store.set_folder(folder, listing if is_complete else None, clock)
             found.new += len(added)
+        _mark_late_sidecars(store, folder, sidecars)
     for folder, (gone_listing, earlier_clock) in earlier.items():
         if gone_listing:
             store.set_folder(folder, None, earlier_clock)
             _mark_waiting(store, folder, set())
+    if plan.clock.is_default:
+        for day in sorted(intake.days):
+            _check_names(store.frames_of_day(day), plan.root)
     return found
 
 
 def forget(store: Store, root: str, patterns: Sequence[str]) -> int:
-    """Drop the frames whose files are gone and whose paths match a pattern, and count them."""
+    """Drop the frames whose pictures are gone and whose paths match a pattern, and count them."""
     count = 0
     for day in store.days() if patterns else ():
         for frame in store.frames_of_day(day):
             is_named = any(fnmatchcase(frame.path_under(root), pattern) for pattern in patterns)
             if is_named and not frame.is_at_hand(root):
-                store.remove(frame)
+                store.forget(frame)
                 count += 1
+    if count:
+        store.list_again()  # a forgotten frame's stub is a new file
     return count
-
-
-def merge_copies(store: Store, frames: Sequence[StoredFrame], root: str) -> list[StoredFrame]:
-    """Return a day's frames without those whose file is gone and lives on under another path.
-
-    That is so after a file was renamed, moved, or copied and then deleted. The copy inherits the
-    results.
-    """
-    alike = defaultdict(list)
-    for frame in frames:
-        alike[frame.time, frame.file.size, frame.time or frame.file.name].append(frame)
-    merged = set()
-    for group in (group for group in alike.values() if len(group) > 1):
-        present = {frame.id: frame for frame in group if frame.is_at_hand(root)}
-        for frame in group:
-            copies = (other for other in present.values() if _is_copy(frame, other))
-            if frame.id not in present and (heir := next(copies, None)):
-                store.merge(frame, heir)
-                merged.add(frame.id)
-        for frame in (frame for frame in group if frame.id not in merged):
-            if frame.retry != Retry.EVERY_RUN:
-                has_copy = frame.id in present and len(present) > 1
-                frame.retry = Retry.WHEN_GONE if has_copy else Retry.NO
-            store.save(frame)
-    return [frame for frame in frames if frame.id not in merged]
-
-
-def _is_copy(one: StoredFrame, other: StoredFrame) -> bool:
-    """Tell a copy from another picture of a burst, which may share its time and even its size."""
-    if one.look and other.look and one.look != other.look:
-        return False
-    return one.file.name == other.file.name or one.file.mtime_ns == other.file.mtime_ns
 
 
 def _follow_root(store: Store, root: str) -> None:
@@ -117,14 +118,10 @@ def _redo_every_day(store: Store, plan: CameraPlan) -> None:
     store.mark_due(days := store.days())
     for day in days:
         for frame in store.frames_of_day(day):
-            if frame.day != _day_of(frame, plan):  # a time with an offset, in another zone
-                frame.day = _day_of(frame, plan)
+            if frame.day != plan.day_of(frame):  # in another zone, or by a corrected clock
+                frame.day = plan.day_of(frame)
                 store.save(frame)
                 store.mark_due([frame.day])
-
-
-def _day_of(frame: StoredFrame, plan: CameraPlan) -> str:
-    return plan.day_of(frame.time).isoformat() if frame.time else UNDATED
 
 
 def _mark_waiting(store: Store, folder: bytes, listed: Collection[_Listed]) -> None:
@@ -134,15 +131,32 @@ def _mark_waiting(store: Store, folder: bytes, listed: Collection[_Listed]) -> N
         store.mark_due({day for day, file in waiting if (file in listed) == if_listed})
 
 
+def _mark_late_sidecars(store: Store, folder: bytes, sidecars: Mapping[bytes, int]) -> None:
+    """Mark the days of the frames whose `.meta` files have come or changed since the last scan."""
+    key = f"sidecars {folder.hex()}"
+    last_ns = int(store.cached(key) or 0) if sidecars else 0
+    if late := {stem: changed_ns for stem, changed_ns in sidecars.items() if changed_ns > last_ns}:
+        store.mark_due({day for stem in late for day in store.days_of_stem(folder, stem)})
+        store.cache(key, b"%d" % max(late.values()))
+
+
 def _listings(
     root: str, exclude: Collection[str], unlistable: list[str]
-) -> Iterator[tuple[bytes, list[_Listed]]]:
-    """Yield each folder that has frames, relative to `root`, with their files."""
-    if os.path.isdir(root):
-        for folder, names in frames_by_folder(root, Counter(), exclude, unlistable):
-            if names:
-                relative = folder[len(root) :].lstrip(os.sep)
-                yield os.fsencode(relative), _files(folder, names)
+) -> Iterator[tuple[bytes, list[_Listed], dict[bytes, int]]]:
+    """Yield each folder that has frames, relative to `root`, with their files and sidecars.
+
+    The sidecars are by stem, each with the time at which it was last written or moved.
+    """
+    if not os.path.isdir(root):
+        return
+    for folder, names in frames_by_folder(root, Counter(), exclude, unlistable, sidecars=True):
+        sidecars = {}
+        for name in [name for name in names if name.endswith(SIDECAR_SUFFIX)]:
+            with suppress(OSError):
+                stem = os.fsencode(name.removesuffix(SIDECAR_SUFFIX))
+                sidecars[stem] = os.stat(f"{folder}{os.sep}{name}").st_ctime_ns
+        if frames := [name for name in names if not name.endswith(SIDECAR_SUFFIX)]:
+            yield os.fsencode(folder[len(root) :].lstrip(os.sep)), _files(folder, frames), sidecars
 
 
 def _files(folder: str, names: Sequence[str]) -> list[_Listed]:
@@ -156,52 +170,95 @@ def _files(folder: str, names: Sequence[str]) -> list[_Listed]:
     return files
 
 
-def _add_new_files(
-    store: Store, plan: CameraPlan, folder: bytes, files: list[_Listed], workers: int | None
-) -> list[File]:
-    """Date and store the files that the store does not know, and return them as stored."""
-    fresh = sorted(set(files).difference(store.files_in(folder)))
-    added = []
-    for start in range(0, len(fresh), _BATCH_FRAMES):
-        batch = [StoredFrame(folder, File(*file)) for file in fresh[start : start + _BATCH_FRAMES]]
-        _date(batch, plan, workers)
-        for frame in batch:
-            if not (frame.time or os.access(frame.path_under(plan.root), os.R_OK)):
-                frame.file = frame.file._replace(mtime_ns=-1)  # so it is new again next time
-            _add(store, frame)
-            added.append(frame.file)
-    return added
+class _Intake:
+    """Dates files, and puts them into the store."""
+
+    def __init__(self, store: Store, plan: CameraPlan, workers: int | None) -> None:
+        self._store, self._plan, self._workers = store, plan, workers
+        self.days: set[str] = set()  # of the frames that it has added
+        # `_check_names` compares names with EXIF, in a way that does not depend on what is new.
+        self._clock = Clock(time_from="name") if plan.clock.is_default else plan.clock
+        self._known = store.ids_by_name_and_size() if plan.clock.time_from == MTIME else {}
+
+    def add_new_files(self, folder: bytes, files: list[_Listed]) -> list[File]:
+        """Date and store the files that the store does not know, and return them as stored."""
+        fresh = sorted(set(files).difference(self._store.files_in(folder)))
+        added = []
+        for start in range(0, len(fresh), _BATCH_FRAMES):
+            batch = [StoredFrame(folder, File(*f)) for f in fresh[start : start + _BATCH_FRAMES]]
+            self._date(batch)
+            self._keep_first_times(batch)
+            for frame in batch:
+                if not (frame.time or os.access(frame.path_under(self._plan.root), os.R_OK)):
+                    frame.file = frame.file._replace(mtime_ns=-1)  # so it is new again next time
+                self._add(frame)
+                added.append(frame.file)
+        return added
+
+    def date_again(self, folder: bytes, listed: Collection[_Listed]) -> None:
+        for page in self._store.frames_in(folder):
+            present = [frame for frame in page if frame.file in listed]
+            self._store.mark_due({frame.day for frame in present})
+            self._date(present)
+            for frame in present:
+                if not frame.is_stub or frame.time_source in (NAME, TIME_FORMAT):
+                    self._store.save(frame)
+                    self._store.mark_due([frame.day])
+
+    def _date(self, batch: Sequence[StoredFrame]) -> None:
+        frames = [Frame(one.path_under(self._plan.root), self._plan.name) for one in batch]
+        dated = date_frames(manifest_of_frames(frames), self._clock, self._workers, need="instant")
+        columns = frames_of(dated), dated["time_source"], dated[WHY_UNDATED]
+        for stored, frame, source, why_undated in zip(batch, *columns, strict=True):
+            stored.time, stored.time_source = frame.time, source or ""
+            stored.day, stored.why_undated = self._plan.day_of(stored), why_undated or ""
+
+    def _keep_first_times(self, batch: Sequence[StoredFrame]) -> None:
+        """Where a file's own time dates it, let a touched or copied file keep the time it had."""
+        numbers = ((new, self._known.get(new.file[:2])) for new in batch)
+        pairs = [(new, old) for new, n in numbers if n and (old := self._store.frame(n))]
+        frames = [Frame(new.path_under(self._plan.root)) for new, old in pairs if old.look]
+        views = read_outcomes(frames, [ViewReader({one.path for one in frames})], self._workers)
+        for new, old in pairs:
+            is_same = not old.look or getattr(next(views)[0], "look", old.look) == old.look
+            if is_same and old.time_source == MTIME:
+                new.time, new.day = old.time, old.day
+
+    def _add(self, new: StoredFrame) -> None:
+        """Store a new file. `copies` tells later whether it takes an old frame's place."""
+        store, root = self._store, self._plan.root
+        earlier = store.frames_at(new.folder, new.file.name)
+        if not new.time and (dated := [old for old in earlier if old.time]):
+            last = max(dated, key=lambda old: old.id or 0)  # its time was in the lost EXIF block
+            last.file, last.is_stub = new.file, True
+            store.save(last)
+            return
+        for old in earlier:
+            if not old.look and (not old.time or old.is_unreadable):
+                store.discard(old)
+        for old in store.frames_named(UNDATED, new.file.name):  # half an upload, since moved
+            if old.why_undated == UNREADABLE and not (old.look or old.is_listed(root)):
+                store.discard(old)
+        store.save(new)
+        store.mark_due([new.day])
+        self.days.add(new.day)
 
 
-def _add(store: Store, new: StoredFrame) -> None:
-    """Store a file that was not known: as a new frame, or in the place of an old one."""
-    earlier = store.frames_at(new.folder, new.file.name)
-    if not new.file.size and any(old.look for old in earlier):
-        return  # a stub or a dangling link, such as archiving leaves
-    for old in earlier:
-        # Any other frame that had this path was overwritten, and its results stay.
-        if old.time == new.time or not old.time or old.is_unreadable:
-            store.remove(old)
-    store.save(new)
-    store.mark_due([new.day])
+def _check_names(frames: Sequence[StoredFrame], root: str) -> None:
+    """Stop if two of a day's frames have names that EXIF contradicts, as on a card copied that day.
 
-
-def _date_again(
-    store: Store, plan: CameraPlan, folder: bytes, listed: set[_Listed], workers: int | None
-) -> None:
-    for page in store.frames_in(folder):
-        present = [frame for frame in page if frame.file in listed]
-        store.mark_due({frame.day for frame in present})
-        _date(present, plan, workers)
-        for frame in present:
-            store.save(frame)
-        store.mark_due({frame.day for frame in present})
-
-
-def _date(batch: Sequence[StoredFrame], plan: CameraPlan, workers: int | None) -> None:
-    manifest = manifest_of_frames([Frame(one.path_under(plan.root), plan.name) for one in batch])
-    dated = date_frames(manifest, plan.clock, workers, need="instant")
-    columns = frames_of(dated), dated["time_source"], dated[WHY_UNDATED]
-    for stored, frame, source, why_undated in zip(batch, *columns, strict=True):
-        stored.time, stored.time_source = frame.time, source or ""
-        stored.day, stored.why_undated = _day_of(stored, plan), why_undated or ""
+    One such frame may have been edited, and keeps the time in its name.
+    """
+    named = [(one.time, one.path_under(root), one) for one in frames if one.time_source == NAME]
+    from_noon = sorted(
+        named, key=lambda entry: (abs(entry[0].hour - 12) if entry[0] else 0, entry[1])
+    )
+    at_hand = ((time, path) for time, path, one in from_noon if time and one.is_at_hand(root))
+    conflicts = []
+    for time, path in islice(at_hand, 2):
+        with suppress(FrameError):
+            conflicts.append(name_conflict(path, time, exif_time(path)))
+        if not all(conflicts):
+            return
+    if len(conflicts) == 2:
+        raise UsageError(conflicts[0])

@@ -1,7 +1,8 @@
 """One camera's SQLite store: each frame's results, and what is derived from them by day.
 
 The `frame` and `picture` tables are the record, since a frame's file may be gone. All else can be
-worked out again from them.
+worked out again from them. A frame that has been measured leaves the store in two ways only:
+`merge` hands its results to another row of the same picture, and `forget` is the user's order.
 """
 
 import io
@@ -9,6 +10,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import IntEnum
@@ -80,7 +82,7 @@ class Result(NamedTuple):
     """What one stage gave for one region of a frame."""
 
     stage: str
-    revision: str  # how it was computed; see `Step.revision`
+    revision: str  # how it was computed; see `stages`
     reason: str | None
     values: Mapping[str, Value]
 
@@ -97,19 +99,24 @@ class StoredFrame:
     why_undated: str = ""
     look: Look | None = None  # once it has been decoded
     is_unreadable: bool = False
+    is_stub: bool = False  # its file has been replaced by a pointer, or a damaged or smaller copy
     results: dict[str, Result] = field(default_factory=dict)  # by the key of their settings
 
     def path_under(self, root: str) -> str:
         return os.path.join(root, os.fsdecode(self.folder), os.fsdecode(self.file.name))
 
     def is_at_hand(self, root: str) -> bool:
+        """Tell that its picture can be read from its path under `root`."""
+        return not self.is_stub and self.is_listed(root)
+
+    def is_listed(self, root: str) -> bool:
         """Tell that its path, under `root`, still holds the very file that was listed."""
         if os.path.isabs(self.folder):
             return False
         try:
             status = os.stat(self.path_under(root))
-        except OSError:
-            return False
+        except OSError:  # a dangling link is listed as empty
+            return self.file[1:] == (0, 0) and os.path.islink(self.path_under(root))
         return (status.st_size, status.st_mtime_ns) == self.file[1:]
 
 
@@ -198,7 +205,11 @@ class Store:
         for (folder,) in self._execute("SELECT DISTINCT folder FROM frame").fetchall():
             place = os.path.join(os.fsencode(root), folder)
             self._execute("UPDATE frame SET folder = ? WHERE folder = ?", (place, folder))
-        self._execute("DELETE FROM folder")
+        self.list_again()
+
+    def list_again(self) -> None:
+        """Have the next scan compare every folder with the store, changed or not."""
+        self._execute("UPDATE folder SET listing = NULL")
 
     def files_in(self, folder: bytes) -> Iterable[tuple[bytes, int, int]]:
         return self._execute("SELECT name, size, mtime_ns FROM frame WHERE folder = ?", (folder,))
@@ -211,6 +222,21 @@ class Store:
     def frames_at(self, folder: bytes, name: bytes) -> list[StoredFrame]:
         """Return every frame that has had this path."""
         return self._frames("folder = ? AND name = ?", folder, name)
+
+    def frames_named(self, day: str, name: bytes) -> list[StoredFrame]:
+        return self._frames("day = ? AND name = ?", day, name)
+
+    def frame(self, number: int) -> StoredFrame | None:
+        return next(iter(self._frames("id = ?", number)), None)
+
+    def ids_by_name_and_size(self) -> dict[tuple[bytes, int], int]:
+        rows = self._execute("SELECT name, size, id FROM frame")
+        return {(name, size): number for name, size, number in rows}
+
+    def days_of_stem(self, folder: bytes, stem: bytes) -> list[str]:
+        """Return the days of a folder's frames whose names are `stem` and any extension."""
+        query = "SELECT day FROM frame WHERE folder = ? AND name > ? AND name < ?"
+        return [day for (day,) in self._execute(query, (folder, stem + b".", stem + b"/"))]
 
     def frames_in(self, folder: bytes) -> Iterator[list[StoredFrame]]:
         """Yield a folder's frames, some thousand at a time."""
@@ -240,18 +266,27 @@ class Store:
             (*values, frame.retry, self._encode(frame)),
         ).lastrowid
 
-    def remove(self, frame: StoredFrame) -> None:
-        self._execute("DELETE FROM frame WHERE id = ?", (frame.id,))
-        self.mark_due([frame.day])
+    def discard(self, frame: StoredFrame) -> None:
+        """Remove a frame that has never been measured."""
+        if frame.look:
+            raise AssertionError(f"the results of {frame.file.name!r} would be lost")
+        self.forget(frame)
 
     def merge(self, frame: StoredFrame, heir: StoredFrame) -> None:
-        """Remove `frame`, and give `heir` those of its results and pictures that it lacks."""
-        heir.results = frame.results | heir.results
-        heir.look = heir.look or frame.look
+        """Remove `frame`, and give `heir` its thumbnails, and the results that it lacks."""
+        own_stages = {result.stage for result in heir.results.values()}
+        lacking = {key: one for key, one in frame.results.items() if one.stage not in own_stages}
+        heir.results = lacking | heir.results
+        if not heir.look:
+            heir.look, heir.is_stub = frame.look, heir.is_stub or frame.is_stub
         heir.is_unreadable = not heir.look and (heir.is_unreadable or frame.is_unreadable)
         self.save(heir)
         self._execute("UPDATE picture SET frame = ? WHERE frame = ?", (heir.id, frame.id))
-        self.remove(frame)
+        self.forget(frame)
+
+    def forget(self, frame: StoredFrame) -> None:
+        self._execute("DELETE FROM frame WHERE id = ?", (frame.id,))
+        self.mark_due([frame.day])
 
     def _frames(self, condition: str, *values: object) -> list[StoredFrame]:
         rows = self._execute(f"SELECT * FROM frame WHERE {condition}", values)
@@ -272,6 +307,7 @@ class Store:
             "why_undated": frame.why_undated,
             "look": frame.look,
             "is_unreadable": frame.is_unreadable,
+            "is_stub": frame.is_stub,
             "results": results,
         }
         return json.dumps({name: one for name, one in record.items() if one}, separators=(",", ":"))
@@ -365,6 +401,16 @@ class Store:
             (*roles, today.isoformat(), count),
         ).fetchall()
         return [(frame, jpeg) for number, jpeg in rows for frame in self._frames("id = ?", number)]
+
+
+def stored_origin(path: Path) -> tuple[str | None, list[StoredFrame]]:
+    """Return a store's frames folder and latest files, in any format and without a change."""
+    query = "SELECT folder, name, size, mtime_ns FROM frame ORDER BY id DESC LIMIT 20"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=0)) as database:
+        for (root,) in database.execute("SELECT json FROM fact WHERE name = 'root'"):
+            latest = [StoredFrame(folder, File(*file)) for folder, *file in database.execute(query)]
+            return json.loads(root), latest
+    return None, []
 
 
 def _marks(values: Sequence[object]) -> str:

@@ -9,11 +9,14 @@ from pathlib import Path
 
 from phenocli.errors import InputError
 
+_SQLITE_START = b"SQLite format 3\0"
+
 
 def check_writable(target: Path) -> None:
     """Fail now, and not after the work, if the file `target` cannot be written."""
     if target.is_dir():
         raise InputError(f"{target} is a folder. Name a file to write.")
+    _check_no_store(target)
     if not _is_stream(target):
         check_folder_writable(target.resolve().parent, for_target=target)
 
@@ -39,6 +42,7 @@ def replacing(target: Path) -> Iterator[Path]:
     if _is_stream(target):
         yield target
         return
+    _check_no_store(target)
     real = target.resolve()
     draft = real.with_name(f".{real.name[:60]}.{secrets.token_hex(4)}.part")
     try:
@@ -63,6 +67,14 @@ def remove_drafts(folder: Path) -> None:
     """Remove what killed writers left. Only for a folder that no other process writes to."""
     for draft in folder.glob(f".*.{'[0-9a-f]' * 8}.part"):
         draft.unlink()
+
+
+def _check_no_store(target: Path) -> None:
+    """Refuse a database under any name: a camera's store may be all that is left of its frames."""
+    if target.is_file() and os.access(target, os.R_OK):
+        with target.open("rb") as stream:
+            if stream.read(len(_SQLITE_START)) == _SQLITE_START:
+                raise InputError(f"{target} is a store, and would be lost. Name another file.")
 
 
 def _is_stream(target: Path) -> bool:

@@ -121,7 +121,10 @@ def of_2022(path, column):
 def test_a_store_keeps_the_results_and_dates_of_archived_frames(tmp_path, is_moved):
     results = unpack(tmp_path, "tonight") / "results/lime"
     released = shutil.copytree(results, tmp_path / "released")
-    if not is_moved:
+    if is_moved:  # its table still names the old place
+        table = (results / "frames.csv").read_bytes()
+        put(results / "frames.csv", table.replace(bytes(tmp_path), WRITTEN_UNDER.encode()))
+    else:
         as_if_never_moved(tmp_path)
     put(tmp_path / "lime/lime_20230615_120000.jpg", SAMPLES / "tonight/lime_20230614_120000.jpg")
 

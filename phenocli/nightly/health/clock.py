@@ -18,7 +18,8 @@ from astral.sun import elevation
 
 from phenocli.frames.sun import Site
 from phenocli.nightly.health.days import FULL_DAYLIGHT_DEG, History, LightSample
-from phenocli.nightly.health.findings import WRONG_CLOCK, Finding
+from phenocli.nightly.health.findings import WRONG_CLOCK, Finding, Remedy
+from phenocli.views.events import CLOCK, spell_shift
 
 BLACK_LEVEL, DIM_SHARE = 40, 0.55  # the share is of a bright frame's level
 _TELLING_SIZE_RATIO = 1.3
@@ -249,4 +250,7 @@ def _finding(since: date, evidence: str, offset_h: float, site: Site, day: date)
         f"{'ahead' if offset_h > 0 else 'behind'}.",
         f"If it has always been so, write tz: {zone}, and check the sign of lon. "
         "Otherwise set the camera's clock.",
+        Remedy(
+            "To correct these frames", CLOCK, since, day, spell_shift(timedelta(hours=-offset_h))
+        ),
     )

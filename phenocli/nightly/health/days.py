@@ -1,7 +1,7 @@
 """A day's frames, reduced to what the health rules need."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
@@ -59,6 +59,7 @@ class Day(NamedTuple):
     is_all_repeats: bool
     light: str  # packed: ten years of days are loaded each night, and few are looked into
     stale: int = 0  # frames with results from earlier settings
+    sites: Mapping[str, int] = {}  # the frames by the site in their names
 
     def light_samples(self, day: date) -> list[LightSample]:
         midnight = datetime.combine(day, time())
@@ -69,7 +70,7 @@ class Day(NamedTuple):
 History = Sequence[tuple[date, Day]]  # the days that have frames, in order
 
 
-def summarise_day(sightings: Iterable[Sighting], stale: int = 0) -> Day:
+def summarise_day(sightings: Iterable[Sighting]) -> Day:
     frames = sorted(sightings, key=lambda seen: (*seen[:4], seen.look or ()))
     looks = [(seen.time, seen.look) for seen in frames if seen.look]
     reasons = Counter(seen.reason for seen in frames)
@@ -93,7 +94,6 @@ def summarise_day(sightings: Iterable[Sighting], stale: int = 0) -> Day:
         height,
         *_last_run([(when, look) for when, look in looks if look.colour] or looks),
         _pack_light(frames),
-        stale,
     )
 
 

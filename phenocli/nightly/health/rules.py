@@ -12,7 +12,8 @@ from phenocli.frames.sun import Site
 from phenocli.nightly.health import shifts
 from phenocli.nightly.health.clock import noon_elevation_deg, wrong_clock
 from phenocli.nightly.health.days import FULL_DAYLIGHT_DEG, Day, History
-from phenocli.nightly.health.findings import SILENT, WRONG_CLOCK, Finding
+from phenocli.nightly.health.findings import SILENT, WRONG_CLOCK, Finding, Remedy
+from phenocli.views.events import EXCLUDE, RETIRED
 
 BAD_FRAMES, STUCK_IN_INFRARED, OUTSIDE_REGION = "bad_frames", "stuck_in_infrared", "outside_region"
 _MIN_FRAMES = 3
@@ -80,7 +81,9 @@ def useless_frames(history: History) -> Iterator[Finding]:
         if len(spell) >= rule.days and failed >= _MIN_FRAMES:
             since = spell[-1][0]
             evidence = f"{failed} of {judged} {rule.what}, since {since}."
-            yield Finding(rule.kind, since, evidence, rule.next_step)
+            leave_out = Remedy("To leave these days out", EXCLUDE, since, spell[0][0])
+            remedy = leave_out if rule.kind == BAD_FRAMES else None
+            yield Finding(rule.kind, since, evidence, rule.next_step, remedy)
 
 
 def frozen_picture(history: History) -> Finding | None:
@@ -102,6 +105,7 @@ def frozen_picture(history: History) -> Finding | None:
         since,
         f"The last {repeats} opened frames, since {since}, are one and the same picture.",
         "Restart the camera, and whatever fetches its frames.",
+        Remedy("To leave these days out", EXCLUDE, since, days[-1][0]),
     )
 
 
@@ -131,7 +135,8 @@ def silence(history: History, site: Site, today: date) -> Finding | None:
     next_step = "Check the camera's power and link, and that its disk is mounted."
     if history[0][0].year <= _LAST_UNSET_YEAR < last.year:
         next_step += f" Some frames are dated {history[0][0].year}, so its clock may have reset."
-    return Finding(SILENT, last + timedelta(1), evidence, next_step)
+    retirement = Remedy("If it has been taken down", RETIRED, last + timedelta(1), None)
+    return Finding(SILENT, last + timedelta(1), evidence, next_step, retirement)
 
 
 def few_frames(history: History, site: Site) -> Finding | None:

@@ -1,0 +1,292 @@
+"""Keeping what a run would write over: edited tables, and rows that the store has lost."""
+
+import filecmp
+import hashlib
+import json
+import logging
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from phenocli.config import TABLES, CameraSettings, folder_name
+from phenocli.errors import InputError
+from phenocli.frames.frame import INFRARED, NO_REGION, UNREADABLE, WRONG_SIZE
+from phenocli.frames.manifest import MTIME, read_manifest
+from phenocli.nightly.health.days import Look
+from phenocli.nightly.health.findings import Finding
+from phenocli.nightly.plan import CameraPlan
+from phenocli.nightly.rows import MISSING
+from phenocli.nightly.stages import Keys, Step, file_stamp
+from phenocli.nightly.store import FILE_NAME, File, Result, Store, StoredFrame, stored_origin
+from phenocli.tables.cells import cell_to_path, name_key
+from phenocli.tables.files import replacing, write_file
+from phenocli.tables.schema import STALE
+from phenocli.views.events import CLOCK, CORRECTED
+
+log = logging.getLogger(__name__)
+
+UNPUBLISHED = "unpublished"  # a fact: the store holds rows that frames.csv does not
+FRAMES_STAMP = "frames_stamp"  # a fact: the size and time of frames.csv as the store wrote it
+EDITED, OUTLIVED = "edited", "of"  # in the names of copies: frames-of-20240501-021500.csv
+_UNKNOWN_LOOK = Look(0, 0, -1, 0, 0)
+_RECOVERED = "recovered"  # a revision that no stage has, so that frames at hand are read again
+_TOLD_FOR = timedelta(days=7)  # long enough for whoever opens the report once a week
+
+
+class Ledger:
+    """What runs have written into a folder, so that anything else is copied before it is replaced.
+
+    It is a file of its own, since it must outlast the store.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._path = folder, folder / ".written.json"
+        self.notes: dict[str, Any] = {}
+        with suppress(FileNotFoundError, ValueError):
+            self.notes = json.loads(self._path.read_bytes())
+
+    def note(self, name: str, value: object) -> None:
+        if self.notes.get(name) != (plain := json.loads(json.dumps(value, default=str))):
+            self.notes[name] = plain
+            write_file(self._path, json.dumps(self.notes).encode())
+
+    def adopt(self, name: str) -> None:
+        """Take a file for a run's own, if the ledger is too young to know."""
+        if name not in self.notes and (self.folder / name).is_file():
+            self.note(name, [_digest((self.folder / name).read_bytes())])
+
+    def write(self, name: str, data: bytes) -> None:
+        target = self.folder / name
+        earlier = target.read_bytes() if target.exists() else b""
+        if earlier and earlier != data and _digest(earlier) not in self.notes.get(name, ()):
+            keep_copy(target, EDITED)
+        if earlier != data or name not in self.notes:
+            # Both are noted first, since a killed run may leave either.
+            self.note(name, [_digest(earlier), _digest(data)])
+        if earlier != data:
+            write_file(target, data)
+            self.note(name, [_digest(data)])
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()
+
+
+def keep_copy(table: Path, why: str) -> None:
+    """Copy a table to a name with the time at which it was written."""
+    written = datetime.fromtimestamp(table.stat().st_mtime)
+    stem = f"{table.stem}-{why}-{written:%Y%m%d-%H%M%S}"
+    copy, number = table.with_stem(stem), 1
+    while copy.exists() and not filecmp.cmp(copy, table, shallow=False):
+        copy = table.with_stem(f"{stem}-{(number := number + 1)}")
+    with replacing(copy) as draft:
+        shutil.copyfile(table, draft)
+
+
+def copy_findings(folder: Path) -> Iterator[Finding]:
+    """Tell of the copies that were kept in the last days."""
+    for why in (OUTLIVED, EDITED):
+        copies = sorted(folder.glob(f"*-{why}-{'[0-9]' * 8}-*.csv"))
+        made = {copy: date.fromtimestamp(copy.stat().st_mtime) for copy in copies}
+        names = [copy.name for copy, day in made.items() if date.today() - day < _TOLD_FOR]
+        if why == EDITED and names:
+            yield Finding(
+                "table_edited",
+                max(made.values()),
+                f"A table in {folder} was changed by hand, and run has written it anew. "
+                f"The changed one is kept as {', '.join(names)}.",
+                "To leave days out or to correct times, use the events file. Then delete the copy.",
+                occasion=" ".join(names),
+            )
+        elif lost := [name for name in names if name.startswith("frames")]:
+            yield Finding(
+                "store_lost",
+                max(made.values()),
+                f"The store in {folder} was missing, emptied or older than frames.csv, and has "
+                f"taken back that table's rows. The earlier tables are kept: {', '.join(names)}.",
+                "Find out why, and back up the whole output folder. Then delete the copies.",
+                occasion=" ".join(lost),
+            )
+
+
+def recover(store: Store, plan: CameraPlan, ledger: Ledger) -> None:
+    """If frames.csv is not as the store wrote it, keep a copy, and take back the rows it lacks."""
+    table = ledger.folder / "frames.csv"
+    stamp, sizes = file_stamp(table), store.fact("sizes", [])  # only format 1 has the sizes
+    for name, size in zip(TABLES[1:], sizes[1:], strict=False):
+        if (file_stamp(ledger.folder / name) or [None])[0] == size:
+            ledger.adopt(name)
+    if stamp and stamp == store.fact(FRAMES_STAMP):
+        return
+    if stamp and stamp[0] and _holds(table, store.csv_rows()):
+        store.set_fact(FRAMES_STAMP, stamp)
+        return
+    store.set_fact(UNPUBLISHED, True)
+    if not (stamp and stamp[0]):
+        return
+    is_new_store = not store.days()
+    try:
+        rows = read_manifest(table).sort("time_local").iter_rows(named=True)
+        count = _take_rows(store, plan, rows, ledger)
+    except InputError as error:
+        log.info("%s", error.message)
+        count = 0
+    if count or is_new_store:
+        for name in filter(lambda name: (ledger.folder / name).is_file(), TABLES):
+            keep_copy(ledger.folder / name, OUTLIVED)
+            ledger.adopt(name)
+        log.info("%s: took back %d row(s) from %s.", plan.name, count, table)
+    else:
+        keep_copy(table, EDITED)
+    store.set_fact(FRAMES_STAMP, stamp)
+
+
+def _holds(table: Path, rows: Iterable[bytes]) -> bool:
+    with table.open("rb") as stream:
+        stream.readline()
+        return all(stream.read(len(part)) == part for part in rows) and not stream.read(1)
+
+
+def _take_rows(
+    store: Store, plan: CameraPlan, rows: Iterable[dict[str, Any]], ledger: Ledger
+) -> int:
+    """Add those of `rows`, in time order, that the store lacks or has no results of. Count them."""
+    keys = ledger.notes.get("keys", plan.keys)  # those of the run that wrote the table
+    count = 0
+    found = (_stored_frame(row, plan, keys) for row in rows)
+    for day, frames in groupby(found, attrgetter("day")):
+        unmatched = defaultdict(list)
+        for stored in store.frames_of_day(day):
+            unmatched[stored.time and plan.local(stored.time)].append(stored)
+        lost = []
+        for frame in frames:
+            known = unmatched[frame.time and plan.local(frame.time)]
+            if match := next((one for one in known if one.file.name == frame.file.name), None):
+                known.remove(match)
+                count += _complete(store, match, frame)
+            else:
+                lost.append(frame)
+        for frame in lost:
+            if known := unmatched[frame.time and plan.local(frame.time)]:  # since renamed
+                count += _complete(store, known.pop(0), frame)
+            elif frame.time and not _is_retimed(store, frame, ledger):
+                store.save(frame)
+                store.mark_due([day])
+                count += 1
+    return count
+
+
+def _is_retimed(store: Store, frame: StoredFrame, ledger: Ledger) -> bool:
+    """Tell a row whose time was edited: the store wrote the last table, and knows its path."""
+    is_current = ledger.notes.get(FRAMES_STAMP) == store.fact(FRAMES_STAMP, "none")
+    return is_current and bool(store.frames_at(frame.folder, frame.file.name))
+
+
+def _complete(store: Store, stored: StoredFrame, found: StoredFrame) -> bool:
+    """Give a stored frame the results that only the table has. Tell whether there were any."""
+    if not (lacking := {k: r for k, r in found.results.items() if k not in stored.results}):
+        return False
+    if stored.look and all(key.startswith(STALE) for key in lacking):
+        return False
+    stored.results |= lacking
+    stored.look, stored.is_unreadable = stored.look or found.look, False
+    store.save(stored)
+    store.mark_due([stored.day])
+    return True
+
+
+def _stored_frame(
+    row: Mapping[str, Any], plan: CameraPlan, keys: Mapping[str, Mapping[str, Any]]
+) -> StoredFrame:
+    """Turn a row of frames.csv back into a frame whose file is not known."""
+    folder, name = os.path.split(cell_to_path(row["path"]))
+    if Path(folder).is_relative_to(plan.root):
+        folder = folder[len(plan.root) :].lstrip(os.sep)
+    time, source = row["time_local"], row["time_source"] or ""
+    # A size and time that no file has. The time tells two resets of the clock apart.
+    modified_ns = int(time.replace(tzinfo=UTC).timestamp()) * 10**9 + 1 if time else -2
+    frame = StoredFrame(os.fsencode(folder), File(os.fsencode(name), -1, modified_ns), time=time)
+    frame.time_source = source.removesuffix(CORRECTED)
+    if time and source.endswith(CORRECTED):
+        clocks = plan.events.of(plan.name, CLOCK)
+        frame.time = next(
+            (time - e.shift for e in clocks if e.start <= time - e.shift <= e.end), time
+        )
+    elif source == MTIME and row.get("time_utc"):
+        frame.time = row["time_utc"].replace(tzinfo=UTC)
+    frame.day, frame.is_unreadable = plan.day_of(frame), row["reason"] == UNREADABLE
+    if row["reason"] != MISSING:
+        frame.results = dict(_results(row, plan, keys))
+    frame.look = _UNKNOWN_LOOK if frame.results else None
+    return frame
+
+
+def _results(
+    row: Mapping[str, Any], plan: CameraPlan, keys: Mapping[str, Mapping[str, Any]]
+) -> Iterator[tuple[str, Result]]:
+    """Yield a row's results, under the keys that they had when the table was written."""
+    stale, reason = (row.get(STALE) or "").split(), row["reason"]
+    for step in plan.steps:
+        name, own_reasons = step.stage.name, step.stage.reasons | {WRONG_SIZE, NO_REGION, INFRARED}
+        verdict = reason if reason in own_reasons else None
+        found = {
+            region: {stored_as: row.get(column) for column, stored_as in part.columns.items()}
+            for region, part in step.parts.items()
+        }
+        has_values = any(v is not None for values in found.values() for v in values.values())
+        is_last = not any(row.get(c) is not None for c in _later_columns(plan, step))
+        for region, values in found.items() if has_values or verdict else ():
+            known = keys.get(name, {}).get(region) if name not in stale else None
+            key = Keys(*known).at(row["time_local"]) if known else f"{STALE} {name} {region}"
+            yield key, Result(name, _RECOVERED, verdict if is_last else None, values)
+        if verdict and is_last:
+            return
+
+
+def _later_columns(plan: CameraPlan, step: Step) -> Iterator[str]:
+    return (c for later in plan.steps[plan.steps.index(step) + 1 :] for c in later.stage.columns)
+
+
+def earlier_folders(output: Path, cameras: Mapping[str, CameraSettings]) -> dict[str, Path]:
+    """Find the results of cameras that have been renamed, by the frames that their stores name."""
+    origins = {path.parent: stored_origin(path) for path in sorted(output.glob(f"*/{FILE_NAME}"))}
+
+    def fits(folder: Path, camera: str) -> bool:
+        root, latest = origins.get(folder, (None, []))
+        frames = str(cameras[camera].frames)
+        return root == frames or any(frame.is_listed(frames) for frame in latest)
+
+    own = {camera: output / folder_name(camera) for camera in cameras}
+    settled = {camera for camera, folder in own.items() if fits(folder, camera)}
+    free = [folder for folder in origins if folder not in map(own.get, settled)]
+    found = {}
+    for camera in (camera for camera in cameras if camera not in settled):
+        fitting = [folder for folder in free if fits(folder, camera)]
+        if own[camera] not in origins:
+            fitting += [f for f in free if name_key(f.name) == name_key(own[camera].name)]
+        if fitting:
+            free.remove(found.setdefault(camera, fitting[0]))
+    # A camera whose frames have merely moved keeps its folder, unless it takes another.
+    kept = {folder for camera, folder in own.items() if camera not in found}
+    return {camera: folder for camera, folder in found.items() if folder not in kept}
+
+
+def rename_folders(output: Path, earlier: Mapping[str, Path]) -> None:
+    """Give renamed cameras their results. All step aside first, since two may swap names."""
+    stamp = f"{datetime.now():%Y%m%d-%H%M%S}"
+    targets = {camera: output / folder_name(camera) for camera in earlier}
+    aside = {
+        folder: folder.rename(folder.with_name(f"{folder.name}-of-{stamp}"))
+        for folder in dict.fromkeys((*earlier.values(), *targets.values()))
+        if folder.exists()
+    }
+    for camera, folder in earlier.items():
+        aside[folder].rename(targets[camera])
+        log.info("%s: takes over the results in %s.", camera, folder)

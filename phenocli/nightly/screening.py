@@ -1,0 +1,136 @@
+"""Frames that only the whole record shows to be wrong: an unset clock's, and another camera's.
+
+They are measured, so that they can be archived, but no date rests on them.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import date, datetime, timedelta
+from itertools import pairwise
+
+from phenocli.frames.cameras import site_in_name
+from phenocli.nightly.health.days import Day
+from phenocli.nightly.health.findings import Finding, Remedy
+from phenocli.nightly.plan import CameraPlan
+from phenocli.nightly.store import UNDATED, Store
+from phenocli.tables.cells import name_key, readable
+from phenocli.views.events import CLOCK, SEEN, spell_shift
+
+CLOCK_RESET, OTHER_CAMERA = "clock_reset", "other_camera"  # a frame's reason, and a finding
+FACTORY_YEAR = 2000  # a clock that lost its battery starts again in 1970, 1980, 1999 or 2000
+_LEAST_SHARE = 0.1  # of the named frames; if no name has so many, names hold a counter
+_SAME_SHIFT = timedelta(hours=1)
+
+
+def screen(store: Store, plan: CameraPlan, days: Mapping[date, Day]) -> bool:
+    """Tell `plan` which frames must not count. If that is news, mark their days and say so.
+
+    `days` are those that have been measured so far.
+    """
+    overruled = {event.value for event in plan.events.of(plan.name, SEEN)}
+    all_days = [day for day in store.days() if day != UNDATED]
+    last = None if CLOCK_RESET in overruled else last_unset_day(map(date.fromisoformat, all_days))
+    plan.last_unset_day = str(last or "")
+    plan.other_sites = set() if OTHER_CAMERA in overruled else _other_sites(days, plan.name)
+    earlier_day, earlier_sites = store.fact("screened", ("", []))
+    if (earlier_day, set(earlier_sites)) == (plan.last_unset_day, plan.other_sites):
+        return False
+    store.set_fact("screened", (plan.last_unset_day, sorted(plan.other_sites)))
+    first, second = sorted((earlier_day, plan.last_unset_day))
+    store.mark_due(day for day in all_days if first < day <= second)
+    changed = set(plan.other_sites).symmetric_difference(earlier_sites)
+    store.mark_due(str(day) for day, health in days.items() if changed & health.sites.keys())
+    return True
+
+
+def last_unset_day(days: Iterable[date]) -> date | None:
+    """Return the last of a camera's sorted days that an unset clock has given, if any.
+
+    Those begin by 2 January 2000, or in that year and over a year before the next frame.
+    """
+    last, start = None, None
+    for day, following in pairwise([*days, None]):
+        assert day
+        start = start or day
+        if following is None or (following - day).days > 366:
+            is_factory_date = start < date(FACTORY_YEAR, 1, 3)
+            if is_factory_date or (following and start.year <= FACTORY_YEAR):
+                last = day
+            start = None
+    return last
+
+
+def site_of(path: str, plan: CameraPlan) -> str:
+    """Return the site in a frame's name, as names are matched. It is empty if there is none."""
+    stamp, _ = plan.clock.stamp(path)
+    return name_key(readable(site_in_name(stamp.prefix))) if stamp else ""
+
+
+def _other_sites(days: Mapping[date, Day], camera: str) -> set[str]:
+    """Name the sites whose frames came while the camera's own did. A renamed site's follow them.
+
+    The camera's own site is the one of its name, or else the one with the most frames.
+    """
+    counts: Counter[str] = Counter()
+    spans: dict[str, tuple[date, date]] = {}
+    for day, health in days.items():
+        for site, count in health.sites.items():
+            counts[site] += count
+            spans[site] = spans.get(site, (day,))[0], day
+    own = name_key(camera)
+    if own not in counts:
+        own = max(sorted(counts), key=counts.__getitem__, default="")
+        if counts[own] <= _LEAST_SHARE * counts.total() or counts[own] < 2:
+            return set()
+    start, end = spans[own]
+    return {
+        site
+        for site, (first, last) in spans.items()
+        if site != own and ((first < end and last > start) or (first, last) == (start, end))
+    }
+
+
+def screening_findings(
+    store: Store, plan: CameraPlan, days: Mapping[date, Day], sharers: Collection[str]
+) -> Iterator[Finding]:
+    """Report the frames that do not count. `sharers` are the cameras with the same folder."""
+    if plan.last_unset_day:
+        yield _clock_reset(store, plan, days)
+    if strangers := set(plan.other_sites).difference(map(name_key, sharers)):
+        mixed = {day: sum(one.sites.get(s, 0) for s in strangers) for day, one in days.items()}
+        yield Finding(
+            OTHER_CAMERA,
+            min(day for day, count in mixed.items() if count),
+            f"{sum(mixed.values())} frame(s) in {plan.root} are named for "
+            f"{', '.join(sorted(strangers)[:8])}, and are left out.",
+            "Give each a camera of that name in the config, with this folder or its own.",
+            Remedy("If they are all this camera's", SEEN, None, None, OTHER_CAMERA),
+        )
+
+
+def _clock_reset(store: Store, plan: CameraPlan, days: Mapping[date, Day]) -> Finding:
+    unset = [day for day in days if str(day) <= plan.last_unset_day]
+    ends = [store.frames_of_day(str(day)) for day in (unset[0], unset[-1])]
+    stamps = [(plan.local(one.time), one.file) for day in ends for one in day if one.time]
+    stamps.sort()
+    shifts = [
+        plan.local(datetime.fromtimestamp(file.mtime_ns / 1e9, plan.zone)) - time
+        for time, file in (stamps[0], stamps[-1])
+    ]
+    if abs(shifts[0] - shifts[1]) < _SAME_SHIFT:
+        shift, basis = shifts[0], "If the files' own times are right"
+    else:
+        gaps = pairwise([*(day for day in days if day > unset[-1]), date.max])
+        before = (old for old, new in gaps if new - old > unset[-1] - unset[0] + timedelta(1))
+        shift = next(before, plan.today - timedelta(len(unset))) + timedelta(1) - unset[0]
+        basis = "With the true time of one of them in place of this guess"
+    return Finding(
+        CLOCK_RESET,
+        unset[0],
+        f"{sum(days[day].frames for day in unset)} frame(s) are dated {unset[0]} to {unset[-1]}, "
+        f"as by a clock that has lost its time, such as {os.fsdecode(stamps[0][1].name)}. "
+        "They are left out.",
+        "Set the camera's clock.",
+        Remedy(basis, CLOCK, unset[0], unset[-1], spell_shift(shift)),
+    )
