@@ -1,6 +1,7 @@
 """The Python functions match the commands, and the manual's examples run."""
 
 import inspect
+import keyword
 import logging
 import re
 import shutil
@@ -25,6 +26,7 @@ def test_each_flag_is_a_documented_parameter_with_the_same_default(name):
     parameters = inspect.signature(function).parameters
     options = [flag for flag in build_command(name).params if flag.param_type_name == "option"]
     flags = {flag.opts[0][2:].replace("-", "_"): flag.default for flag in options}
+    flags = {name + "_" * keyword.iskeyword(name): default for name, default in flags.items()}
     del flags["quiet"], flags["debug"]
     assert flags.keys() - parameters.keys() == set()
     assert [p for p in parameters if f"\n    {p}:" not in function.__doc__] == []

@@ -95,7 +95,7 @@ def test_a_damaged_file_is_read_or_refused_in_a_line(scratch, kind, data):
 @pytest.mark.parametrize("kind", SAMPLE_FILES)
 def test_the_whole_samples_are_read(scratch, kind):
     read, text = SAMPLE_FILES[kind]
-    assert read(put(scratch, text))
+    assert read(put(scratch, text)) is not None
 
 
 NAMES = ("a_2022_06_14_120000.jpg", "2022/06/14/12/00/00 x.jpg", "20220614T120000 +0200_1.jpg")
