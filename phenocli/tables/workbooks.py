@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +14,7 @@ from phenocli.tables.cells import UNDECODED_BYTE, escape
 SUFFIX = ".xlsx"
 # Excel's own limits, and its first day that is counted rightly.
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 2**20, 2**14, 32_767
-_FIRST_YEAR = 1901
+_DIGITS, _FIRST_YEAR = 15, 1901
 _FORMATS = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
 _WIDEST_COLUMN = 50
 
@@ -27,16 +28,24 @@ def sheets_as_csv(data: bytes, name: str, max_bytes: int) -> Iterator[bytes]:
             raise InputError(f"{name} is over 1 GiB when unpacked. Save it as CSV.")
         workbook = fastexcel.read_excel(data)
         for sheet in workbook.sheet_names:
-            cells = workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
-            if cells.width:
-                # A cell with a time of day alone comes on Excel's day zero.
-                text = pl.all().str.replace("^1899-12-31 ", "").replace("", None)
-                rows = cells.to_polars().select(escape(text))
+            load = partial(workbook.load_sheet, sheet, header_row=None, skip_rows=0)
+            if (cells := load(dtypes="string")).width:
+                columns = map(_exact_text, cells.to_polars(), load(dtypes="float").to_polars())
+                rows = pl.DataFrame(list(columns)).select(escape(pl.all()))
                 yield rows.write_csv(include_header=False).encode()
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{name} is damaged, or is no workbook. If it is CSV text, end its name in .csv."
         ) from error
+
+
+def _exact_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Mend fastexcel's text: it keeps nine decimals, and gives a time of day Excel's day zero."""
+    numbers = numbers.round_sig_figs(_DIGITS)
+    lost = (numbers - text.cast(pl.Float64, strict=False)).abs()
+    is_cut = (lost > 0) & (lost < 1e-9) & (numbers.abs() < 1e6)
+    exact = text.zip_with(~is_cut.fill_null(False), numbers.cast(pl.String))
+    return exact.str.replace("^1899-12-31 ", "").replace("", None)
 
 
 def has_several_sheets(path: Path) -> bool:
