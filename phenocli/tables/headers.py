@@ -71,8 +71,12 @@ def find_layout(lines: Sequence[str], expected: Expected, name: str) -> Layout:
     raise missing_columns(name, expected, nearest)
 
 
+class MissingColumnError(InputError):
+    """The file is another kind of table than was asked for."""
+
+
 def missing_columns(name: str, expected: Expected, nearest: Sequence[str]) -> InputError:
-    return InputError(
+    return MissingColumnError(
         f"{name} has no column {', '.join(map(repr, expected.lacking(nearest)))}. It needs a "
         f"header row with {expected.example}; the nearest row reads {','.join(nearest)[:80]!r}."
     )

@@ -154,6 +154,7 @@ DAILY = Schema(
 
 # Dates, whether seen, found in a series or forecast. Each command writes the columns that it has.
 
+_THRESHOLD = number("percent of the season's amplitude")
 DATES = Schema(
     {
         "site": TEXT,
@@ -166,6 +167,8 @@ DATES = Schema(
         "method": TEXT,
         "weather_until": DATE,
         "reason": TEXT,
+        "threshold": _THRESHOLD,
+        "provisional": FLAG,
     }
 )
 FORECAST_COLUMNS = (
@@ -180,6 +183,23 @@ SERIES = Schema(
         "value": NUMBER,
         "smoothed": NUMBER,
         "outlier": FLAG,
+    }
+)
+SEASONS = Schema(
+    {
+        **{name: DATES.columns[name] for name in ("site", "year", "species")},
+        "series": TEXT,
+        "cycle": WHOLE,
+        "threshold": _THRESHOLD,
+        **dict.fromkeys(("start", "peak_date", "end"), DATE),
+        "length": Column(pl.Int64(), "days"),
+        **dict.fromkeys(("base", "top", "amplitude"), number("that of the series")),
+        "fastest_rise": number("that of the series, per day"),
+        "fastest_rise_date": DATE,
+        "fastest_fall": number("that of the series, per day"),
+        "fastest_fall_date": DATE,
+        "integral": number("that of the series, times days"),
+        "provisional": FLAG,
     }
 )
 
