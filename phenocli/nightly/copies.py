@@ -108,7 +108,7 @@ def _settle(store: Store, old: Row, new: Row) -> bool:
     if not _is_same_picture(old, new):
         if before.file.name != after.file.name:
             return False
-        is_recovered, is_same_path = not before.look.width, _is_at_same_path(before, after)
+        is_recovered, is_same_path = not before.look.is_known, _is_at_same_path(before, after)
         is_much_later = abs(after.file.mtime_ns - before.file.mtime_ns) > _DAY_NS
         if not after.look:
             _keep_results(after, is_stub=not new.unopened or before.file.size != after.file.size)
@@ -137,7 +137,7 @@ def _keep_results(new: StoredFrame, *, is_stub: bool) -> None:
 
 def _is_same_picture(old: Row, new: Row) -> bool:
     before, after = old.stored.look, new.stored.look
-    if before and before.width:
+    if before and before.is_known:
         return before == after
     shared = [
         name for name, value in new.values.items() if None not in (value, old.values.get(name))

@@ -16,7 +16,13 @@ from phenocli.nightly.health.days import Day
 from phenocli.nightly.measure import daily_rows
 from phenocli.nightly.network import SCHEMAS, provenance
 from phenocli.nightly.plan import CameraPlan
-from phenocli.nightly.recovery import FRAMES_STAMP, OUTLIVED, UNPUBLISHED, Ledger, keep_copy
+from phenocli.nightly.recovery import (
+    OUTLIVED,
+    UNPUBLISHED,
+    Ledger,
+    keep_copy,
+    note_frames,
+)
 from phenocli.nightly.report import camera_report
 from phenocli.nightly.stages import digest, file_stamp
 from phenocli.nightly.store import Store
@@ -42,9 +48,7 @@ def publish(
         header = render_csv(pl.DataFrame(schema=plan.columns))
         with replacing(folder / "frames.csv") as draft, draft.open("wb") as stream:
             stream.writelines(chain(header, store.csv_rows()))
-    store.set_fact(FRAMES_STAMP, stamp := file_stamp(folder / "frames.csv"))
-    ledger.note(FRAMES_STAMP, stamp)
-    ledger.note("keys", plan.keys)
+    note_frames(store, plan, days, ledger)
 
     daily = daily_rows(store, plan)
     daily[GREENNESS] = with_empty_periods(daily[GREENNESS])

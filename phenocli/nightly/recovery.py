@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from phenocli.config import TABLES, CameraSettings, folder_name
 from phenocli.errors import InputError
 from phenocli.frames.frame import INFRARED, NO_REGION, UNREADABLE, WRONG_SIZE
 from phenocli.frames.manifest import MTIME, read_manifest
-from phenocli.nightly.health.days import Look
+from phenocli.nightly.health.days import Day, Look
 from phenocli.nightly.health.findings import Finding
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import MISSING
@@ -35,7 +35,6 @@ log = logging.getLogger(__name__)
 UNPUBLISHED = "unpublished"  # a fact: the store holds rows that frames.csv does not
 FRAMES_STAMP = "frames_stamp"  # a fact: the size and time of frames.csv as the store wrote it
 EDITED, OUTLIVED = "edited", "of"  # in the names of copies: frames-of-20240501-021500.csv
-_UNKNOWN_LOOK = Look(0, 0, -1, 0, 0)
 _RECOVERED = "recovered"  # a revision that no stage has, so that frames at hand are read again
 _TOLD_FOR = timedelta(days=7)  # long enough for whoever opens the report once a week
 
@@ -116,6 +115,15 @@ def copy_findings(folder: Path) -> Iterator[Finding]:
             )
 
 
+def note_frames(store: Store, plan: CameraPlan, days: Mapping[date, Day], ledger: Ledger) -> None:
+    """Note that frames.csv is the store's, and what taking its rows back would have to know."""
+    store.set_fact(FRAMES_STAMP, stamp := file_stamp(ledger.folder / "frames.csv"))
+    sizes = [(day, (one.width, one.height)) for day, one in days.items() if one.width]
+    ledger.note("keys", plan.keys)
+    ledger.note("sizes", [next(run) for _, run in groupby(sizes, itemgetter(1))])
+    ledger.note(FRAMES_STAMP, stamp)
+
+
 def recover(store: Store, plan: CameraPlan, ledger: Ledger) -> None:
     """If frames.csv is not as the store wrote it, keep a copy, and take back the rows it lacks."""
     table = ledger.folder / "frames.csv"
@@ -142,6 +150,7 @@ def recover(store: Store, plan: CameraPlan, ledger: Ledger) -> None:
         for name in filter(lambda name: (ledger.folder / name).is_file(), TABLES):
             keep_copy(ledger.folder / name, OUTLIVED)
             ledger.adopt(name)
+        store.list_again()
         log.info("%s: took back %d row(s) from %s.", plan.name, count, table)
     else:
         keep_copy(table, EDITED)
@@ -158,9 +167,9 @@ def _take_rows(
     store: Store, plan: CameraPlan, rows: Iterable[dict[str, Any]], ledger: Ledger
 ) -> int:
     """Add those of `rows`, in time order, that the store lacks or has no results of. Count them."""
-    keys = ledger.notes.get("keys", plan.keys)  # those of the run that wrote the table
+    is_behind = ledger.notes.get(FRAMES_STAMP) != store.fact(FRAMES_STAMP, "none")
     count = 0
-    found = (_stored_frame(row, plan, keys) for row in rows)
+    found = (_stored_frame(row, plan, ledger) for row in rows)
     for day, frames in groupby(found, attrgetter("day")):
         unmatched = defaultdict(list)
         for stored in store.frames_of_day(day):
@@ -170,41 +179,39 @@ def _take_rows(
             known = unmatched[frame.time and plan.local(frame.time)]
             if match := next((one for one in known if one.file.name == frame.file.name), None):
                 known.remove(match)
-                count += _complete(store, match, frame)
+                count += _complete(store, match, frame, is_behind)
             else:
                 lost.append(frame)
         for frame in lost:
             if known := unmatched[frame.time and plan.local(frame.time)]:  # since renamed
-                count += _complete(store, known.pop(0), frame)
-            elif frame.time and not _is_retimed(store, frame, ledger):
+                count += _complete(store, known.pop(0), frame, is_behind)
+            # If the store wrote the last table and knows the path, the row's time was edited.
+            elif frame.time and (is_behind or not store.frames_at(frame.folder, frame.file.name)):
                 store.save(frame)
                 store.mark_due([day])
                 count += 1
     return count
 
 
-def _is_retimed(store: Store, frame: StoredFrame, ledger: Ledger) -> bool:
-    """Tell a row whose time was edited: the store wrote the last table, and knows its path."""
-    is_current = ledger.notes.get(FRAMES_STAMP) == store.fact(FRAMES_STAMP, "none")
-    return is_current and bool(store.frames_at(frame.folder, frame.file.name))
-
-
-def _complete(store: Store, stored: StoredFrame, found: StoredFrame) -> bool:
-    """Give a stored frame the results that only the table has. Tell whether there were any."""
-    if not (lacking := {k: r for k, r in found.results.items() if k not in stored.results}):
-        return False
+def _complete(store: Store, stored: StoredFrame, found: StoredFrame, is_behind: bool) -> bool:
+    """Give a stored frame the results and path that only the table has. Tell if there were any."""
+    lacking = {key: one for key, one in found.results.items() if key not in stored.results}
     if stored.look and all(key.startswith(STALE) for key in lacking):
-        return False
-    stored.results |= lacking
-    stored.look, stored.is_unreadable = stored.look or found.look, False
-    store.save(stored)
-    store.mark_due([stored.day])
-    return True
+        lacking = {}
+    has_moved = (stored.folder, stored.file.name) != (found.folder, found.file.name)
+    has_moved &= is_behind and not os.path.isabs(found.folder)
+    if lacking:
+        stored.results |= lacking
+        stored.look, stored.is_unreadable = stored.look or found.look, False
+    if has_moved:
+        stored.folder, stored.file = found.folder, stored.file._replace(name=found.file.name)
+    if lacking or has_moved:
+        store.save(stored)
+        store.mark_due([stored.day])
+    return bool(lacking) or has_moved
 
 
-def _stored_frame(
-    row: Mapping[str, Any], plan: CameraPlan, keys: Mapping[str, Mapping[str, Any]]
-) -> StoredFrame:
+def _stored_frame(row: Mapping[str, Any], plan: CameraPlan, ledger: Ledger) -> StoredFrame:
     """Turn a row of frames.csv back into a frame whose file is not known."""
     folder, name = os.path.split(cell_to_path(row["path"]))
     if Path(folder).is_relative_to(plan.root):
@@ -223,8 +230,10 @@ def _stored_frame(
         frame.time = row["time_utc"].replace(tzinfo=UTC)
     frame.day, frame.is_unreadable = plan.day_of(frame), row["reason"] == UNREADABLE
     if row["reason"] != MISSING:
-        frame.results = dict(_results(row, plan, keys))
-    frame.look = _UNKNOWN_LOOK if frame.results else None
+        frame.results = dict(_results(row, plan, ledger.notes.get("keys", plan.keys)))
+    if frame.results:
+        sizes = (size for since, size in ledger.notes.get("sizes", [])[::-1] if since <= frame.day)
+        frame.look = Look.of_size(*next(sizes, (0, 0)))
     return frame
 
 

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import islice
 
 from phenocli.errors import UsageError
@@ -178,7 +179,7 @@ class _Intake:
         self.days: set[str] = set()  # of the frames that it has added
         # `_check_names` compares names with EXIF, in a way that does not depend on what is new.
         self._clock = Clock(time_from="name") if plan.clock.is_default else plan.clock
-        self._known = store.ids_by_name_and_size() if plan.clock.time_from == MTIME else {}
+        self._ids = cache(store.ids_by_name_and_size)  # few nights need them
 
     def add_new_files(self, folder: bytes, files: list[_Listed]) -> list[File]:
         """Date and store the files that the store does not know, and return them as stored."""
@@ -187,7 +188,8 @@ class _Intake:
         for start in range(0, len(fresh), _BATCH_FRAMES):
             batch = [StoredFrame(folder, File(*f)) for f in fresh[start : start + _BATCH_FRAMES]]
             self._date(batch)
-            self._keep_first_times(batch)
+            if self._clock.time_from == MTIME:
+                self._keep_first_times(batch)
             for frame in batch:
                 if not (frame.time or os.access(frame.path_under(self._plan.root), os.R_OK)):
                     frame.file = frame.file._replace(mtime_ns=-1)  # so it is new again next time
@@ -213,10 +215,13 @@ class _Intake:
             stored.time, stored.time_source = frame.time, source or ""
             stored.day, stored.why_undated = self._plan.day_of(stored), why_undated or ""
 
+    def _namesakes(self, new: StoredFrame) -> Iterator[StoredFrame]:
+        """Yield the frames that had a file of this name and size before the scan, anywhere."""
+        return self._store.frames_with(self._ids().get(new.file[:2], ()))
+
     def _keep_first_times(self, batch: Sequence[StoredFrame]) -> None:
         """Where a file's own time dates it, let a touched or copied file keep the time it had."""
-        numbers = ((new, self._known.get(new.file[:2])) for new in batch)
-        pairs = [(new, old) for new, n in numbers if n and (old := self._store.frame(n))]
+        pairs = [(new, old) for new in batch for old in self._namesakes(new)]
         frames = [Frame(new.path_under(self._plan.root)) for new, old in pairs if old.look]
         views = read_outcomes(frames, [ViewReader({one.path for one in frames})], self._workers)
         for new, old in pairs:
@@ -228,10 +233,10 @@ class _Intake:
         """Store a new file. `copies` tells later whether it takes an old frame's place."""
         store, root = self._store, self._plan.root
         earlier = store.frames_at(new.folder, new.file.name)
-        if not new.time and (dated := [old for old in earlier if old.time]):
-            last = max(dated, key=lambda old: old.id or 0)  # its time was in the lost EXIF block
-            last.file, last.is_stub = new.file, True
-            store.save(last)
+        if not new.time and (owner := self._owner_of_stub(new, earlier)):
+            owner.folder, owner.file, owner.is_stub = new.folder, new.file, True
+            store.save(owner)
+            store.mark_due([owner.day])
             return
         for old in earlier:
             if not old.look and (not old.time or old.is_unreadable):
@@ -242,6 +247,13 @@ class _Intake:
         store.save(new)
         store.mark_due([new.day])
         self.days.add(new.day)
+
+    def _owner_of_stub(self, new: StoredFrame, earlier: list[StoredFrame]) -> StoredFrame | None:
+        """Return the frame that an undated file stands for. Its time was in the lost EXIF block."""
+        if dated := [old for old in earlier if old.time]:
+            return max(dated, key=lambda old: old.id or 0)
+        moved = (old for old in self._namesakes(new) if old.is_stub)
+        return next((old for old in moved if not old.is_listed(self._plan.root)), None)
 
 
 def _check_names(frames: Sequence[StoredFrame], root: str) -> None:

@@ -226,12 +226,14 @@ class Store:
     def frames_named(self, day: str, name: bytes) -> list[StoredFrame]:
         return self._frames("day = ? AND name = ?", day, name)
 
-    def frame(self, number: int) -> StoredFrame | None:
-        return next(iter(self._frames("id = ?", number)), None)
+    def frames_with(self, ids: Iterable[int]) -> Iterator[StoredFrame]:
+        return (frame for number in ids for frame in self._frames("id = ?", number))
 
-    def ids_by_name_and_size(self) -> dict[tuple[bytes, int], int]:
-        rows = self._execute("SELECT name, size, id FROM frame")
-        return {(name, size): number for name, size, number in rows}
+    def ids_by_name_and_size(self) -> dict[tuple[bytes, int], list[int]]:
+        ids: dict[tuple[bytes, int], list[int]] = {}
+        for name, size, number in self._execute("SELECT name, size, id FROM frame"):
+            ids.setdefault((name, size), []).append(number)
+        return ids
 
     def days_of_stem(self, folder: bytes, stem: bytes) -> list[str]:
         """Return the days of a folder's frames whose names are `stem` and any extension."""

@@ -21,6 +21,15 @@ class Look(NamedTuple):
     colour: int  # mean spread of the three channels, 0 for a grey picture
     fingerprint: int  # of the middle, which no banner reaches; 0 if that is blank
 
+    @classmethod
+    def of_size(cls, width: int, height: int) -> "Look":
+        """Stand for the look of a frame that is known only from its row in a table."""
+        return cls(width, height, -1, 0, 0)
+
+    @property
+    def is_known(self) -> bool:
+        return self.brightness >= 0
+
 
 class Sighting(NamedTuple):
     """One frame, as the health rules see it."""
