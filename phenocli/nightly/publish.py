@@ -23,15 +23,15 @@ from phenocli.nightly.recovery import (
     keep_copy,
     note_frames,
 )
-from phenocli.nightly.report import camera_report
+from phenocli.nightly.report import update_report
 from phenocli.nightly.stages import digest, file_stamp
 from phenocli.nightly.store import Store
-from phenocli.reports.morning import render_section
+from phenocli.reports.morning import PICTURES
 from phenocli.seasons.dating import find_dates
 from phenocli.tables.files import replacing
 from phenocli.tables.writer import render_csv
 
-SECTION, FORECAST_ERROR = "section", "forecast_error"  # facts
+FORECAST_ERROR = "forecast_error"  # a fact
 
 
 def publish(
@@ -63,7 +63,7 @@ def publish(
             ledger.write(file, b"".join(render_csv(table, SCHEMAS[file])))
     ledger.note("provenance", provenance(plan.settings, plan.masks))
 
-    store.set_fact(SECTION, render_section(camera_report(store, plan, days, tables)))
+    update_report(store, plan, days, tables, folder)
     store.set_fact("published", [inputs, _stamps(folder)])
     store.set_fact(UNPUBLISHED, False)
     store.commit()
@@ -94,7 +94,7 @@ def _forecast(
 
 
 def _stamps(folder: Path) -> list[object]:
-    return [file_stamp(folder / name) for name in TABLES]
+    return [file_stamp(folder / name) for name in (*TABLES, PICTURES)]
 
 
 def _forecast_files(plan: CameraPlan) -> list[object]:

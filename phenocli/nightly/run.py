@@ -28,7 +28,7 @@ from phenocli.nightly.health.findings import (
 from phenocli.nightly.measure import count_work, measure
 from phenocli.nightly.network import join_tables, write_data_package
 from phenocli.nightly.plan import CameraPlan
-from phenocli.nightly.publish import SECTION, publish
+from phenocli.nightly.publish import publish
 from phenocli.nightly.recovery import (
     Ledger,
     copy_findings,
@@ -36,10 +36,11 @@ from phenocli.nightly.recovery import (
     recover,
     rename_folders,
 )
+from phenocli.nightly.report import stored_sections
 from phenocli.nightly.scan import Scan, follow_settings, forget, scan
 from phenocli.nightly.screening import screen
 from phenocli.nightly.store import FILE_NAME, Store
-from phenocli.reports.morning import CameraEntry, write_morning_report
+from phenocli.reports.morning import CameraEntry, Sections, write_morning_report
 from phenocli.tables.cells import path_to_cell
 from phenocli.tables.files import remove_drafts
 from phenocli.tables.schema import DRY_RUN, HEALTH
@@ -99,12 +100,12 @@ class Camera:
             found, forgotten = self._scan(store, plan)
             return Counter(new=found.new, forgotten=forgotten) + count_work(store, plan)
 
-    def section(self) -> str:
+    def sections(self) -> Sections:
         """Return its part of the report, as of its last good run."""
         if not (self.folder / FILE_NAME).exists():
-            return ""
+            return Sections()
         with closing(Store(self.folder / FILE_NAME, is_trial=True)) as store:
-            return str(store.fact(SECTION, ""))
+            return stored_sections(store)
 
     def _scan(self, store: Store, plan: CameraPlan) -> tuple[Scan, int]:
         found = scan(store, plan, str(self.output), self.workers)
@@ -131,7 +132,7 @@ def run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
                 if _is_disk_trouble(error):
                     unwritten += findings[camera.name]
             with suppress(InputError, sqlite3.Error):  # the run has just reported it
-                sections[camera.name] = camera.section()
+                sections[camera.name] = camera.sections()
         ledger = Ledger(output)
         join_tables(ledger, settings)
         findings[cameras[0].name] += copy_findings(output)
@@ -139,8 +140,11 @@ def run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
         ledger.adopt("health.csv")
         ledger.write("health.csv", b"".join(render_csv(health, HEALTH)))
         write_data_package(ledger, settings)
-        entries = [CameraEntry(name, own, sections.get(name, "")) for name, own in findings.items()]
-        write_morning_report(output / "index.html", entries, date.today())
+        entries = [
+            CameraEntry(name, folder_name(name), own, sections.get(name, Sections()))
+            for name, own in findings.items()
+        ]
+        write_morning_report(output, entries, date.today())
         is_new = tell_findings(findings, output)
     if unwritten:
         raise InputError(f"{unwritten[0].evidence} Earlier results are whole.")

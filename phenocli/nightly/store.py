@@ -58,7 +58,7 @@ CREATE TABLE column_list (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE cache (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 DROP TABLE comparison;
 DELETE FROM summary;
-DELETE FROM fact WHERE name IN ('settings', 'published', 'forecast')
+DELETE FROM fact WHERE name IN ('settings', 'published', 'forecast', 'section')
 """
 FORMAT_1_COLUMNS = "columns"  # a fact: the columns of each key that format 1 has used
 
@@ -387,6 +387,15 @@ class Store:
         """Return for each day that has a thumbnail the id of its frame."""
         rows = self._execute("SELECT day, frame FROM picture WHERE role = ? ORDER BY day", (role,))
         return {date.fromisoformat(day): frame for day, frame in rows}
+
+    def picture_sizes(self, role: str) -> dict[date, tuple[int, int]]:
+        """Return for each day that has a thumbnail the width and height of its frame."""
+        rows = self._execute(
+            "SELECT picture.day, json_extract(results, '$.look[0]', '$.look[1]') FROM picture "
+            "JOIN frame ON frame.id = picture.frame WHERE role = ? ORDER BY picture.day",
+            (role,),
+        )
+        return {date.fromisoformat(day): tuple(json.loads(size)) for day, size in rows}
 
     def picture(self, role: str, day: date) -> bytes | None:
         query = "SELECT jpeg FROM picture WHERE role = ? AND day = ?"

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
+from phenocli.frames.cameras import is_infrared_twin
 from phenocli.frames.driver import Reader
 from phenocli.frames.frame import UNREADABLE, Frame
 from phenocli.frames.pictures import Picture, Pixels, every_nth, resize
@@ -80,6 +81,9 @@ def choose_pictures(store: Store, day: str, rows: Sequence[Row], fresh: Thumbnai
     chosen = {}
     if noon := noon_sighting(kept):
         chosen = {NOON: kept[noon], LATEST: list(kept.values())[-1]}
+    rejected = [
+        row for row in rejected if not is_infrared_twin(row.frame.path)
+    ]  # those are healthy
     if rejected:  # one at dusk would surprise nobody
         chosen[REJECTED] = max(rejected, key=lambda row: row.sighting.sun_elevation_deg)
     for role, row in chosen.items():

@@ -1,84 +1,35 @@
-"""The morning report of a camera network: one static page, cameras in need first.
+"""The morning report: a page for the network, and one for each camera with its noon pictures.
 
-Calendars and curves are SVG paths, since matplotlib would cost seconds a night. Every drawing is
-366 days wide, so that a year's calendar and curves share one axis.
+The pages are static and work offline. Pictures are files beside them, loaded as they are shown.
 """
 
 import base64
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
+from urllib.parse import quote
 
 import polars as pl
 
-from phenocli.reports.pages import render_page, write_page
+from phenocli.reports import year_plots
+from phenocli.reports.pages import render_page
+from phenocli.reports.year_plots import Scale
+from phenocli.tables.files import write_file
 
-Value = TypeVar("Value")
-
-_HEIGHT = 100
-_LONGEST_JOINED_GAP_DAYS = 20
-
-
-class Curve(NamedTuple):
-    line: str
-    dots: str  # the points that no line reaches
-
-
-def by_year(series: Mapping[date, Value]) -> dict[int, dict[date, Value]]:
-    years = groupby(sorted(series), lambda day: day.year)
-    return {year: {day: series[day] for day in days} for year, days in years}
-
-
-def position(day: date, year: int) -> int:
-    """Return the days since the start of `year`."""
-    return day.toordinal() - date(year, 1, 1).toordinal()
-
-
-def calendar(days: Mapping[date, tuple[int, int]]) -> dict[str, str]:
-    """Return a year's days as paths by their level: a column for each seven days."""
-    usual = sorted(kept for _, kept in days.values() if kept) or [0]
-    cells = defaultdict(list)
-    for day, (_, kept) in days.items():
-        level = "useless" if not kept else "few" if 2 * kept < usual[len(usual) // 2] else "full"
-        week, row = divmod(position(day, day.year), 7)
-        cells[level].append(f"M{7 * week} {7 * row + 3}h6")
-    return {level: "".join(marks) for level, marks in sorted(cells.items())}
-
-
-def scale_for(values: Iterable[float]) -> tuple[float, float]:
-    """Return whole hundredths around the values."""
-    known = [value for value in values if math.isfinite(value)] or [0]
-    low = math.floor(100 * min(known))
-    return low / 100, max(low + 2, math.ceil(100 * max(known))) / 100
-
-
-def curve(series: Mapping[date, float], scale: tuple[float, float]) -> Curve | None:
-    low, high = scale
-    runs: list[list[str]] = []
-    previous = -math.inf
-    for day, value in series.items():
-        if not math.isfinite(value):
-            continue
-        x = position(day, day.year)
-        if x - previous > _LONGEST_JOINED_GAP_DAYS:
-            runs.append([])
-        runs[-1].append(f"{x},{_HEIGHT * (high - value) / (high - low):.0f}")
-        previous = x
-    if not runs:
-        return None
-    return Curve(
-        "".join(f"M{' '.join(run)}" for run in runs if len(run) > 1),
-        "".join(f"M{run[0]}h0" for run in runs if len(run) == 1),
-    )
-
-
+THUMBNAIL_SUFFIX = ".thumb.jpg"
+PAGE, PICTURES, LATEST, YEARS_FIGURE = "index.html", "pictures", "latest", "years.svg"
 _YEARS_SHOWN = 2  # earlier ones are folded away
 _YEARS_DRAWN = 30  # a failing clock can scatter frames over a century
+_STRAY_DAYS = 7  # a year with fewer days, and none before it, is taken for a wrong clock's
+_MOVES_SHOWN, _CARD_ROWS = 6, 3
+_TITLES = {"gcc": "greenness", "rcc": "redness", "ndvi": "camera NDVI"}
+_TITLES |= {"p": "probability", "cover": "cover"}
+_DATE_COLUMNS = {"threshold": pl.Float64(), "provisional": pl.Boolean()}  # forecasts may lack them
 
 
 class Trouble(Protocol):
@@ -98,16 +49,23 @@ class Thumbnail:
     time: datetime | None
     name: str  # of the frame's file
     reason: str = ""  # why the frame was rejected
-    outline: str = ""  # of the region: an SVG path in thousandths of the frame's sides
 
     @property
     def address(self) -> str:
         return "data:image/jpeg;base64," + base64.b64encode(self.jpeg or b"").decode()
 
 
+class View(NamedTuple):
+    """The noon pictures from a day on, in which the regions lie alike."""
+
+    since: date
+    outlines: Mapping[str, str]  # by region: an SVG path in thousandths of the frame's sides
+    cause: str = ""  # of the change from the view before it
+
+
 @dataclass(frozen=True)
 class CameraReport:
-    """All that a camera's part of the report is drawn from, besides its findings."""
+    """All that a camera's page is drawn from, besides its findings."""
 
     name: str
     coverage: Mapping[date, tuple[int, int]]  # each day's frames, and kept frames
@@ -115,64 +73,200 @@ class CameraReport:
     dates: pl.DataFrame  # as dates.csv
     forecast: pl.DataFrame  # as forecast.csv, with its reasons in words
     no_forecast: str  # the reason, if that has no rows
+    pictured: Sequence[date]  # the days that have a noon picture, in order
+    views: Sequence[View]
     latest: Thumbnail | None  # the latest kept frame
     rejected: Sequence[Thumbnail]  # one of each of the latest days that had any
 
 
-@dataclass(frozen=True)
-class CameraEntry:
+class Sections(NamedTuple):
+    """A camera's HTML, which is kept from night to night and outlasts a failed run."""
+
+    page: str = ""
+    card: str = ""
+
+
+class CameraEntry(NamedTuple):
     name: str
+    folder: str
     findings: Sequence[Trouble]
-    section: str  # from `render_section`
+    sections: Sections
 
 
-@dataclass(frozen=True)
-class _Year:
+class _Line(NamedTuple):
+    label: str
+    curve: dict[int, str]  # paths by year
+    dots: dict[int, str]
+
+
+class _Plot(NamedTuple):
+    title: str
+    scale: Scale
+    lines: list[_Line]
+    is_of_classes: bool
+
+
+class _Year(NamedTuple):
     number: int
     frames: int
     kept: int
     calendar: dict[str, str]
-    greenness: Curve | None
-    phases: list[Curve | None]
     dates: list[dict[str, Any]]
 
 
-def render_section(report: CameraReport) -> str:
-    """Return a camera's part of the page. It does not depend on the day of the run."""
-    measured = report.series.drop_nulls("value").group_by("series", maintain_order=True)
-    series = {str(name): dict(rows.select("date", "value").rows()) for (name,), rows in measured}
-    classes = {name[2:]: by_year(series.pop(name)) for name in list(series) if name[:2] == "p_"}
-    greenness = next(iter(series.values()), {})
-    scale, greenness_by_year = scale_for(greenness.values()), by_year(greenness)
-    calendar_year = pl.col("date").dt.year().fill_null(pl.col("year"))
-    years = [
-        _Year(
-            year,
-            sum(frames for frames, _ in days.values()),
-            sum(kept for _, kept in days.values()),
-            calendar(days),
-            curve(greenness_by_year.get(year, {}), scale),
-            [curve(points.get(year, {}), (0, 1)) for points in classes.values()],
-            _in_order(report.dates.filter(calendar_year == year)),
-        )
-        for year, days in sorted(by_year(report.coverage).items(), reverse=True)[:_YEARS_DRAWN]
-    ]
-    return render_page(
+def picture_name(day: date | str) -> str:
+    """Name the file of a day's noon picture, or of LATEST."""
+    return f"{day}{THUMBNAIL_SUFFIX}"
+
+
+def draw_camera(report: CameraReport, folder: Path) -> Sections:
+    """Write a camera's figure of years, and return its HTML. Neither depends on today's date."""
+    dates = _labelled(_worth_listing(report.dates), report.name)
+    years, plots = _years(report.coverage, dates), list(_plots(report.series, report.name))
+    real = _real_years(report.coverage)
+    recent = real[-_YEARS_SHOWN:]
+    last_day = max((day for day in report.coverage if day.year in recent), default=date.min)
+    forecast = _labelled(report.forecast, report.name).sort("year", maintain_order=True)
+    forecast = forecast.unique(("site", "species", "phase", "threshold"), keep="last")
+    is_learnt = pl.col("phase").is_in(dates.drop_nulls("date")["phase"].implode())
+    forecast = forecast.filter(pl.col("date").is_not_null() | is_learnt | ~_is_of_class())
+    figure = _years_figure(plots, real)
+    if figure:
+        _write_if_changed(folder / YEARS_FIGURE, figure)
+    shared = {
+        "report": report,
+        "figure": YEARS_FIGURE if figure else "",
+        "latest": f"{PICTURES}/{picture_name(LATEST)}" if report.latest else "",
+        "base": quote(os.fsencode(folder.name)),
+    }
+    page = render_page(
         "morning_camera.html",
-        report=report,
-        classes=list(classes),
-        forecasts=_in_order(report.forecast.unique("phase", keep="last")),
-        recent=years[:_YEARS_SHOWN],
-        earlier=years[_YEARS_SHOWN:],
-        scale=scale,
-        position=position,
+        **shared,
+        forecasts=_in_order(forecast),
+        recent=[year for year in years if year.number in recent],
+        other=[year for year in years if year.number not in recent],
+        plots=plots,
+        moves=list(_moves(report))[::-1][:_MOVES_SHOWN],
+        position=year_plots.position,
+        picture=lambda day: f"{PICTURES}/{picture_name(day)}",
+        viewer={
+            "days": list(map(str, report.pictured)),
+            "views": [[str(view.since), list(view.outlines.items())] for view in report.views],
+            "address": f"{PICTURES}/{picture_name('DAY')}",
+        },
+    )
+    card = render_page(
+        "morning_card.html",
+        **shared,
+        found=_in_order(dates.drop_nulls("date"))[-_CARD_ROWS:],
+        coming=_in_order(forecast.filter(pl.col("date") > last_day))[:_CARD_ROWS],
+    )
+    return Sections(page, card)
+
+
+def write_morning_report(output: Path, cameras: Sequence[CameraEntry], today: date) -> None:
+    """Write the network's page, with the cameras in need first, and each camera's own."""
+    for camera in cameras:
+        if (output / camera.folder).is_dir() and os.access(output / camera.folder, os.W_OK):
+            page = render_page("morning_page.html", title=camera.name, camera=camera)
+            _write_if_changed(output / camera.folder / PAGE, page)
+    ordered = sorted(cameras, key=lambda one: (not one.findings, one.name.casefold(), one.name))
+    addresses = {one.name: f"{quote(os.fsencode(one.folder))}/{PAGE}" for one in cameras}
+    page = render_page(
+        "morning.html", title="Morning report", cameras=ordered, addresses=addresses, today=today
+    )
+    _write_if_changed(output / PAGE, page)
+
+
+def _write_if_changed(target: Path, text: str) -> None:
+    if not target.is_file() or target.read_bytes() != text.encode():
+        write_file(target, text.encode())
+
+
+def _is_of_class() -> pl.Expr:
+    return pl.col("phase").str.contains("_(start|peak|end)$")
+
+
+def _worth_listing(dates: pl.DataFrame) -> pl.DataFrame:
+    """Leave out the classes, such as `too_dark`, that have no date in any year."""
+    name = pl.col("phase").str.replace("_(start|peak|end)$", "")
+    return dates.filter(~_is_of_class() | pl.col("date").is_not_null().any().over("site", name))
+
+
+def _labelled(dates: pl.DataFrame, camera: str) -> pl.DataFrame:
+    """Add `plant`, which names a row's region and species, and keep a threshold among several."""
+    dates = pl.concat([dates, pl.DataFrame(schema=_DATE_COLUMNS)], how="diagonal_relaxed")
+    region = pl.col("site").str.strip_prefix(camera).str.strip_prefix("/").replace("", None)
+    return dates.with_columns(
+        is_of_class=_is_of_class(),
+        plant=pl.concat_str(region, "species", separator=", ", ignore_nulls=True),
+        threshold=pl.when(pl.col("threshold").drop_nulls().n_unique() > 1).then("threshold"),
     )
 
 
-def write_morning_report(target: Path, cameras: Sequence[CameraEntry], today: date) -> None:
-    ordered = sorted(cameras, key=lambda one: (not one.findings, one.name.casefold(), one.name))
-    write_page("morning.html", target, title="Morning report", cameras=ordered, today=today)
-
-
 def _in_order(dates: pl.DataFrame) -> list[dict[str, Any]]:
-    return dates.sort("date", "year", "phase", nulls_last=True).to_dicts()
+    return dates.sort("date", "year", "plant", "phase", nulls_last=True).to_dicts()
+
+
+def _real_years(coverage: Mapping[date, object]) -> list[int]:
+    """Return the years of the record, without those of a few misdated frames."""
+    real: list[int] = []
+    for year, days in groupby(sorted(coverage), lambda day: day.year):
+        if len(list(days)) >= _STRAY_DAYS or year - 1 in real:
+            real.append(year)
+    return real or sorted({day.year for day in coverage})
+
+
+def _years(coverage: Mapping[date, tuple[int, int]], dates: pl.DataFrame) -> list[_Year]:
+    numbers = sorted({day.year for day in coverage})
+    # A date is listed under the year that it falls in, or failing that under the nearest.
+    listed: dict[int, list[dict[str, Any]]] = {number: [] for number in numbers}
+    for row in _in_order(dates) if numbers else ():
+        own = row["date"].year if row["date"] else row["year"]
+        listed[min(numbers, key=lambda number: abs(number - own))].append(row)
+    years = []
+    for number, own_days in groupby(sorted(coverage), lambda day: day.year):
+        days = {day: coverage[day] for day in own_days}
+        frames, kept = map(sum, zip(*days.values(), strict=True))
+        years.append(_Year(number, frames, kept, year_plots.calendar(days), listed[number]))
+    real = _real_years(coverage)
+    drawn = sorted(years, key=lambda year: (year.number in real, year.number))[-_YEARS_DRAWN:]
+    return sorted(drawn, key=lambda year: -year.number)
+
+
+def _plots(series: pl.DataFrame, camera: str) -> Iterator[_Plot]:
+    """Yield a plot for each index, with a line for each region, and one for each kind of class."""
+    start = pl.col("series").str.extract("^([^_]*)")
+    kind = pl.when(start.is_in(("p", "cover"))).then(start).otherwise("series")
+    line = pl.when(pl.col("smoothed").count().over("site", "series") > 0).then("smoothed")
+    series = series.with_columns(kind=kind, line=line.otherwise("value"))
+    for (name,), rows in series.group_by("kind", maintain_order=True):
+        is_of_classes = name in ("p", "cover")
+        sound = rows.filter(pl.col("outlier").ne_missing(True))["value"]
+        scale = Scale(0, 1) if name == "p" else Scale.around(pl.concat([sound, rows["line"]]))
+        own_rows = rows.partition_by("site", "series", as_dict=True)
+        lines = [
+            _Line(
+                " ".join([site[len(camera) + 1 :], column[len(name) + 1 :]]).strip(),
+                year_plots.paths(own, "line", scale, joined=True),
+                year_plots.paths(own, "value", scale, joined=False) if len(own_rows) == 1 else {},
+            )
+            for (site, column), own in own_rows.items()
+        ]
+        title = _TITLES.get(name.partition("_")[0], "index")
+        yield _Plot(title if is_of_classes else f"{title} ({name})", scale, lines, is_of_classes)
+
+
+def _years_figure(plots: Sequence[_Plot], years: Sequence[int]) -> str:
+    """Draw the first curve of the latest year over those of the earlier ones."""
+    for plot in plots[:1]:
+        line = plot.lines[0]
+        if curves := {year: path for year, path in line.curve.items() if year in years}:
+            return render_page("years.svg", plot=plot, line=line, curves=curves)
+    return ""
+
+
+def _moves(report: CameraReport) -> Iterator[tuple[date, View, View]]:
+    """Yield the last pictured day before each change of view, with the views before and after."""
+    for earlier, view in pairwise(report.views):
+        yield report.pictured[bisect_left(report.pictured, view.since) - 1], earlier, view
