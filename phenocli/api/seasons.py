@@ -1,18 +1,23 @@
 """`dates` and `evaluate`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
-from phenocli.api.outputs import check_outputs, check_plot_path, deliver
+from phenocli.api.outputs import check_outputs, check_plot_path, deliver, table_target
 from phenocli.api.parameters import camera_config, public
 from phenocli.errors import InputError, UsageError, check_range, setting
+from phenocli.seasons import network_file
 from phenocli.seasons.dating import Found, curves_of, log_findings
 from phenocli.seasons.reading import read_series
+from phenocli.seasons.series import parse_thresholds
 from phenocli.tables.headers import Expected
 from phenocli.tables.reader import STANDARD_INPUT, FilePath, Source, as_sources, name_of, read_table
-from phenocli.tables.schema import DATES, SCORES, SERIES
+from phenocli.tables.schema import DATES, SCORES, SEASONS, SERIES
+from phenocli.views.events import read_events
 
 # The first kind whose columns the predictions have is the one that is scored.
 _KINDS = {
@@ -27,59 +32,113 @@ _KINDS = {
 def dates(
     tables: Source | Sequence[Source],
     *,
-    threshold: float = 25,
+    threshold: float | Sequence[float] | str = 25,
     column: str | None = None,
     smooth_days: int = 1,
     species: str | None = None,
     camera: str | None = None,
     config: FilePath | None = None,
+    events: Source | None = None,
+    seasons: FilePath | None = None,
     series: FilePath | None = None,
     plot: FilePath | None = None,
+    overlay: bool = False,
+    format: Literal["csv", "phenocam"] = "csv",
     out: FilePath | None = None,
 ) -> pl.DataFrame:
     """Find season dates, with a 90 % interval, in greenness or in class probabilities.
 
     Args:
-        tables: Tables from `greenness`, `predict` or the PhenoCam Network; one or a list.
-        threshold: The share of a season's amplitude that dates it, in percent (5 to 90).
-        column: The greenness to use. Default: `gcc_90`, or else `gcc`.
+        tables: Tables from `greenness`, `predict` or the PhenoCam Network, or folders of them; one
+            or a list.
+        threshold: The share of a season's amplitude that dates it, in percent (5 to 90); one or a
+            list.
+        column: The index to date, such as `ndvi_90` or `rcc_90`. Default: `gcc_90`, or else `gcc`.
         smooth_days: Probabilities are averaged over this many days either side (0 to 30).
-        species: Fills the `species` column.
+        species: The species of the regions that have none of their own.
         camera: Names the only camera, or picks one of several.
-        config: A nightly YAML file, from which the species of `camera` is taken.
+        config: A nightly YAML file, from which the settings of `camera` are taken.
+        events: The operator's log, for its `exclude`, `snow` and `replaced` events.
+        seasons: Write a row for each season here, with its length, amplitude, peak and integral.
         series: Write the smoothed daily series here.
         plot: Draw the seasons here, as PNG, SVG or PDF.
+        overlay: Draw the years on top of each other.
+        format: `phenocam` writes `out` as the network's transition-dates file, at 10, 25 and 50 %.
+            For several series `out` is a folder.
 
     Returns:
-        A row for each site, year, phase and cycle: `site year species phase doy date earliest
-        latest cycle reason`.
+        A row for each site, year, phase, cycle and threshold: `site year species phase doy date
+        earliest latest cycle reason threshold provisional`.
     """
-    if not 5 <= threshold <= 90:
-        raise UsageError(
-            f"{setting('threshold')} is {threshold:g}. Give a percentage from 5 to 90, as 25."
-        )
+    configured = camera_config(config, camera)
+    thresholds = parse_thresholds(threshold)
     check_range("smooth_days", smooth_days, 0, 30)
-    configured = camera_config(config, camera).get("species")
-    sources = as_sources(tables)
-    sources = list({s if isinstance(s, Path) else id(s): s for s in sources}.values())
-    check_outputs({"out": out, "series": series}, sources)
+    if overlay and not plot:
+        raise UsageError(f"{setting('overlay')} needs {setting('plot', 'FILE')}.")
+    is_network = format == "phenocam"
+    if is_network and not set(thresholds) <= set(network_file.THRESHOLDS):
+        raise UsageError(
+            f"The network's file has 10, 25 and 50 %. Leave out {setting('threshold')}."
+        )
+    folder = _output_folder(out) if is_network else None
+    events = configured.get("events") if events is None else events
+    sources = list({s if isinstance(s, Path) else id(s): s for s in as_sources(tables)}.values())
+    check_outputs(
+        {"out": None if folder else out, "seasons": seasons, "series": series}, [*sources, events]
+    )
     if plot:
         check_plot_path(Path(plot))
-    read = read_series(sources, camera=camera, column=column)
+    read = read_series(
+        sources,
+        camera=camera,
+        column=column,
+        species=(configured.get("species") if species is None else species) or "",
+        events=read_events(events),
+        statistics=is_network,
+        outputs=[Path(target) for target in (out, seasons, series) if target and not folder],
+    )
     if not read:
-        names = ", ".join(map(name_of, sources))
+        names = ", ".join(map(name_of, sources[:8]))
         raise InputError(f"No row of {names} is kept, dated and measured, so there are no dates.")
-    curves = curves_of(read, threshold=threshold, smooth_days=smooth_days)
-    found = Found(curves, (configured if species is None else species) or "")
+    thresholds = network_file.THRESHOLDS if is_network else thresholds
+    curves = curves_of(read, threshold=thresholds, smooth_days=smooth_days)
+    if is_network:
+        files = network_file.transition_files(curves)
+        _write_transition_files(files, out, folder)
+        curves = [file.curves[0] for file in files]
+    found = Found(curves)
     if plot:
         from phenocli.reports.season_plots import plot_curves  # matplotlib is slow to import
 
-        plot_curves(curves, Path(plot))
+        plot_curves(curves, Path(plot), overlay=overlay)
+    if seasons:
+        deliver(found.seasons, SEASONS, seasons)
     if series:
         deliver(found.series, SERIES, series)
-    table = deliver(found.dates, DATES, out)
+    table = deliver(found.dates, DATES, None if is_network else out)
     log_findings(found)
     return table
+
+
+def _output_folder(out: FilePath | None) -> Path | None:
+    is_folder = out is not None and (Path(out).is_dir() or os.fspath(out).endswith(("/", os.sep)))
+    return Path(out) if out and is_folder else None
+
+
+def _write_transition_files(
+    files: Sequence[network_file.TransitionFile], out: FilePath | None, folder: Path | None
+) -> None:
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in files:
+            file.write(folder / file.name)
+    elif target := table_target(out):
+        if len(files) > 1:
+            raise UsageError(
+                "A network file holds one region of one camera. "
+                f"Let {setting('out')} be a folder, such as dates/."
+            )
+        files[0].write(target)
 
 
 @public

@@ -158,7 +158,7 @@ class NetworkSeries:
     @property
     def name(self) -> str:
         """The camera's name, as it can stand in a file's name and in a comment."""
-        return re.sub(r"[^\w.-]+", "-", self.camera).lstrip(".-") or "site"
+        return file_safe(self.camera)
 
     def file_name(self, days: int | None) -> str:
         return f"{self.name}_{'_'.join(self.code)}_{f'{days}day' if days else 'roistats'}.csv"
@@ -237,7 +237,7 @@ def network_series(
     found: dict[tuple[str, tuple[str, str]], NetworkSeries] = {}
     groups = measured.group_by(summaries.SERIES, maintain_order=True)
     for number, ((camera, region), own) in enumerate(groups, 1):
-        code = _code_in(region) or _code_in(Path(region_files.get(region, "")).stem)
+        code = code_in(region) or code_in(Path(region_files.get(region, "")).stem)
         values = dict(headers.get(camera, {}))
         if site:
             values |= {"lat": str(site.latitude_deg), "lon": str(site.longitude_deg)}
@@ -250,7 +250,12 @@ def network_series(
     return list(found.values())
 
 
-def _code_in(name: str) -> tuple[str, str] | None:
+def file_safe(camera: str) -> str:
+    """Spell a camera's name so that it can stand in a file's name and in a comment."""
+    return re.sub(r"[^\w.-]+", "-", readable(camera)).lstrip(".-") or "site"
+
+
+def code_in(name: str) -> tuple[str, str] | None:
     """Find the vegetation type and ROI number in `DB_1000` or `harvard_DB_0001_01`."""
     found = _CODE.search(name)
     return (found[1].upper(), found[2]) if found else None

@@ -1,25 +1,31 @@
 """From tables of greenness or probabilities to the dates table and the smoothed series."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from phenocli.seasons.calendar import as_dates
+from phenocli.seasons.calendar import EPOCH, as_dates
 from phenocli.seasons.numbering import DATE_COLUMNS
 from phenocli.seasons.phases import phase_curves
 from phenocli.seasons.reading import read_series
-from phenocli.seasons.series import Curve, Greenness, Probabilities
+from phenocli.seasons.series import BREAK_DAYS, Curve, Greenness, Probabilities, Reason, Season
 from phenocli.tables.reader import Source
-from phenocli.tables.schema import DATES, SERIES
+from phenocli.tables.schema import DATES, SEASONS, SERIES
 from phenocli.tables.writer import as_written
+from phenocli.views.events import Events
+from phenocli.views.reasons import CAUSES, REMEDIES
 
 log = logging.getLogger(__name__)
 
 _MOST_NAMED = 6
+# The reasons that the user can do something about.
+_REMEDIES = {CAUSES[word]: remedy for word, remedy in REMEDIES.items()} | {
+    Reason.UNFAMILIAR: "Label some frames of this camera, and train again."
+}
 
 
 @dataclass(frozen=True)
@@ -27,20 +33,23 @@ class Found:
     """The curves of some series, and the tables that `dates` writes of them."""
 
     curves: Sequence[Curve]
-    species: str = ""
 
     @cached_property
     def dates(self) -> pl.DataFrame:
-        """A row for each site, year, phase and cycle."""
-        rows = pl.concat(
-            [pl.DataFrame(schema=DATES.dtypes(DATE_COLUMNS)), *(c.dates for c in self.curves)]
-        )
-        named = rows.with_columns(species=pl.lit(self.species or None, pl.String))
-        return named.sort("site", "year", maintain_order=True)
+        """A row for each site, year, phase, cycle and threshold."""
+        parts = [pl.DataFrame(schema=DATES.dtypes(DATE_COLUMNS)), *(c.dates for c in self.curves)]
+        return pl.concat(parts).sort("site", "year", maintain_order=True)
+
+    @cached_property
+    def seasons(self) -> pl.DataFrame:
+        """A row for each season that has a start or an end."""
+        rows = [_season_row(curve, season) for curve in self.curves for season in curve.seasons]
+        table = pl.DataFrame(rows, SEASONS.dtypes()).sort("site", "year", maintain_order=True)
+        return as_written(table.filter(pl.coalesce("start", "end").is_not_null()), SEASONS)
 
     @cached_property
     def series(self) -> pl.DataFrame:
-        """A row for every day of each curve."""
+        """A row for every day of each curve, but for the gaps of over half a year."""
         parts = [pl.DataFrame(schema=SERIES.dtypes()), *map(_every_day, self.curves)]
         return as_written(pl.concat(parts), SERIES)
 
@@ -48,34 +57,64 @@ class Found:
 def find_dates(
     tables: Sequence[Source],
     *,
-    species: str = "",
-    threshold: float = 25,
+    species: str | Mapping[str, str] = "",
+    threshold: float | Sequence[float] = 25,
     column: str | None = None,
     smooth_days: int = 1,
+    events: Events | None = None,
 ) -> Found:
     """Date the seasons of daily or per-frame tables. Tables without rows give no dates."""
-    series = read_series(tables, column=column)
-    return Found(curves_of(series, threshold=threshold, smooth_days=smooth_days), species)
+    series = read_series(tables, column=column, species=species, events=events)
+    return Found(curves_of(series, threshold=threshold, smooth_days=smooth_days))
 
 
 def curves_of(
-    series: Iterable[Greenness | Probabilities], *, threshold: float = 25, smooth_days: int = 1
+    series: Iterable[Greenness | Probabilities],
+    *,
+    threshold: float | Sequence[float] = 25,
+    smooth_days: int = 1,
 ) -> list[Curve]:
     """Smooth and date each series. `threshold` is in percent of a season's amplitude."""
-    curves = []
+    curves, thresholds = [], np.unique(threshold).astype(float).tolist()
     for one in series:
         if isinstance(one, Greenness):
             from phenocli.seasons.greenness import greenness_curve  # SciPy is slow to import
 
-            curves.append(greenness_curve(one, threshold_percent=threshold))
+            curves.append(greenness_curve(one, thresholds=thresholds))
         else:
             curves += phase_curves(one, smooth_days=smooth_days)
     return curves
 
 
+def _season_row(curve: Curve, season: Season) -> dict[str, object]:
+    start, end = (season.transitions[index] for index in season.bounds)
+    thresholds = curve.dates["threshold"].drop_nulls().unique().sort()
+    row: dict[str, object] = {
+        "site": curve.site,
+        "year": season.year,
+        "species": curve.series.species,
+        "series": curve.name,
+        "cycle": season.cycle,
+        "threshold": thresholds[season.bounds[0]] if len(thresholds) else None,
+        "start": start.day - EPOCH if start.interval else None,
+        "end": end.day - EPOCH if end.interval else None,
+        "length": end.day - start.day if start.interval and end.interval else None,
+        "provisional": start.is_provisional or end.is_provisional or end.reason == Reason.UNDER_WAY,
+    }
+    if size := season.measures:
+        row |= {"base": size.base, "top": size.top, "amplitude": size.top - size.base}
+        row |= {"peak_date": size.peak_day - EPOCH, "integral": size.integral}
+        for name, rate in (
+            ("fastest_rise", size.fastest_rise),
+            ("fastest_fall", size.fastest_fall),
+        ):
+            row |= {name: rate[0], f"{name}_date": rate[1] - EPOCH} if rate else {}
+    return row
+
+
 def _every_day(curve: Curve) -> pl.DataFrame:
     values = np.full(len(curve.smooth), np.nan)
-    is_outlier = values.copy()
+    is_outlier, steps = values.copy(), np.diff(curve.days, append=curve.days[-1:] + 1)
     values[curve.days - curve.days[:1]] = curve.values
     is_outlier[curve.days - curve.days[:1]] = curve.is_outlier
     days = pl.DataFrame(
@@ -88,7 +127,7 @@ def _every_day(curve: Curve) -> pl.DataFrame:
         value="value",
         smoothed="smoothed",
         outlier=pl.col("outlier") > 0,
-    )
+    ).filter(~np.repeat(steps > BREAK_DAYS, steps) | ~np.isnan(values))
 
 
 def log_findings(found: Found) -> None:
@@ -103,10 +142,17 @@ def log_findings(found: Found) -> None:
     by_reason = (
         found.dates.drop_nulls("reason")
         .group_by(pl.col("date").is_not_null(), "reason")
-        .agg(pl.concat_str("site", "phase", "year", separator=" "))
+        .agg(pl.concat_str("site", "phase", "year", separator=" ").unique(maintain_order=True))
         .sort("date", "reason")
     )
     for is_dated, reason, names in by_reason.iter_rows():
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
         listed = ", ".join(names[:_MOST_NAMED]) + more
-        log.info("%s for %s: %s.", "Wide interval" if is_dated else "No date", listed, reason)
+        log.log(
+            logging.WARNING if reason in _REMEDIES else logging.INFO,
+            "%s for %s: %s.%s",
+            *("Less sure" if is_dated else "No date", listed, reason),
+            f" {_REMEDIES[reason]}" if reason in _REMEDIES else "",
+        )
+    if count := found.dates.drop_nulls("date")["provisional"].sum():
+        log.info("%d date(s) are provisional: the days to come may move them.", count)

@@ -1,119 +1,286 @@
-"""Green-up and senescence from a daily greenness series."""
+"""The seasons of a daily greenness series, and their dates.
 
-from dataclasses import replace
+Constants marked "tuned" were chosen on the tuning cameras of benchmarks/dates_accuracy.py.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from phenocli.seasons.cleaning import find_outliers
-from phenocli.seasons.numbering import Season, Transition, dates_table, edge_reasons
-from phenocli.seasons.series import BREAK_DAYS, Curve, Greenness, Reason, gap_around, stretches
-from phenocli.seasons.smoothing import Spline
-from phenocli.seasons.swings import least_amplitude, range_around, seasonal_turns
-from phenocli.seasons.transitions import Rise
+from phenocli.numeric import Floats
+from phenocli.seasons.calendar import DAYS
+from phenocli.seasons.numbering import dates_table
+from phenocli.seasons.series import (
+    GAP_DAYS,
+    LONG_GAP_DAYS,
+    Break,
+    Curve,
+    Days,
+    Greenness,
+    Measures,
+    Piece,
+    Reason,
+    Season,
+    Transition,
+    gap_around,
+    main_threshold,
+    pieces_of,
+    turning_points,
+)
+from phenocli.seasons.smoothing import (
+    Spline,
+    find_outliers,
+    fit_spline,
+    quantile,
+    running_median,
+)
+from phenocli.seasons.steps import Step, find_steps, offsets, step_at
+from phenocli.seasons.transitions import Limb
 
-PHASES = ("greenup", "senescence")
+_GREEN_INDEX = re.compile(r"gcc|green|ndvi|evi|exg|gei|grvi|vari")
 _LEAST_VALUES = 6
-# Snowmelt and the fading of summer stay below this, and a short record cannot tell them otherwise.
-_SURE_AMPLITUDE = 0.04
-_SHORT_RISE_DAYS, _SHORT_FALL_DAYS = 150, 240
-_LEAST_EDGE_SHARE = 0.6  # of the usual amplitude, for a rise or fall at an end of the record
+_LEAST_AMPLITUDE = 0.023  # of the values' size, so 0.008 GCC; evergreens have 0.02 or more
+_NOISE_DEVIATIONS = 3  # tuned
+# Snowmelt and the fading of summer stay below 0.04 GCC, and a short record cannot tell them apart.
+_SURE_AMPLITUDE, _SHORT_RECORD_DAYS = 5, 240  # times the least amplitude
+# A peak or trough must last half this long: tuned for greenness, while autumn's red is brief.
+_GREEN_FILTER_DAYS, _OTHER_FILTER_DAYS = 47, 21
+_LEAST_SHARE = 0.3  # tuned; of the range of the years around
+_POOR_SHARE, _ALONE_DAYS = 0.15, 150  # the same, for the only season of a poor year
+_LEAST_DEPTH = 0.6  # tuned; a trough goes this far from its lower peak to the dormant level
+_DRIFT_DAYS = 90  # a record's only change, if it takes longer to get halfway, is an ageing camera
+_STEP_SHARE = 0.6  # of the amplitude; a sudden step this large is all that there is to date
+_CLEAR_DAYS = 18  # tuned; a provisional date waits until its interval lies this near to it
+_WAITING_DAYS = 100  # tuned; but no longer than this
+_CALM_SHARE = 0.15  # of the range; a known step is measured where the curve changes by less
 
 
-def greenness_curve(series: Greenness, *, threshold_percent: float = 25) -> Curve:
-    """Smooth a series, and date where each season passes `threshold_percent` of its amplitude."""
+def phases_of(index: str) -> tuple[str, str]:
+    """Name the rise and the fall of a column such as `gcc_90` or `rcc_90`."""
+    if _GREEN_INDEX.search(index):
+        return "greenup", "senescence"
+    name = re.sub(r"_(\d\d|mean)$", "", index)
+    return f"{name}_rise", f"{name}_fall"
+
+
+def greenness_curve(series: Greenness, *, thresholds: Sequence[float] = (25,)) -> Curve:
+    """Smooth a series, and date where each season passes `thresholds` percent of its amplitude."""
     known = ~np.isnan(series.values)
     days, values = series.days[known], series.values[known]
     is_outlier = np.zeros(len(days), bool) if series.flagged is None else series.flagged[known]
     smooth = np.full(np.ptp(days) + 1 if len(days) else 0, np.nan)
+    least = _LEAST_AMPLITUDE * quantile(np.abs(values), 0.5) if len(days) else 0
+    known_steps, cuts = _level_breaks(days[~is_outlier], values[~is_outlier], series.breaks)
+    levelled = values - offsets(days, known_steps)
     seasons: list[Season] = []
-    usable = np.flatnonzero(~is_outlier)
-    for piece in stretches(days[usable], BREAK_DAYS):
-        rows = usable[piece]
+    width = _GREEN_FILTER_DAYS if _GREEN_INDEX.search(series.name) else _OTHER_FILTER_DAYS
+    for piece in pieces_of(days, cuts):  # days under snow do not part the record
+        rows = np.arange(len(days))[piece.rows][~is_outlier[piece.rows]]
+        if len(rows) >= _LEAST_VALUES:
+            is_outlier[rows] = find_outliers(days[rows], levelled[rows])
+            rows = rows[~is_outlier[rows]]
         if len(rows) < _LEAST_VALUES:
             continue
-        is_outlier[rows] = find_outliers(days[rows], values[rows])
-        rows = rows[~is_outlier[rows]]
-        if len(rows) < _LEAST_VALUES:
-            continue
-        origin = int(days[rows[0]])
-        spline = Spline(days[rows] - origin, values[rows])
-        smooth[origin - days[0] :][: len(spline.curve)] = spline.curve
-        reasons = edge_reasons(piece, len(usable))
-        seasons += _seasons(spline, origin, threshold_percent / 100, reasons)
+        origin, last = int(days[rows[0]]), int(days[rows[-1]])
+        steps = find_steps(days[rows], levelled[rows], least)
+        spline = fit_spline(days[rows] - origin, levelled[rows] - offsets(days[rows], steps))
+        spline.gaps[[0, -1]] = np.abs(days[piece.rows][[0, -1]] - (origin, last))
+        added = offsets(np.arange(origin, last + 1), [*steps, *known_steps])
+        smooth[origin - days[0] : last + 1 - days[0]] = spline.heights + added
+        steps = sorted(steps + [step for step in known_steps if origin < step.day <= last])
+        steps = [step._replace(day=step.day - origin) for step in steps]
+        seasons += _Stretch(spline, origin, piece, steps, added, least, width).seasons(thresholds)
     if_none = Reason.TOO_FEW if np.isnan(smooth).all() else Reason.NO_SEASON
-    dates = dates_table(series.site, seasons, PHASES, days if len(days) else series.days, if_none)
-    return Curve(series.site, series.name, days, values, is_outlier, smooth, dates)
+    phases = [(phase, percent) for phase in phases_of(series.name) for percent in thresholds]
+    seasons, dates = dates_table(series, seasons, phases, days, if_none)
+    return Curve(series, series.name, days, values, is_outlier, smooth, dates, seasons)
 
 
-def _seasons(
-    spline: Spline, origin: int, share: float, reasons: tuple[Reason, Reason]
-) -> list[Season]:
-    curve, least = spline.curve, least_amplitude(spline)
-    turns = seasonal_turns(curve, least)
-    is_only_a_rise = len(turns) == 2 and curve[turns[0]] < curve[turns[1]]
-    if len(curve) < (_SHORT_RISE_DAYS if is_only_a_rise else _SHORT_FALL_DAYS):
-        least = max(least, _SURE_AMPLITUDE)
-    seasons = []
-    for index, peak in enumerate(turns):
-        if curve[peak] < curve[turns[index - 1 if index else 1]]:
+def _level_breaks(
+    days: Days, values: Floats, breaks: Sequence[Break]
+) -> tuple[list[Step], list[Break]]:
+    """Measure the changes of colour that can be levelled. The record is cut at the other breaks."""
+    steps, cuts = [], []
+    for one in breaks:
+        step = None
+        if one.keeps_view and len(days) >= _LEAST_VALUES:
+            calm = _CALM_SHARE * (quantile(values, 0.95) - quantile(values, 0.05))
+            step = step_at(days, values - offsets(days, steps), one.day, calm)
+        if step:
+            steps.append(step)
+        else:
+            cuts.append(one)
+    return steps, cuts
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """An unbroken part of a record. Days count from `origin`."""
+
+    spline: Spline
+    origin: int
+    piece: Piece
+    steps: Sequence[Step]
+    offsets: Floats  # what levelling took from each day
+    least: float  # the least amplitude of a season
+    filter_days: int
+
+    def seasons(self, thresholds: Sequence[float]) -> Iterator[Season]:
+        pairs = list(self._limbs())
+        limbs = [limb for pair in pairs for limb in pair if limb]
+        last, main = len(self.spline.heights) - 1, thresholds.index(main_threshold(thresholds))
+        bounds = main, main + len(thresholds)
+        for rise, fall in pairs:
+            transitions = [
+                self._transition(limb, limbs, percent / 100)
+                if limb
+                else Transition(self.origin + end, reason=reason)
+                for limb, end, reason in (
+                    (rise, 0, self.piece.before),
+                    (fall, last, self.piece.after),
+                )
+                for percent in thresholds
+            ]
+            start, end = (x.day(x.half) if x else edge for x, edge in ((rise, 0), (fall, last)))
+            measures = self._measures(rise, fall, [transitions[index] for index in bounds])
+            yield Season(self.origin + start, self.origin + end, transitions, measures, bounds)
+
+    def _limbs(self) -> Iterator[tuple[Limb | None, Limb | None]]:
+        """Yield the rise and the fall of each season. An end of the record may cut one off."""
+        coarse = running_median(self.spline.heights, self.filter_days)
+        least = max(self.least, _NOISE_DEVIATIONS * self.spline.noise)
+        if len(coarse) < _SHORT_RECORD_DAYS:
+            least = max(least, _SURE_AMPLITUDE * self.least)
+        turns = _seasonal_turns(coarse, least)
+        bounds = [0, 0, *turns, len(coarse) - 1, len(coarse) - 1]
+
+        def limb(index: int, sign: int) -> Limb | None:
+            if not 0 <= index - sign < len(turns):
+                return None
+            start, trough, peak, stop = (bounds[index + 2 + sign * n] for n in (-2, -1, 0, 1))
+            path = np.arange(trough, peak + sign, sign)
+            half = int(path[(coarse[path] >= (coarse[trough] + coarse[peak]) / 2).argmax()])
+            found = Limb(self.spline, start, half, stop, self.steps)
+            is_drift = len(turns) == 2 and found.half - found.foot > _DRIFT_DAYS
+            return None if is_drift or found.amplitude <= 0 else found
+
+        for index, peak in enumerate(turns):
+            is_peak = coarse[peak] > coarse[turns[index - 1 if index else 1]]
+            if is_peak and any(pair := (limb(index, 1), limb(index, -1))):
+                yield pair
+
+    def _transition(self, limb: Limb, limbs: Sequence[Limb], share: float) -> Transition:
+        """Date a limb, unless the record cuts off too much of it or it is a mere step."""
+        below, above = (self.piece.before, self.piece.after)[:: limb.direction]
+        base, top = limb.likely_base(limbs), limb.likely_top(limbs)
+        middle = self.origin + limb.day(limb.half)
+        if not base or not top:
+            return Transition(middle, reason=above if base else below)
+        amplitude = top.value - base.value
+        if limb.heights[0] > base.value + 0.7 * share * amplitude:
+            return Transition(middle, reason=Reason.IN_GAP if base.is_final else below)
+        if limb.heights[-1] < base.value + max(share, 0.5) * amplitude:
+            return Transition(middle, reason=Reason.IN_GAP if top.is_final else above)
+        day = limb.day(limb.crossing(share, base.value, top.value))
+        reason, doubt = None, 0.0
+        for step in self.steps:
+            if not min(limb.trough, limb.peak) < step.day <= max(limb.trough, limb.peak):
+                continue
+            if step.is_levelled:
+                reason, doubt = reason or Reason.LEVELLED, doubt + self.spline.noise
+            elif limb.direction * step.size > _STEP_SHARE * limb.amplitude:
+                # A harvest can end a season overnight, and a warm week start one when it is due.
+                is_harvest = limb.direction < 0 and limb.amplitude > _SURE_AMPLITUDE * self.least
+                if not (is_harvest or limb.is_due(limbs)):
+                    return Transition(middle, reason=Reason.STEP)
+            elif step.may_last:
+                is_above = limb.direction * (step.day - day) > 0
+                reason = Reason.STEP
+                doubt += abs(step.size) * (share if is_above else 1 - share)
+        days = limb.interval(share, base, top, doubt)
+        if (shelf := limb.shelf()) is not None:
+            other = limb.day(limb.crossing(share, shelf, top.value)) + limb.direction
+            # A plateau that outlasts the peak above it is summer after a spring flush.
+            if abs(other - day) < self._days_above(limb):
+                days.append(other)
+                is_wide = max(days) - min(days) > 2 * GAP_DAYS
+                reason = reason or (Reason.TWO_STAGES if is_wide else None)
+        first, last = min(days), max(days)
+        days_since = limb.days_above if limb.direction > 0 else limb.days_below
+        is_latest = days_since is not None and self.piece.after == Reason.UNDER_WAY
+        is_unclear = is_latest and max(day - first, last - day) > _CLEAR_DAYS
+        if is_unclear and len(self.spline.heights) - day < _WAITING_DAYS:
+            return Transition(self.origin + day, reason=Reason.UNDER_WAY)
+        if gap := gap_around(self.spline.days, day):
+            reason, first, last = Reason.IN_GAP, min(first, gap[0]), max(last, gap[1])
+        for end in first, last:  # one that reaches into a long gap could be anywhere in it
+            if (gap := gap_around(self.spline.days, end)) and gap[1] - gap[0] > LONG_GAP_DAYS:
+                first, last = min(first, gap[0]), max(last, gap[1])
+        is_open = not (top if limb.direction > 0 else base).is_final
+        is_provisional = is_latest and (is_open or is_unclear)
+        interval = self.origin + first, self.origin + last
+        levels = base.value + self.offsets[day], top.value + self.offsets[day]
+        return Transition(self.origin + day, interval, reason, is_provisional, levels)
+
+    def _days_above(self, limb: Limb) -> int:
+        """Count the days for which a season stays in its upper half."""
+        onward = self.spline.heights[limb.day(limb.half + 1) :: limb.direction]
+        return int(np.append(onward < limb.level(0.5), True).argmax())
+
+    def _measures(
+        self, rise: Limb | None, fall: Limb | None, ends: Sequence[Transition]
+    ) -> Measures | None:
+        """Measure a season between its dates, as far as they are known."""
+        limbs = [x for x, end in zip((rise, fall), ends, strict=True) if x and end.levels]
+        if not limbs or (rise and not rise.shows_top):
+            return None
+        peak = limbs[0].peak
+        base, top = np.mean([end.levels for end in ends if end.levels], axis=0)
+        rates = {}
+        for limb in limbs:
+            slopes = np.diff(limb.heights)
+            rates[limb.direction] = slopes.max(), self.origin + limb.day(slopes.argmax())
+        integral = None
+        if len(limbs) == 2:
+            start, end = (transition.day - self.origin for transition in ends)
+            integral = (self.spline.heights[start:end] - (limbs[0].base + limbs[1].base) / 2).sum()
+        return Measures(base, top, self.origin + peak, integral, rates.get(1), rates.get(-1))
+
+
+def _seasonal_turns(curve: Floats, least: float) -> list[int]:
+    """Return the days of the troughs and peaks of seasons, which alternate.
+
+    Swings are taken out, the smallest first, until none is minor against the years around it.
+    """
+    turns = turning_points(curve, least)
+    ranges: dict[int, tuple[float, float, bool]] = {}
+
+    def is_minor(pair: tuple[int, int]) -> bool:
+        trough, peak = sorted(pair, key=curve.__getitem__)
+        if peak not in ranges:
+            around = curve[max(peak - DAYS, 0) : peak + DAYS]
+            best = curve[max(peak - _ALONE_DAYS, 0) : peak + _ALONE_DAYS].max()
+            ranges[peak] = quantile(around, 0.15), quantile(around, 0.97), curve[peak] >= best
+        low, high, is_alone = ranges[peak]
+        size, height = curve[peak] - curve[trough], curve[peak] - low
+        is_small = min(size, height) < (_POOR_SHARE if is_alone else _LEAST_SHARE) * (high - low)
+        return bool(is_small or size < _LEAST_DEPTH * height)  # or a dry spell in summer
+
+    while minor := [pair for pair in pairwise(turns) if is_minor(pair)]:
+        first, second = min(minor, key=lambda pair: abs(curve[pair[0]] - curve[pair[1]]))
+        index = turns.index(first)
+        if index in (0, len(turns) - 2):
+            turns.remove(second if index else first)
             continue
-        rise, fall = (_limb(spline, turns, index, step) for step in (1, -1))
-        limbs = [limb for limb in (rise, fall) if limb]
-        if max(limb.amplitude for limb in limbs) < least or not all(x.is_seasonal for x in limbs):
-            continue
-        if all(limb.is_step and limb.amplitude < _SURE_AMPLITUDE for limb in limbs):
-            continue
-        green = np.concatenate([limb.path[limb.green] for limb in limbs])
-        if rise and fall:
-            rise, fall = _completed(rise, fall, share), _completed(fall, rise, share)
-        floor = min(limb.floor for limb in limbs)
-        events = (
-            _event(rise, floor, origin, share, reasons) or Transition(origin, reason=reasons[0]),
-            _event(fall, floor, origin, share, reasons[::-1])
-            or Transition(origin + len(curve) - 1, reason=reasons[1]),
+        # Of each of the two and its neighbour in kind, the more extreme stays.
+        before, after = turns[index - 1], turns[index + 2]
+        sign = np.sign(curve[first] - curve[second])
+        turns[index - 1 : index + 3] = (
+            (before, first)
+            if sign * curve[first] > sign * curve[after]
+            else (second if sign * curve[second] < sign * curve[before] else before, after)
         )
-        seasons.append(Season(origin + int(green.min()), origin + int(green.max()), events))
-    return seasons
-
-
-def _limb(spline: Spline, turns: list[int], index: int, step: int) -> Rise | None:
-    """Return the way up to the peak `turns[index]`, forwards in time or, for step -1, backwards."""
-    if not 0 <= index - step < len(turns):
-        return None
-    first, last = (
-        0 if at < 0 else len(spline.curve) - 1 if at >= len(turns) else turns[at]
-        for at in (index - 2 * step, index + step)
-    )
-    path = np.arange(first, last + step, step)
-    return Rise(spline, path, abs(turns[index - step] - first), abs(turns[index] - first))
-
-
-def _completed(limb: Rise, other: Rise, share: float) -> Rise:
-    """Lend its other side's base to a limb that comes down to that, but is cut off there."""
-    reaches = limb.heights[limb.trough] <= other.base + min(share / 2, 0.1) * other.amplitude
-    is_cut_off = limb.path[0] in (0, len(limb.spline.curve) - 1) and not limb.shows_base
-    if is_cut_off and reaches and other.shows_base and other.base < limb.top - limb.amplitude / 2:
-        return replace(limb, borrowed_base=other.base)
-    return limb
-
-
-def _event(
-    rise: Rise | None, floor: float, origin: int, share: float, reasons: tuple[Reason, Reason]
-) -> Transition | None:
-    """Date a rise, unless the record cuts off its base (`reasons[0]`) or its top (`reasons[1]`)."""
-    if rise is None:
-        return None
-    curve, day = rise.spline.curve, rise.day(rise.crossing(share))
-    low, high = range_around(curve, day)
-    ends = (0, len(curve) - 1)
-    if rise.path[0] in ends:
-        is_deep = rise.amplitude >= _LEAST_EDGE_SHARE * (rise.top - min(low, floor))
-        if not (rise.shows_base and is_deep):
-            return Transition(origin + day, reason=reasons[0])
-    if rise.path[-1] in ends and rise.green[-1] == len(rise.path) - 1:
-        is_high = rise.amplitude >= _LEAST_EDGE_SHARE * (high - rise.base)
-        if not (rise.shows_top and is_high):
-            return Transition(origin + day, reason=reasons[1])
-    earliest, latest = rise.interval(share)
-    reason = Reason.IN_GAP if gap_around(rise.spline.days, day) else None
-    return Transition(origin + day, (origin + earliest, origin + latest), reason)
+    return turns if len(turns) > 1 else []

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from phenocli.numeric import Floats
 from phenocli.seasons.calendar import (
+    DAYS,
     EPOCH,
     YEAR_DAYS,
     circular_mean,
@@ -16,19 +16,22 @@ from phenocli.seasons.calendar import (
     year_of,
     year_start,
 )
-from phenocli.seasons.series import Days, Reason
+from phenocli.seasons.series import Days, Doubt, Reason, Season, Series, Transition
 from phenocli.tables.schema import DATES
 
 DATE_COLUMNS = (
     *("site", "year", "species", "phase", "doy", "date", "earliest", "latest"),
-    *("cycle", "reason"),
+    *("cycle", "reason", "threshold", "provisional"),
 )
 _TYPES = DATES.dtypes(DATE_COLUMNS)
+Phase = tuple[str, float | None]  # a name, with its threshold in percent if it has one
+
 _NEW_YEAR_DAYS = 60  # how far a date may stray across New Year and keep its usual year
-_VAGUE_DAYS = 45
-_SAME_YEAR_DAYS = 270
-_LEAST_DAYS_OF_YEAR = 180
-_LEAD_DAYS = {
+_VAGUE_DAYS = 45  # in a longer gap, other years say more than the curve does
+_SAME_YEAR_DAYS = 270  # seasons nearer than this are cycles of one year
+_LEAST_DAYS_OF_YEAR = 180  # in the record, before a year is said to have no season
+# How far from the end of a record a date that it cuts off is likely to lie.
+_LEAD_DAYS: dict[str | None, int] = {
     Reason.STARTS_LATE: -90,
     Reason.AFTER_BREAK: -90,
     Reason.UNDER_WAY: 90,
@@ -36,34 +39,17 @@ _LEAD_DAYS = {
 }
 
 
-@dataclass(frozen=True)
-class Transition:
-    """A date with its interval. Without one it is missing, and `day` is where the search ended."""
-
-    day: int
-    interval: tuple[int, int] | None = None
-    reason: Reason | None = None
-
-
-@dataclass(frozen=True)
-class Season:
-    first: int  # the days on which it is in full swing, as far as the record goes
-    last: int
-    transitions: Sequence[Transition]  # one for each phase
-
-
-def edge_reasons(piece: slice, size: int) -> tuple[Reason, Reason]:
-    """Say why a date before, and one after, a piece of a record of `size` days is missing."""
-    return (
-        Reason.AFTER_BREAK if piece.start else Reason.STARTS_LATE,
-        Reason.BEFORE_BREAK if piece.stop < size else Reason.UNDER_WAY,
-    )
-
-
 def dates_table(
-    site: str, seasons: Sequence[Season], phases: Sequence[str], days: Days, if_none: Reason
-) -> pl.DataFrame:
-    """Give transitions their year and cycle. Years without a season get rows that say `if_none`."""
+    series: Series, seasons: Sequence[Season], phases: Sequence[Phase], days: Days, if_none: str
+) -> tuple[list[Season], pl.DataFrame]:
+    """Give seasons their year and cycle, and return them with their rows of the dates table.
+
+    `days` are those with values. Years without a season get rows that say `if_none`.
+    """
+    seasons = [
+        season._replace(transitions=[_with_doubts(t, series.doubts) for t in season.transitions])
+        for season in seasons
+    ]
     cycles = _cycles(seasons)
     usual = {
         (cycle, index): _usual_date(
@@ -72,35 +58,57 @@ def dates_table(
         for cycle in set(cycles)
         for index in range(len(phases))
     }
-    placed = [
-        ((year, phase, cycle), transition)
-        for season, cycle in zip(seasons, cycles, strict=True)
-        for index, phase in enumerate(phases)
-        for year, transition in [_placed(season.transitions[index], usual[cycle, index])]
-    ]
+    numbered, placed = [], []
+    for season, cycle in zip(seasons, cycles, strict=True):
+        own = [_placed(one, usual[cycle, index]) for index, one in enumerate(season.transitions)]
+        placed += [((year, p, cycle), one) for p, (year, one) in zip(phases, own, strict=True)]
+        transitions = [transition for _, transition in own]
+        numbered.append(
+            season._replace(transitions=transitions, year=own[season.bounds[0]][0], cycle=cycle)
+        )
     taken = {year for (year, *_), _ in placed}
     taken |= {year_of(day) for season in seasons for day in (season.first, season.last)}
-    placed += [
-        ((year, phase, 1), Transition(0, reason=if_none))
-        for year in _years(days, whole=bool(seasons))
-        for phase in phases
-        if year not in taken
-    ]
+    reached = _years(days if len(days) else series.days)
+    for doubt in series.doubts:
+        reached |= set(range(year_of(doubt.first), year_of(doubt.last) + 1))
+    for year in sorted(reached - taken):
+        within = Transition(year_start(year) + DAYS // 2, reason=if_none)
+        none = _with_doubts(within, series.doubts) if len(days) else within
+        if not seasons or none.reason != if_none or _is_spanned(year, days):
+            placed += [((year, phase, 1), none) for phase in phases]
     dated = {key for key, transition in placed if transition.interval}
     rows = [
-        _row(site, *key, transition)
+        _row(series, *key, transition)
         for key, transition in sorted(placed, key=lambda pair: pair[0][0])
-        if transition.interval or key not in dated
+        if transition.interval or (key not in dated and key[0] in reached)
     ]
-    return pl.DataFrame(list(dict.fromkeys(rows)), _TYPES, orient="row")
+    return numbered, pl.DataFrame(list(dict.fromkeys(rows)), _TYPES, orient="row")
 
 
-def _row(site: str, year: int, phase: str, cycle: int, found: Transition) -> tuple[object, ...]:
+def _with_doubts(found: Transition, doubts: Sequence[Doubt]) -> Transition:
+    """Give a date the reason of the doubtful days that its interval touches."""
+    first, last = found.interval or (found.day, found.day)
+    for doubt in doubts:
+        if doubt.first <= last and first <= doubt.last:
+            is_lost = doubt.is_unusable and doubt.first <= found.day <= doubt.last
+            if is_lost or found.interval:
+                found = found._replace(reason=doubt.reason)
+            if is_lost:
+                return Transition(found.day, reason=doubt.reason)
+    return found
+
+
+def _row(
+    series: Series, year: int, phase: Phase, cycle: int, found: Transition
+) -> tuple[object, ...]:
     when: list[int | None] = [None] * 4
     if found.interval:
         when = [found.day - year_start(year) + 1]
         when += [day - EPOCH for day in (found.day, *found.interval)]
-    return site, year, None, phase, *when, cycle, found.reason and str(found.reason)
+    name, percent = phase
+    is_provisional = found.is_provisional or found.reason == Reason.UNDER_WAY
+    remarks = found.reason and str(found.reason), percent, is_provisional
+    return series.site, year, series.species or None, name, *when, cycle, *remarks
 
 
 def _usual_date(events: Sequence[Transition]) -> float | None:
@@ -121,18 +129,19 @@ def _placed(event: Transition, usual: float | None) -> tuple[int, Transition]:
         if _is_vague(event):  # other years say more than a straight line across the gap does
             day = min(max(expected, first + 1), last - 1)
         year = year_of(expected if abs(expected - day) <= _NEW_YEAR_DAYS else day)
-        return year, Transition(day, event.interval, event.reason)
-    around = event.day + (_LEAD_DAYS.get(event.reason, 0) if event.reason else 0)
+        return year, event._replace(day=day)
+    around = event.day + _LEAD_DAYS.get(event.reason, 0)
     return year_of(event.day if usual is None else nearest_anniversary(usual, around)), event
 
 
-def _years(days: Days, *, whole: bool) -> list[int]:
-    """Return the years with data; if `whole`, only those that the record mostly spans."""
-    years = sorted(set(map(year_of, days.tolist())))
-    if not whole:
-        return years
-    first, last = int(days[0]) + _LEAST_DAYS_OF_YEAR, int(days[-1]) - _LEAST_DAYS_OF_YEAR
-    return [year for year in years if year_of(first) <= year <= year_of(last)]
+def _years(days: Days) -> set[int]:
+    since_1970 = (days - EPOCH).astype("datetime64[D]").astype("datetime64[Y]").astype(int)
+    return set((np.unique(since_1970) + 1970).tolist())
+
+
+def _is_spanned(year: int, days: Days) -> bool:
+    own = days[slice(*days.searchsorted([year_start(year), year_start(year + 1)]))]
+    return bool(len(own) and own[-1] - own[0] >= _LEAST_DAYS_OF_YEAR)
 
 
 def _usual_day(days: Floats) -> float:

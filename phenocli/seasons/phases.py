@@ -1,12 +1,13 @@
 """The start, peak and end of each class from its daily probabilities."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from phenocli.numeric import Floats
-from phenocli.seasons.numbering import Season, Transition, dates_table, edge_reasons
+from phenocli.seasons.numbering import dates_table
 from phenocli.seasons.series import (
     BREAK_DAYS,
     GAP_DAYS,
@@ -14,11 +15,15 @@ from phenocli.seasons.series import (
     Days,
     Probabilities,
     Reason,
+    Season,
+    Transition,
     gap_around,
-    stretches,
+    pieces_of,
     turning_points,
 )
+from phenocli.tables.cells import name_key
 
+# All were chosen on the simulated flowerings of benchmarks/dates_simulated.py.
 _SURE_MARGIN = 0.4  # a lead over the next class that earns a day its whole vote
 _LEAST_VOTES = 3.2  # to start or end a phase: more than three frames, or two full days, can give
 _FULL_DAY_VOTES = 1.5
@@ -26,38 +31,45 @@ _DOUBT_VOTES = 0.6
 _LONGEST_LULL_DAYS = 14
 _LEAST_SHARE = 0.25  # of the longest spell within half a year
 _PEAK_TOLERANCE = 0.05
+_ABSENCE = re.compile(r"(not?|non|without)_.+|none?|nothing|absent|other|background")
 
 
 def phase_curves(series: Probabilities, *, smooth_days: int = 1) -> list[Curve]:
     """Average each class over `smooth_days` either side, and date the spells in which it leads."""
     days = series.days
-    if not len(days):
-        return []
-    every_day = np.arange(days[0], days[-1] + 1)
+    every_day = np.arange(days[0], days[-1] + 1) if len(days) else days
     averaged, counts = _averaged(days, series.means, smooth_days)
     # In the vote a day counts twice, so that two neighbours who disagree do not tie.
     shares = (averaged * counts + series.means) / (counts + 1)
     weights = _weights(days, series.counts)
-    pieces = stretches(days, BREAK_DAYS)
+    # A model is trained to see through a change of colours.
+    pieces = pieces_of(days, [one for one in series.breaks if not one.keeps_view])
     curves = []
     for index, name in enumerate(series.classes):
         own = averaged[:, index]
         rivals = np.column_stack([np.delete(shares, index, axis=1), 1 - shares.sum(axis=1)])
         votes = weights * np.clip((shares[:, index] - rivals.max(axis=1)) / _SURE_MARGIN, -1, 1)
-        smooth = np.interp(every_day, days, own)
-        seasons = []
-        for before, after in pairwise(pieces):
-            smooth[days[before][-1] + 1 - days[0] : days[after][0] - days[0]] = np.nan
-        for piece in pieces:
-            tally = _Tally(days[piece], own[piece], np.append(0, votes[piece].cumsum()))
-            seasons += tally.seasons(*edge_reasons(piece, len(days)))
-        phases = [f"{name}_{part}" for part in ("start", "peak", "end")]
-        dates = dates_table(series.site, seasons, phases, days, Reason.NOT_SEEN)
-        if name == series.otherwise:
-            dates = dates.clear()
+        smooth, seasons = np.full(len(every_day), np.nan), []
+        for rows, before, after in pieces:
+            span = np.arange(days[rows][0], days[rows][-1] + 1)
+            smooth[span - days[0]] = np.interp(span, days[rows], own[rows])
+            tally = _Tally(days[rows], own[rows], np.append(0, votes[rows].cumsum()))
+            seasons += tally.seasons(before, after)
+        phases = [(f"{name}_{part}", None) for part in ("start", "peak", "end")]
+        if_none = Reason.NOT_SEEN if len(days) else Reason.UNFAMILIAR
+        seasons, dates = dates_table(series, seasons, phases, days, if_none)
+        if _is_absence(name, series):
+            seasons, dates = [], dates.clear()
         values, none = series.means[:, index], np.zeros(len(days), bool)
-        curves.append(Curve(series.site, f"p_{name}", days, values, none, smooth, dates))
+        curves.append(Curve(series, f"p_{name}", days, values, none, smooth, dates, seasons))
     return curves
+
+
+def _is_absence(name: str, series: Probabilities) -> bool:
+    """Tell a class that stands for no phase, such as `not_flowering`."""
+    negated = {f"{no}{name_key(other)}" for no in ("non", "not") for other in series.classes}
+    key = name_key(name)
+    return name == series.otherwise or key in negated or bool(_ABSENCE.fullmatch(key))
 
 
 def _averaged(days: Days, means: Floats, reach: int) -> tuple[Floats, Days]:
@@ -70,7 +82,7 @@ def _averaged(days: Days, means: Floats, reach: int) -> tuple[Floats, Days]:
 
 def _weights(days: Days, counts: Days) -> Floats:
     """A day counts for more if it has several frames, or stands for several days."""
-    steps = np.pad(np.diff(days), 1, constant_values=GAP_DAYS)
+    steps = np.diff(days, prepend=days[:1] - GAP_DAYS, append=days[-1:] + GAP_DAYS)
     return np.where((counts > 2) | (np.minimum(steps[1:], steps[:-1]) > 2), _FULL_DAY_VOTES, 1.0)
 
 
@@ -82,7 +94,7 @@ class _Tally:
     probabilities: Floats
     totals: Floats  # before each day, and after the last
 
-    def seasons(self, too_late: Reason, too_early: Reason) -> list[Season]:
+    def seasons(self, too_late: str, too_early: str) -> list[Season]:
         seasons = []
         for start, stop in self._spells():
             first, last = int(self.days[start]), int(self.days[stop - 1])
@@ -90,7 +102,13 @@ class _Tally:
             closing = self._boundary(stop, -1) or Transition(last, reason=too_early)
             unseen = next((event for event in (closing, opening) if not event.interval), None)
             peak = unseen or self._peak(start, stop)
-            seasons.append(Season(first, last, (opening, peak, closing)))
+            # A lull may yet be bridged, and a short spell dropped for a longer one.
+            waits = [self.days[-1] - day <= _LONGEST_LULL_DAYS for day in (first, last, last)]
+            transitions = [
+                one._replace(is_provisional=bool(wait) and too_early == Reason.UNDER_WAY)
+                for one, wait in zip((opening, peak, closing), waits, strict=True)
+            ]
+            seasons.append(Season(first, last, transitions))
         return seasons
 
     def _spells(self) -> list[tuple[int, int]]:

@@ -1,62 +1,155 @@
 """From tables of greenness or probabilities to a daily series for each camera and region."""
 
+import logging
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from phenocli.errors import InputError, UsageError, suggest
+from phenocli.frames.finding import is_junk_folder
+from phenocli.numeric import Floats
+from phenocli.seasons.breaks import with_events
 from phenocli.seasons.calendar import YEAR_DAYS, as_dates
-from phenocli.seasons.series import Days, Greenness, Probabilities
-from phenocli.seasons.sources import TIME, Readings, probabilities_in, readings_in
+from phenocli.seasons.series import Days, Doubt, Flags, Greenness, Probabilities, Reason
+from phenocli.seasons.sources import NETWORK_FILE, TIME, Readings, classes_in, readings_in
 from phenocli.tables.cells import name_key
-from phenocli.tables.headers import Expected
-from phenocli.tables.reader import STANDARD_INPUT, Source, name_of, read_table
-from phenocli.tables.schema import OTHERWISE
+from phenocli.tables.headers import Expected, MissingColumnError
+from phenocli.tables.reader import STANDARD_INPUT, Source, is_path, name_of, read_table
+from phenocli.tables.schema import OTHERWISE, UNFAMILIAR, column_of
+from phenocli.views.events import Events
+
+log = logging.getLogger(__name__)
 
 _MOST_YEARS = 100
 _MOST_SHARED_DAYS = 3  # tables of successive cards meet on a day
 _UNNAMED = "camera"
 _HEADER = Expected.any_of(["date"], ["time_local"], [TIME, "gcc|gcc_90|gcc90"])
+_TABLES = (".csv", ".csv.gz", ".xlsx", ".parquet")
+_PRODUCTS = ("3day", "1day", "roistats", "ndvi_3day", "ndvi_1day", "ndvi_roistats")  # best first
+_UNFAMILIAR_DAYS = 45  # a shorter spell of unfamiliar frames is an ordinary gap
 
 
 def read_series(
-    tables: Iterable[Source], *, camera: str | None = None, column: str | None = None
+    tables: Iterable[Source],
+    *,
+    camera: str | None = None,
+    column: str | None = None,
+    species: str | Mapping[str, str] = "",
+    events: Events | None = None,
+    statistics: bool = False,
+    outputs: Collection[Path] = (),
 ) -> list[Greenness | Probabilities]:
-    """Join what the tables hold on each camera. `camera` picks one of several, or names the one."""
-    found = [part for table in tables for part in readings_in(read_table(table, _HEADER), column)]
-    found = _named(found, camera)
-    if all(np.isnan(part.values).all() for part in found):
+    """Join what tables and folders hold on each camera and region.
+
+    `camera` picks one of several, or names the one. `species` is that of the regions for which the
+    table names none, or is given by region. For `statistics`, see `sources.readings_in`.
+    `outputs` are about to be written, so none may be a table that is read from a folder.
+    """
+    found = _named(list(_readings(tables, column, statistics, outputs)), camera)
+    if all(np.isnan(part.values).all() and not part.doubts for part in found):
         return []
-    groups: dict[tuple[str, bool, str], list[Readings]] = defaultdict(list)
+    groups: dict[tuple[str, bool, str, str], list[Readings]] = defaultdict(list)
+    regions = defaultdict(set)
     for part in found:
-        groups[name_key(part.camera), part.is_probability, name_key(part.region)].append(part)
-    regions = Counter(key[:2] for key in groups)
+        key = name_key(part.camera), part.is_classes, name_key(part.region), part.kind
+        groups[key].append(part)
+        regions[key[0]].add(key[2])
     series: list[Greenness | Probabilities] = []
-    for key, parts in sorted(groups.items()):
-        site = parts[0].camera
-        if regions[key[:2]] > 1 and parts[0].region:
-            site = f"{site}/{parts[0].region}"
+    for key in sorted(groups, key=lambda key: key[:3]):
+        parts, region = groups[key], groups[key][0].region
+        site = parts[0].camera + (
+            f"/{region}" if len(regions[key[0]] - {""}) > 1 and region else ""
+        )
         _check_fit_together(site, parts)
-        series.append((_probabilities if parts[0].is_probability else _greenness)(site, parts))
+        given = species if isinstance(species, str) else species.get(region, species.get("", ""))
+        named = _identity(parts) | {"species": parts[0].species or given}
+        if parts[0].is_classes:
+            series.append(with_events(_probabilities(site, parts, named), events or Events()))
+        else:
+            series.append(with_events(_greenness(site, parts, named), events or Events()))
     return series
 
 
 def daily_classes(frames: pl.DataFrame) -> pl.DataFrame:
     """Reduce one camera's predictions to a row for each day, which gives the same dates.
 
-    The columns are `camera date image_count otherwise p_<class>...`, or none if no frame counts.
+    The columns are `camera date image_count unfamiliar otherwise p_<class>...`, the last four for
+    each region, or none if no frame counts. A day is unfamiliar if all its frames are.
     """
-    for part in probabilities_in(read_table(frames, _HEADER)):
-        daily = _probabilities(part.camera, [part])
-        named = {"camera": part.camera, "date": as_dates(daily.days), "image_count": daily.counts}
-        means = dict(zip(part.names, daily.means.T, strict=True))
-        return pl.DataFrame({**named, OTHERWISE: daily.otherwise, **means})
-    return pl.DataFrame()
+    regions = []
+    for part in classes_in(read_table(frames, _HEADER)):
+        days, means, counts, is_unfamiliar = _daily_means([part])
+        own = {"image_count": counts, UNFAMILIAR: is_unfamiliar, OTHERWISE: part.otherwise}
+        own |= {f"{part.kind}_{name}": x for name, x in zip(part.names, means.T, strict=True)}
+        own = {column_of(name, part.region): cells for name, cells in own.items()}
+        regions.append(pl.DataFrame({"camera": part.camera, "date": as_dates(days), **own}))
+    if not regions:
+        return pl.DataFrame()
+    keys = ["camera", "date"]
+    return reduce(lambda a, b: a.join(b, keys, "full", coalesce=True), regions).sort(keys)
+
+
+def _tables_in(folder: Path, column: str | None = None) -> list[Path]:
+    """List the tables under a folder. Of a region's network files, only the best counts."""
+    ranks = sorted(
+        _PRODUCTS, key=lambda name: ("ndvi" in name) != ("ndvi" in (column or "").lower())
+    )
+    best: dict[object, tuple[int, Path]] = {}
+    for root, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not is_junk_folder(name)]
+        for name in names:
+            if not name.lower().endswith(_TABLES) or name.startswith((".", "~$")):
+                continue
+            path, product = Path(root, name), NETWORK_FILE.match(name)
+            is_product = product and name[product.end() :] in _TABLES
+            key, rank = (
+                (product.group(1, 2), ranks.index(product[3]))
+                if product and is_product
+                else (path, 0)
+            )
+            best[key] = min(best.get(key, (rank, path)), (rank, path))
+    return sorted(path for _, path in best.values())
+
+
+def _readings(
+    tables: Iterable[Source], column: str | None, statistics: bool, outputs: Collection[Path]
+) -> Iterator[Readings]:
+    for source in tables:
+        if not (is_path(source) and os.path.isdir(source)):
+            yield from readings_in(read_table(source, _HEADER), column, statistics=statistics)
+            continue
+        paths, others = _tables_in(Path(source), column), []
+        for path in paths:
+            try:
+                yield from readings_in(read_table(path, _HEADER), column, statistics=statistics)
+            except MissingColumnError as error:
+                others.append(error)
+                continue
+            if path.resolve() in map(Path.resolve, outputs):
+                raise UsageError(
+                    f"{path} is one of the inputs, and would be lost. Name another file."
+                )
+        if len(others) == len(paths):
+            first = f" {others[0].message}" if others else ""
+            raise InputError(f"{source} has no table of greenness or probabilities.{first}")
+        if others:
+            log.info("Passed over %d other table(s) in %s.", len(others), source)
+
+
+def _identity(parts: Sequence[Readings]) -> dict[str, Any]:
+    return {
+        "region": parts[0].region,
+        "breaks": sorted(one for part in parts for one in part.breaks),
+        "doubts": [one for part in parts for one in part.doubts],
+    }
 
 
 def _named(found: list[Readings], camera: str | None) -> list[Readings]:
@@ -121,7 +214,7 @@ def _by_day(parts: Sequence[Readings]) -> tuple[Days, Days, Days]:
     return days, order, starts
 
 
-def _greenness(site: str, parts: Sequence[Readings]) -> Greenness:
+def _greenness(site: str, parts: Sequence[Readings], named: dict[str, Any]) -> Greenness:
     """Several values on one day give their 90th percentile, as the network's frames do."""
     days, order, starts = _by_day(parts)
     values = np.concatenate([part.values[:, 0] for part in parts])
@@ -133,19 +226,36 @@ def _greenness(site: str, parts: Sequence[Readings]) -> Greenness:
         if len(rows := rows[~np.isnan(values[rows])]):
             daily_flags[index] = flagged[rows].all()
             daily[index] = np.quantile(values[rows[flagged[rows] == daily_flags[index]]], 0.9)
-    return Greenness(site, days, daily, daily_flags, parts[0].names[0])
+    return Greenness(site, days, daily, daily_flags, parts[0].names[0], **named)
 
 
-def _probabilities(site: str, parts: Sequence[Readings]) -> Probabilities:
-    """Average each day in whole millionths, so that the order of its frames does not matter."""
+def _probabilities(site: str, parts: Sequence[Readings], named: dict[str, Any]) -> Probabilities:
+    days, means, counts, is_unfamiliar = _daily_means(parts)
+    edges = np.flatnonzero(np.diff(is_unfamiliar, prepend=False, append=False)).reshape(-1, 2)
+    for first, last in days[edges - (0, 1)].tolist():
+        if last - first > _UNFAMILIAR_DAYS or is_unfamiliar.all():
+            named["doubts"].append(Doubt(first, last, Reason.UNFAMILIAR, is_unusable=True))
+    classes, told = parts[0].names, {name_key(part.otherwise) for part in parts}
+    otherwise = next((name for name in classes if name_key(name) in told), "")
+    own = ~is_unfamiliar & ~np.isnan(means[:, 0])
+    return Probabilities(
+        site, days[own], classes, means[own], counts[own], otherwise, parts[0].kind, **named
+    )
+
+
+def _daily_means(parts: Sequence[Readings]) -> tuple[Days, Floats, Days, Flags]:
+    """Return the days, their means, their counts of frames, and whether all those are unfamiliar.
+
+    On other days the unfamiliar frames are left out. Sums are in whole millionths, so that the
+    order of the frames does not matter.
+    """
     days, order, starts = _by_day(parts)
     names = parts[0].names
     values = np.vstack([part.values[:, list(map(part.names.index, names))] for part in parts])
+    flagged = np.concatenate([part.flagged for part in parts])[order]
+    is_unfamiliar = np.logical_and.reduceat(flagged, starts)
     frames = np.concatenate([part.counts for part in parts])[order]
+    frames *= flagged == np.repeat(is_unfamiliar, np.diff(starts, append=len(order)))
     counts = np.add.reduceat(frames, starts)
     totals = np.add.reduceat(np.rint(values[order] * 1e6) * frames[:, None], starts)
-    classes = tuple(name[2:] for name in names)
-    told = {name_key(part.otherwise) for part in parts}
-    otherwise = next((name for name in classes if name_key(name) in told), "")
-    means = np.rint(totals / counts[:, None]) / 1e6
-    return Probabilities(site, days, classes, means, counts, otherwise)
+    return days, np.rint(totals / counts[:, None]) / 1e6, counts, is_unfamiliar

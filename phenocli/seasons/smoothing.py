@@ -1,85 +1,111 @@
-"""A smoothing spline on the grid of days: Whittaker's smoother (Eilers 2003, Anal. Chem. 75)."""
+"""The noise of a series, its outliers, and the smooth curve through the rest.
+
+Constants marked "tuned" were chosen on the tuning cameras of benchmarks/dates_accuracy.py.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve_banded, cholesky_banded
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import solveh_banded
+from scipy.ndimage import median_filter
 
 from phenocli.numeric import Floats
-from phenocli.seasons.cleaning import LEAST_NOISE, local_noise, persistence
-from phenocli.seasons.series import GAP_DAYS, Days
+from phenocli.seasons.series import GAP_DAYS, Days, Flags
 
-_BANDWIDTHS_DAYS = np.geomspace(1.5, 24, 17)
-_BEND = np.array([1.0, -2.0, 1.0])
+_MEDIAN_TO_DEVIATION = 1.4826  # for normal errors
+_LEAST_NOISE = 0.001  # of the values' size, so 0.0003 GCC; no camera is steadier
+_NOISE_VALUES = 41  # enough for a steady median, and few enough to tell summer from winter
+_DIP_DEVIATIONS, _SPIKE_DEVIATIONS = 4, 6  # tuned; snow and fog mostly lower greenness
+_SPELL_DAYS = 45  # tuned; the filter finds spells of snow of up to a third of this
+_BANDWIDTH_DAYS, _LEAST_BANDWIDTH_DAYS = 24, 1.5  # tuned; the first is for noise as large as signal
+_KERNEL_WIDTH = 2.83  # a cubic smoothing spline averages over this many bandwidths: sqrt(8)
 
 
+@dataclass(frozen=True)
 class Spline:
-    """The curve through `values`, as stiff as their noise calls for. `days` start at 0."""
+    """A smooth curve with a value for every day. Day 0 is that of the first measurement."""
 
-    def __init__(self, days: Days, values: Floats) -> None:
-        self.days = days
-        self._weights = np.zeros(days[-1] + 1)
-        self._weights[days] = 1
-        self._penalty = _penalty_bands(len(self._weights))
-        lasting = persistence(days, values)
-        spacing = float(np.median(np.diff(days)))
-        likeliest = min(_BANDWIDTHS_DAYS**4 / spacing, key=lambda s: self._deviance(s, values))
-        self._factor = self._factorise(likeliest * lasting**0.5)
-        fitted = _solve(self._factor, self._spread(values))
-        variances = local_noise(days, values) ** 2
-        unexplained = max(float(np.mean((values - fitted[days]) ** 2 / variances)), 1)
-        self._variances = self._spread(variances * max(lasting, unexplained))
-        # What smoothing does to the curve, it has done to the truth: it cuts the corners.
-        self.bias = _solve(self._factor, self._weights * fitted) - fitted
-        self.curve = _without_overshoot(fitted, days)
-
-    def deviation(self, combination: Floats) -> float:
-        """Return the standard error of a weighted sum of the curve's days."""
-        return float(np.sqrt(_solve(self._factor, combination) ** 2 @ self._variances))
-
-    def deviation_on(self, day: int) -> float:
-        return self.deviation((np.arange(len(self.curve)) == day).astype(float))
-
-    def _spread(self, values: Floats) -> Floats:
-        daily = np.zeros(len(self._weights))
-        daily[self.days] = values
-        return daily
-
-    def _factorise(self, stiffness: float) -> Floats:
-        bands = stiffness * self._penalty
-        bands[0] += self._weights
-        return np.asarray(cholesky_banded(bands, lower=True, check_finite=False))
-
-    def _deviance(self, stiffness: float, values: Floats) -> float:
-        """Return minus twice the restricted log-likelihood, but for a constant."""
-        factor = self._factorise(stiffness)
-        curve = _solve(factor, self._spread(values))
-        misfit = ((values - curve[self.days]) ** 2).sum() + stiffness * (
-            np.diff(curve, 2) ** 2
-        ).sum()
-        return float(
-            (len(values) - 2) * np.log(misfit + len(values) * LEAST_NOISE**2)
-            + 2 * np.log(factor[0]).sum()
-            - (len(curve) - 2) * np.log(stiffness)
-        )
+    days: Days  # of the measurements
+    heights: Floats
+    errors: Floats  # the standard error of each height, if the noise were white
+    noise: float  # the usual deviation of one measurement
+    gaps: Days  # the length of the gap that each day lies in, or 0; at an end, of snow beyond
 
 
-def _solve(factor: Floats, daily: Floats) -> Floats:
-    return np.asarray(cho_solve_banded((factor, True), daily, check_finite=False))
+def quantile(values: Floats, share: float) -> float:
+    """Return the value of nearest rank. For short arrays it is ten times quicker than NumPy's."""
+    rank = round(share * (len(values) - 1))
+    return float(np.partition(values, rank)[rank])
+
+
+def running_median(values: Floats, width: int) -> Floats:
+    """Return the median of `width` values round each. The ends are held, so slopes stay whole."""
+    return np.asarray(median_filter(values, width, mode="nearest"))
+
+
+def local_noise(days: Days, values: Floats) -> Floats:
+    """Return the deviation of each value from one day to the next. Summers are the noisier.
+
+    It comes from each value's distance from the line through its neighbours.
+    Reference: Gasser, Sroka and Jennen-Steinmetz (1986), Biometrika 73.
+    """
+    share = (days[2:] - days[1:-1]) / (days[2:] - days[:-2])
+    line = share * values[:-2] + (1 - share) * values[2:]
+    bumps = np.abs(values[1:-1] - line) / np.sqrt(1 + share**2 + (1 - share) ** 2)
+    bumps = np.concatenate([bumps[:1], bumps, bumps[-1:]]) * _MEDIAN_TO_DEVIATION
+    overall = max(quantile(bumps, 0.5), _LEAST_NOISE * float(np.abs(values).mean()), 1e-12)
+    nearby = median_filter(bumps, min(_NOISE_VALUES, len(bumps)), mode="mirror")
+    return np.asarray(np.sqrt(0.75 * nearby**2 + 0.25 * overall**2))
+
+
+def find_outliers(days: Days, values: Floats) -> Flags:
+    """Flag spikes, dips and short spells of snow with Hampel's filter.
+
+    A value is judged against the spread of its neighbours, so slopes and the dip that ends one,
+    such as autumn's red, are safe. Values over a week apart say too little about each other.
+    """
+    spacing = quantile(np.diff(days), 0.5)
+    if spacing > GAP_DAYS:
+        return np.zeros(len(days), bool)
+    noise = local_noise(days, values)
+    brief = _deviations(values, 5, noise)
+    lasting = _deviations(values, max(int(_SPELL_DAYS / spacing) | 1, 5), noise)
+    return np.asarray((np.minimum(brief, lasting) < -_DIP_DEVIATIONS) | (brief > _SPIKE_DEVIATIONS))
+
+
+def _deviations(values: Floats, width: int, noise: Floats) -> Floats:
+    """Return how many deviations each value lies above the median of `width` values round it."""
+    windows = sliding_window_view(np.pad(values, width // 2, "reflect"), width)
+    medians = np.sort(windows)[:, width // 2]
+    spread = np.sort(np.abs(windows - medians[:, None]))[:, width // 2] * _MEDIAN_TO_DEVIATION
+    return np.asarray((values - medians) / np.maximum(spread, noise))
+
+
+def fit_spline(days: Days, values: Floats) -> Spline:
+    """Fit Whittaker's smoother (Eilers 2003, Anal. Chem. 75), the stiffer the noisier the values.
+
+    It runs straight across gaps, where a spline would swing out to peaks that nobody saw.
+    """
+    noise, steps = local_noise(days, values), np.diff(days)
+    usual, spacing = quantile(noise, 0.5), quantile(steps, 0.5)
+    signal = max(quantile(values, 0.95) - quantile(values, 0.05), usual)
+    bandwidth = max(_BANDWIDTH_DAYS * (usual / signal) ** 0.5, _LEAST_BANDWIDTH_DAYS)
+    every_day = np.arange(days[-1] + 1)
+    bands = _penalty_bands(len(every_day)) * bandwidth**4 / spacing
+    bands[0, days] += 1
+    daily = np.bincount(days, values)
+    heights = solveh_banded(bands, daily, lower=True, check_finite=False)
+    gaps = np.append(np.repeat(np.where(steps > GAP_DAYS, steps, 0), steps), 0)
+    gaps[days] = 0
+    heights = np.interp(every_day, every_day[gaps == 0], heights[gaps == 0])
+    averaged = max(_KERNEL_WIDTH * bandwidth / spacing, 1)
+    return Spline(days, heights, np.interp(every_day, days, noise) / averaged**0.5, usual, gaps)
 
 
 def _penalty_bands(size: int) -> Floats:
-    """Return the lower bands of D'D, where D takes second differences."""
-    bands = np.zeros((3, size))
-    for band in range(3):
-        bands[band, : size - band] = np.convolve(
-            np.ones(size - 2), _BEND[band:] * _BEND[: 3 - band]
-        )
+    """Return the lower bands of D'D, where D takes second differences of five or more values."""
+    bands = np.repeat([[6.0], [-4.0], [1.0]], size, axis=1)
+    bands[0, [0, 1, -2, -1]] = 1, 5, 5, 1
+    bands[1, [0, -2]] = -2
     return bands
-
-
-def _without_overshoot(curve: Floats, days: Days) -> Floats:
-    """Run straight across gaps, where a spline would swing out to peaks that nobody saw."""
-    curve = curve.copy()
-    for index in np.flatnonzero(np.diff(days) > GAP_DAYS):
-        first, last = days[index : index + 2]
-        curve[first : last + 1] = np.linspace(curve[first], curve[last], last - first + 1)
-    return curve

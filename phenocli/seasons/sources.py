@@ -9,21 +9,25 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from phenocli.errors import InputError, suggest
+from phenocli.errors import suggest
 from phenocli.indices.network_files import header_of, is_per_frame, summarise_table
 from phenocli.numeric import Floats
+from phenocli.seasons.breaks import view_history
 from phenocli.seasons.calendar import as_ordinals
-from phenocli.seasons.series import Days, Flags
+from phenocli.seasons.series import Break, Days, Doubt, Flags
 from phenocli.tables.cells import match_names, name_key
-from phenocli.tables.schema import OTHERWISE, STALE, UNFAMILIAR
+from phenocli.tables.headers import MissingColumnError
+from phenocli.tables.schema import OTHERWISE, STALE, UNFAMILIAR, column_of
 from phenocli.tables.table import Table
 
 log = logging.getLogger(__name__)
 
 TIME = "time_local|date|datetime|timestamp|time"
 _GREENNESS = "gcc_90|gcc90|gcc|gcc_75|gcc_50|gcc_mean"
-_NETWORK_FILE = re.compile(r"(.+)_([A-Z]{2}_\d{4})_(?:ndvi_)?(?:[13]day|roistats)")
+STATISTICS = ("gcc_90", "gcc_75", "gcc_50", "gcc_mean")
+NETWORK_FILE = re.compile(r"(.+)_([A-Z]{2}_\d{4})_((?:ndvi_)?(?:[13]day|roistats))")
 _MISSING = -9999  # in the network's older files
+_LOWEST = {"gcc": 0, "rcc": 0, "bcc": 0, "ndvi": -1}  # of the indices that go up to 1
 
 
 @dataclass(frozen=True)
@@ -33,44 +37,63 @@ class Readings:
     table: str
     camera: str  # empty where the table does not say
     region: str
-    names: tuple[str, ...]  # one column of greenness, or p_<class> for each class
+    kind: str  # "p" for classes; for greenness empty, or which of several statistics it is
+    names: tuple[str, ...]  # one column of greenness, or the classes
     days: Days
     values: Floats  # (rows, names)
-    flagged: Flags
+    flagged: Flags  # snow or an outlier; of classes, a frame that is unfamiliar
     counts: Days  # the frames behind each row
+    species: str = ""
     otherwise: str = ""
+    breaks: Sequence[Break] = ()
+    doubts: Sequence[Doubt] = ()
 
     @property
-    def is_probability(self) -> bool:
-        return self.names[0].startswith("p_")
+    def is_classes(self) -> bool:
+        return self.kind == "p"
 
 
-def readings_in(table: Table, column: str | None) -> list[Readings]:
-    """Return the greenness in `column` (by default gcc_90) and the probabilities, if any."""
-    classes = _class_columns(table)
-    found = list(probabilities_in(table))
+def readings_in(table: Table, column: str | None, *, statistics: bool = False) -> list[Readings]:
+    """Return the index in `column` (by default gcc_90) and the probabilities, if any.
+
+    With `statistics`, it is each of `STATISTICS` that the table has, and no probabilities.
+    """
+    classes = {} if statistics else _class_columns(table)
+    found = list(classes_in(table)) if classes else []
     is_summarised = is_per_frame(table)
     if is_summarised:
-        table = replace(table, data=summarise_table(table), lines=None)
+        frames, table = table, replace(table, data=summarise_table(table), lines=None)
+        if column and not table.find(column) and frames.find(column):
+            # Of an index that the summary lacks, such as exg, each day's 90th percentile is taken.
+            table, column = (
+                (table, f"{column}_90") if table.find(f"{column}_90") else (frames, column)
+            )
+    if statistics and not column and (names := [name for name in STATISTICS if table.find(name)]):
+        return [replace(part, kind=name) for name in names for part in _greenness(table, name)]
     if header := table.find(column or _GREENNESS):
         return [*_greenness(table, name_key(header)), *found]
-    if column:
+    if column and not (classes and not table.find(_GREENNESS)):
         what = f"The daily summary of {table.name}" if is_summarised else table.name
-        raise InputError(f"{what} has no column {column!r}.{suggest(column, table.columns)}")
+        hint = suggest(column, table.columns)
+        raise MissingColumnError(f"{what} has no column {column!r}.{hint}")
     if not classes:
-        raise InputError(
-            f"{table.name} has no gcc and no p_<class> columns. "
-            "Pass the frames through greenness or predict first."
+        raise MissingColumnError(
+            f"{table.name} has no gcc{'' if statistics else ' and no p_<class> columns'}. "
+            f"Pass the frames through greenness{'' if statistics else ' or predict'} first."
         )
     return found
 
 
-def _class_columns(table: Table) -> list[str]:
-    """Return the `p_<class>` headers. `P_total` is phosphorus, unless all headers are recased."""
+def _class_columns(table: Table) -> dict[tuple[str, str], dict[str, str]]:
+    """Return the header of each class, by kind and region.
+
+    `P_total` is phosphorus, unless all headers are recased.
+    """
     start = "p_"
     if predicted := table.find("predicted"):
         start = "[pP][_ ]" if predicted[0] == "P" else "p[_ ]"
-    return [name for name in table.columns if re.match(f"{start}.", name)]
+    headers = {name[2:]: name for name in table.columns if re.match(f"{start}.", name)}
+    return {("p", ""): headers} if headers else {}
 
 
 def _flags(table: Table, column: str, default: bool) -> Flags:
@@ -88,38 +111,62 @@ def _numbers(table: Table, column: str) -> Floats:
 
 def _greenness(table: Table, name: str) -> Iterator[Readings]:
     values = _numbers(table, name)
-    _check_range(table, name, values, lowest=0 if "cc" in name else -1)
+    if (index := re.sub(r"_.*|\d+", "", name)) in _LOWEST:
+        _check_range(table, name, values, lowest=_LOWEST[index])
     flagged = (_numbers(table, "snow_flag") == 1) | (_numbers(table, f"outlierflag_{name}") == 1)
-    for camera, region, rows, days in _by_camera(table, _flags(table, "keep", True), "roi"):
-        own, counts = values[rows, None], np.ones(len(rows), np.int64)
-        yield Readings(table.name, camera, region, (name,), days, own, flagged[rows], counts)
+    is_kept, counts = _flags(table, "keep", True), np.ones(len(table), np.int64)
+    for camera, region, rows, days in _by_camera(table, is_kept, "roi"):
+        own = values[rows, None], flagged[rows], counts[rows]
+        part = Readings(table.name, camera, region, "", (name,), days, *own)
+        yield _with_views(part, table, rows, "", "species|roi_species")
 
 
-def probabilities_in(table: Table) -> Iterator[Readings]:
-    """Yield each camera's probabilities, from the rows that are kept, familiar and not stale."""
-    headers = _class_columns(table)
-    if not headers:
-        return
-    values = np.column_stack([table.numbers(header).to_numpy() for header in headers])
-    for header, column in zip(headers, values.T, strict=True):
-        _check_range(table, header, column, lowest=0)
-    usable = _flags(table, "keep", True) & ~np.isnan(values).all(axis=1)
-    usable &= ~_flags(table, UNFAMILIAR, False)
-    usable &= ~table.text(STALE).str.contains("(?i)predict").fill_null(False).to_numpy()
-    counts = np.nan_to_num(_numbers(table, "image_count"), nan=1).clip(1).astype(np.int64)
-    otherwise = table.names(OTHERWISE).fill_null("")
-    classes = [header[2:] for header in headers]
-    spelling = match_names(classes, table.names("predicted").drop_nulls().unique().sort())
-    for camera, _, rows, days in _by_camera(table, usable, None):
-        # Cameras in one table may have had different models, each with its own classes.
-        has = np.flatnonzero(~np.isnan(values[rows]).all(axis=0))
-        own = values[rows][:, has]
-        if np.isnan(own).any():
-            row = int(rows[np.isnan(own).any(axis=1).argmax()])
-            raise table.error(row, "some probabilities are missing. Run predict on all frames.")
-        names = tuple(f"p_{spelling.get(classes[i], classes[i])}" for i in has.tolist())
-        unflagged, absence = np.zeros(len(rows), bool), otherwise[int(rows[0])]
-        yield Readings(table.name, camera, "", names, days, own, unflagged, counts[rows], absence)
+def classes_in(table: Table) -> Iterator[Readings]:
+    """Yield each camera's and region's probabilities, from the rows that are kept and not stale."""
+    is_current = _flags(table, "keep", True)
+    is_current &= ~table.text(STALE).str.contains("(?i)predict").fill_null(False).to_numpy()
+    for (kind, region), headers in _class_columns(table).items():
+        values = np.column_stack([table.numbers(name).to_numpy() for name in headers.values()])
+        for header, column in zip(headers.values(), values.T, strict=True):
+            _check_range(table, header, column, lowest=0)
+        unfamiliar, counted, otherwise, predicted, species = (
+            column_of(name, region)
+            for name in (UNFAMILIAR, "image_count", OTHERWISE, "predicted", "roi_species")
+        )
+        is_unfamiliar = _flags(table, unfamiliar, False)
+        counts = np.nan_to_num(_numbers(table, counted), nan=1).clip(1).astype(np.int64)
+        spelling = match_names(headers, table.names(predicted).drop_nulls().unique().sort())
+        classes = [spelling.get(name, name) for name in headers]
+        absences = table.names(otherwise).fill_null("")
+        usable = is_current & ~np.isnan(values).all(axis=1)
+        for camera, _, rows, days in _by_camera(table, usable, None):
+            # Cameras in one table may have had different models, each with its own classes.
+            has = np.flatnonzero(~np.isnan(values[rows]).all(axis=0))
+            own = values[rows][:, has], is_unfamiliar[rows], counts[rows]
+            if (is_missing := np.isnan(own[0]).any(axis=1)).any():
+                row = int(rows[is_missing.argmax()])
+                raise table.error(row, "some probabilities are missing. Run predict on all frames.")
+            names = tuple(classes[index] for index in has.tolist())
+            part = Readings(table.name, camera, region, kind, names, days, *own)
+            part = replace(part, otherwise=absences[int(rows[0])])
+            yield _with_views(part, table, rows, region, f"{species}|species")
+
+
+def _with_views(part: Readings, table: Table, rows: Days, region: str, species: str) -> Readings:
+    """Add the species and the history of views, and blank what was measured out of view."""
+    if table.find(species):
+        named = table.names(species)[rows].drop_nulls().unique()
+        part = replace(part, species=named[0] if len(named) == 1 else "")
+    view, view_reason = (column_of(name, region) for name in ("view", "view_reason"))
+    if not table.find(view) or table.text(view).str.contains(r"^[^0-9]").any():
+        return part  # a user's own column of that name may hold words
+    breaks, doubts = view_history(
+        part.days, table.numbers(view)[rows], table.text(view_reason)[rows]
+    )
+    values = part.values.copy()
+    for doubt in doubts:
+        values[doubt.is_unusable & (doubt.first <= part.days) & (part.days <= doubt.last)] = np.nan
+    return replace(part, values=values, breaks=breaks, doubts=doubts)
 
 
 def _check_range(table: Table, name: str, values: Floats, *, lowest: int) -> None:
@@ -154,8 +201,8 @@ def _by_camera(
 
 def _network_names(table: Table) -> tuple[str, str]:
     """Return the site and a region such as DB_1000, from the header or else the file's name."""
-    header, named = header_of(table), _NETWORK_FILE.match(Path(table.name).name)
-    site, region = named.groups() if named else ("", "")
+    header, named = header_of(table), NETWORK_FILE.match(Path(table.name).name)
+    site, region = named.group(1, 2) if named else ("", "")
     if header.get("veg_type") and header.get("roi_id_number"):
         region = f"{header['veg_type']}_{header['roi_id_number']}"
     return header.get("site") or site, region

@@ -1,139 +1,252 @@
-"""The date on which one rise of a curve passes a share of its amplitude, and its interval.
+"""The day on which a season's rise or fall passes a share of its amplitude, and its interval.
 
-A fall is a rise with time reversed.
+A fall is a rise with time reversed. Base and top are those of the PhenoCam Network (Richardson et
+al. 2018, Sci. Data 5). Constants marked "tuned" were chosen on the tuning cameras of
+benchmarks/dates_accuracy.py.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from phenocli.numeric import Floats
-from phenocli.seasons.series import Days, gap_around
-from phenocli.seasons.smoothing import Spline
+from phenocli.seasons.calendar import nearest_anniversary
+from phenocli.seasons.series import GAP_DAYS, LONG_GAP_DAYS, Days, gap_around
+from phenocli.seasons.smoothing import Spline, quantile
+from phenocli.seasons.steps import Step
 
-_Z_90 = 1.645
 _TOP_QUANTILE = 0.9
-_DORMANT_DAYS = 180  # the base is sought this far ahead of the rise
-_LEAST_PLATEAU_DAYS = 7
-_LEVEL_SHARE = 0.15  # a curve that starts this far below its base is on its way up
-_STEP_DAYS = 5
-_LONGEST_SEASON_DAYS = 365
+_HIGHEST_BASE = 0.22  # tuned; a plateau that lies further up is a part of the season
+_DORMANT_DAYS = 180  # the trough is sought this far ahead of the rise
+_LEAST_DORMANT_DAYS = 75  # tuned
+_SETTLING, _SETTLING_DAYS = 5, (60, 150)  # tuned; a level is final after 5 times the foot's length
+_LEVELLING, _LEVELLING_DAYS = 1.0, 10  # tuned; and has been seen after this long
+_USUAL_SHARE = 0.65  # tuned; a rise that stops short of this much of the usual one may go on
+_UNSEEN_SHARE = 0.4  # tuned; of the amplitude, allowed for where no other year says more
+_DUE_DAYS = 21  # about the most that a forest's spring differs from year to year
+_NEIGHBOURS = 8  # rises and falls; those of the four years around
+_ERRORS, _LEAST_DOUBT = 2.4, 0.02  # tuned; 1.645 for 90 %, and more as weather lasts for days
+_SHELF_SLOPE, _SHELF_DAYS, _LEAST_SHELF = 0.1, 8, 0.2  # tuned; shares of slope and amplitude
+_LOGIT_EDGE = 0.04  # tuned; nearer to base or top, a value does not tell how far off the rise is
 
 
-@dataclass(frozen=True)
-class Rise:
-    """Positions count along `path`, the days from the previous peak to the next trough."""
+class Level(NamedTuple):
+    """A base or a top, and the range that it may have."""
 
-    spline: Spline
-    path: Days
-    trough: int
-    peak: int
-    borrowed_base: float | None = None  # from the other side of the season
+    value: float
+    low: float
+    high: float
+    is_final: bool = True
 
-    @cached_property
-    def heights(self) -> Floats:
-        return self.spline.curve[self.path]
 
-    @cached_property
-    def _dormant(self) -> Days:
-        """The positions at the level where the curve dwells longest, which no dip can move."""
-        heights = self.heights[: self.peak]
-        low = np.flatnonzero(heights < (heights[self.trough] + self.heights[self.peak]) / 2)
-        low = low[low > low[-1] - _DORMANT_DAYS]
-        low = low[np.argsort(heights[low], kind="stable")]
-        count = len(low) // 3 + 1 if self.borrowed_base is None else 1
-        start = int((heights[low[count - 1 :]] - heights[low[: len(low) - count + 1]]).argmin())
-        return np.asarray(low[start : start + count])
+class Limb:
+    """One rise or fall. Positions count days from its trough towards its peak."""
 
-    @cached_property
-    def base(self) -> float:
-        if self.borrowed_base is not None:
-            return self.borrowed_base
-        return float(self.heights[self._dormant].mean())
-
-    @cached_property
-    def green(self) -> Days:
-        """The positions in the upper half of the season."""
-        high = np.flatnonzero(self.heights >= (self.base + self.heights[self.peak]) / 2)
-        return np.asarray(high[high > self._dormant.max()])
-
-    @cached_property
-    def top(self) -> float:
-        return float(np.quantile(self.heights[self.green], _TOP_QUANTILE))
+    def __init__(
+        self, spline: Spline, start: int, half: int, stop: int, steps: Sequence[Step]
+    ) -> None:
+        """`start` and `stop` are the turns on either side, and `half` is a day halfway up."""
+        self.spline, self.direction = spline, 1 if stop > start else -1
+        sign, curve = self.direction, spline.heights
+        start = self._first_dormant_day(start, half, steps)
+        low, high = (np.arange(*ends, sign) for ends in ((start, half), (half, stop + sign)))
+        self.trough, self.peak = int(low[curve[low].argmin()]), int(high[curve[high].argmax()])
+        self.heights = curve[np.arange(self.trough, self.peak + sign, sign)]
+        self.base, self.top = self._levels(low)
+        self.foot, self.half = (self._passing(self.level(x), self.level(0.5)) for x in (0.1, 0.5))
+        # The days from halfway up to each end of the record, or None if another turn comes first.
+        middle, ends = self.day(self.half), (0, len(curve) - 1)[::sign]
+        self.days_below: int | None = None
+        self.days_above: int | None = None
+        if start == ends[0]:
+            self.days_below = abs(middle - start) + int(spline.gaps[start])
+        if stop == ends[1] and curve[stop] > (self.heights[0] + self.heights[-1]) / 2:
+            self.days_above = abs(middle - stop)
 
     @property
     def amplitude(self) -> float:
         return self.top - self.base
 
     @property
-    def is_seasonal(self) -> bool:
-        """A step that lasts for over a year is a change of camera."""
-        return bool(np.ptp(self.green) < _LONGEST_SEASON_DAYS)
-
-    @property
-    def is_step(self) -> bool:
-        """No plant turns green within a week, but snow melts and cameras are changed."""
-        return self.crossing(0.75) - self.crossing(0.25) < _STEP_DAYS
-
-    @property
     def shows_base(self) -> bool:
         """Tell whether the curve is level before it rises, and not cut off on the way up."""
-        if self.borrowed_base is not None:
-            return True
-        onset, half = self.crossing(0.1), self.crossing(0.5)
-        seen = np.isin(self.path[: int(onset) + 1], self.spline.days).sum()
-        is_level = self.heights[0] >= self.base - _LEVEL_SHARE * self.amplitude
-        is_long = onset >= max(_LEAST_PLATEAU_DAYS, 0.75 * (half - onset))
-        return bool(seen > 1 and is_level and is_long)
-
-    @property
-    def floor(self) -> float:
-        """The base or, where the record cuts that off, the most that it can be."""
-        return self.base if self.shows_base else float(self.heights[self.trough])
+        if self._is_hidden(self.trough):
+            seen = self.spline.gaps[self.trough + self.direction * np.arange(int(self.foot))]
+            return bool((seen <= LONG_GAP_DAYS).sum() >= self._levelling_days())
+        rising = self.half - self.foot
+        return self.days_below is None or self.days_below - rising >= self._levelling_days()
 
     @property
     def shows_top(self) -> bool:
-        onset, half = self.crossing(0.1), self.crossing(0.5)
-        seen = np.isin(self.path[int(self.crossing(0.75)) + 1 :], self.spline.days).sum()
-        after = len(self.path) - 1 - half
-        return bool(seen > 1 and after >= max(2 * _LEAST_PLATEAU_DAYS, 1.5 * (half - onset)))
+        if self.days_above is None:
+            return True
+        nearly = self._passing(self.level(0.9), self.level(0.9))
+        return self.days_above - (nearly - self.half) >= self._levelling_days()
 
-    def crossing(self, share: float, margin: float = 0.0) -> float:
-        """Return where the curve last passes the level, before it first gets halfway up."""
-        level = self.base + share * self.amplitude + margin
-        aim = min(max(level, self.base + self.amplitude / 2), self.heights[self.peak])
-        start = int(self._dormant.max())
-        reached = start + int((self.heights[start:] >= aim).argmax())
-        below = np.flatnonzero(self.heights[:reached] < min(level, aim))
-        if not len(below):
-            return float(self.trough)
-        low, high = self.heights[below[-1] : below[-1] + 2]
-        return float(below[-1] + (min(level, aim) - low) / (high - low))
+    def level(self, share: float) -> float:
+        return self.base + share * self.amplitude
 
     def day(self, position: float) -> int:
-        return int(self.path[round(position)])
+        return self.trough + self.direction * round(position)
 
-    def interval(self, share: float) -> tuple[int, int]:
-        """Return the days between which the level is within the curve's 90 % band."""
-        day = self.day(self.crossing(share))
-        edges = gap_around(self.spline.days, day)
-        reach = [self.day(self.crossing(share, m)) for m in self._margins(share, edges or (day,))]
-        reach += [*(edges or ()), day - 1, day + 1]
-        first, last = min(reach), max(reach)
-        # An end that reaches into a gap could be anywhere in it.
-        return (
-            (gap_around(self.spline.days, first) or (first, first))[0],
-            (gap_around(self.spline.days, last) or (last, last))[1],
-        )
+    def is_due(self, limbs: Sequence["Limb"]) -> bool:
+        """Tell whether another year has such a change at the same time of year."""
+        day = self.day(self.half)
+        others = (x.day(x.half) for x in self._nearest(limbs) if x.direction == self.direction)
+        return any(abs(nearest_anniversary(other, day) - day) <= _DUE_DAYS for other in others)
 
-    def _margins(self, share: float, days: tuple[int, ...]) -> tuple[float, float]:
-        """Return how far below and above the level the curve may be on the true date."""
-        summit = self.green[self.heights[self.green] >= self.top - 0.1 * self.amplitude]
-        excess = np.zeros(len(self.spline.curve))
-        excess[self.path[self._dormant]] -= (1 - share) / len(self._dormant)
-        excess[self.path[summit]] -= share / len(summit)
-        excess[list(days)] += 1 / len(days)
-        spread = _Z_90 * self.spline.deviation(excess)
-        bias = float(excess @ self.spline.bias)
-        return min(bias, 0) - spread, max(bias, 0) + spread
+    def likely_base(self, limbs: Sequence["Limb"]) -> Level | None:
+        """Return the base. Where the record cuts it off, the other years stand in, or nothing."""
+        lowest, doubt = float(self.heights[0]), (self.base - self.heights[0]) / 2
+        own = Level(self.base, self.base - doubt, self.base + doubt)
+        if self.days_below is None and not self._is_hidden(self.trough):
+            return own
+        others = [limb.base for limb in self._nearest(limbs) if limb.shows_base]
+        usual = float(np.median(others)) if others else self.base
+        is_deep = self.amplitude >= _USUAL_SHARE * (self.top - usual)
+        to_come = self._unsettled(self.days_below, is_deep)
+        is_hidden = self._is_hidden(self.trough)
+        if is_hidden and not (others or self.shows_base):
+            return Level(
+                lowest, lowest - _UNSEEN_SHARE / 2 * self.amplitude, self.base, not to_come
+            )
+        if not to_come and not (is_hidden and others):
+            return own
+        unseen = lowest - to_come * _UNSEEN_SHARE * self.amplitude / max(len(others), 1)
+        low = min([*others, unseen]) if to_come else min(usual, own.low)
+        if self.shows_base and is_deep:
+            return Level(min(max(usual, lowest), self.base), low, own.high, not to_come)
+        return Level(min(usual, self.base), low, self.base, not to_come) if others else None
+
+    def likely_top(self, limbs: Sequence["Limb"]) -> Level | None:
+        """Return the top. Where the record cuts it off, the other years stand in, or nothing."""
+        highest, doubt = float(self.heights[-1]), self.heights[-1] - self.top
+        own = Level(self.top, self.top - doubt, highest)
+        if self.days_above is None and not self._is_hidden(self.peak):
+            return own
+        others = [self.base + x.amplitude for x in self._nearest(limbs) if x.shows_top]
+        usual = float(np.median(others)) if others else self.top
+        is_high = self.amplitude >= _USUAL_SHARE * (usual - self.base)
+        to_come = self._unsettled(self.days_above, is_high)
+        if not to_come and not (self._is_hidden(self.peak) and others):
+            return own
+        unseen = highest + to_come * _UNSEEN_SHARE * self.amplitude / max(len(others), 1)
+        high = max([*others, unseen]) if to_come else max(usual, highest)
+        if self.shows_top and is_high:
+            return Level(self.top, own.low, high, not to_come)
+        return Level(max(usual, self.top), self.top, high, not to_come) if others else None
+
+    def crossing(self, share: float, base: float, top: float, margin: float = 0.0) -> float:
+        """Return where the curve last passes a level, before it first gets halfway up.
+
+        In a gap it takes the S-shape of a rise: a straight line would pass low levels early.
+        """
+        level = base + share * (top - base) + margin
+        position = self._passing(level, max(level, (base + top) / 2 + margin))
+        if gap := gap_around(self.spline.days, self.day(position)):
+            first, last = gap[:: self.direction]
+            heights = *self.spline.heights[[first, last]], level
+            low, high, wanted = (_logit((height - base) / (top - base)) for height in heights)
+            if low < wanted < high:
+                along = (wanted - low) / (high - low) * abs(last - first)
+                return self.direction * (first - self.trough) + along
+        return position
+
+    def interval(self, share: float, base: Level, top: Level, doubt: float) -> list[int]:
+        """Return days that the date may have, given the noise and the ranges of base and top.
+
+        `doubt` is a further error of the curve, in its own unit.
+        """
+        day = self.day(self.crossing(share, base.value, top.value))
+        error = self.spline.errors[day]
+        margin = math.hypot(_ERRORS * error, _LEAST_DOUBT * self.amplitude) + doubt
+        days = [day - 1, day + 1]
+        for lower, upper, shift in ((base.low, top.low, -margin), (base.high, top.high, margin)):
+            position = self.crossing(share, lower, upper, shift)
+            level = lower + share * (upper - lower) + shift
+            # Beyond the end of the record, the curve may go on at half its pace.
+            pace = 0.2 * self.amplitude / max(self.half - self.foot, 1)
+            if level < self.heights[0] and not base.is_final:
+                position -= (self.heights[0] - level) / pace
+            elif level > self.heights[-1] and not top.is_final:
+                position += (level - self.heights[-1]) / pace
+            days.append(self.day(position))
+        return days
+
+    def shelf(self) -> float | None:
+        """Return the level at which the rise pauses on its way up, if it does so well above base.
+
+        That may be the true base, with melting snow or another plant below it.
+        """
+        rises = self.heights[_SHELF_DAYS:] - self.heights[:-_SHELF_DAYS]
+        below = max(int(self.half) - _SHELF_DAYS // 2, 0)
+        pauses = np.flatnonzero(rises[:below] < _SHELF_SLOPE * rises[below:].max(initial=0))
+        height = self.heights[pauses[-1] + _SHELF_DAYS // 2] if len(pauses) else self.base
+        return float(height) if height > self.level(_LEAST_SHELF) else None
+
+    def _first_dormant_day(self, start: int, half: int, steps: Sequence[Step]) -> int:
+        """Return where the search for the base begins.
+
+        Below a sudden step lies snow or another camera's level. A frost makes such a step too,
+        so a step down counts only in a record that has one up.
+        """
+        sign, curve = self.direction, self.spline.heights
+        start = half - sign * min(abs(half - start), _DORMANT_DAYS)
+        sudden = [step for step in steps if not step.is_levelled]
+        for step in sudden[::sign] if any(step.size > 0 for step in sudden) else ():
+            day = step.day - (sign < 0)
+            is_low = sign * step.size > 0 and curve[day] < curve[half]
+            if is_low and sign * start < sign * day < sign * half - _SHELF_DAYS:
+                start = day + sign * _SHELF_DAYS // 2  # smoothing has rounded the step
+        return start
+
+    def _levels(self, before: Days) -> tuple[float, float]:
+        """Return the base and the top, from the days that were seen. `before` lead to halfway up.
+
+        The base is the median of the lower half, from the trough on. A trough just before the
+        rise, such as autumn's red dip, is too brief for that, and earlier days are added.
+        """
+        curve, gaps, sign = self.spline.heights, self.spline.gaps, self.direction
+        lowest, highest = self.heights[[0, -1]].tolist()
+        middle = (lowest + highest) / 2
+        low = before[(gaps[before] <= LONG_GAP_DAYS) | (before == self.trough)]
+        low = low[-max(_LEAST_DORMANT_DAYS, int((sign * low >= sign * self.trough).sum())) :]
+        low = low[((gaps[low] == 0) & (curve[low] < middle)) | (low == self.trough)]
+        high = np.arange(self.day(self._passing(middle, middle)), self.peak + sign, sign)
+        high = high[((gaps[high] == 0) & (curve[high] >= middle)) | (high == self.peak)]
+        base = min(quantile(curve[low], 0.5), lowest + _HIGHEST_BASE * (highest - lowest))
+        return base, quantile(curve[high], _TOP_QUANTILE)
+
+    def _passing(self, level: float, aim: float) -> float:
+        heights = self.heights
+        level, aim = min(level, heights[-1]), min(aim, heights[-1])
+        below = np.flatnonzero(heights[: (heights >= aim).argmax()] < level)
+        if not len(below):
+            return 0.0
+        low, high = heights[below[-1] : below[-1] + 2]
+        return float(below[-1] + (level - low) / (high - low))
+
+    def _levelling_days(self) -> float:
+        return max(_LEVELLING * (self.half - self.foot), _LEVELLING_DAYS)
+
+    def _unsettled(self, days_seen: int | None, is_as_usual: bool) -> float:
+        """Return the share of the time that a level needs to settle that has not been seen."""
+        shortest, longest = _SETTLING_DAYS
+        needed = min(max(_SETTLING * (self.half - self.foot), shortest), longest)
+        needed = needed if is_as_usual else longest
+        return 0 if days_seen is None else max(1 - days_seen / needed, 0)
+
+    def _is_hidden(self, turn: int) -> bool:
+        """Tell whether the curve turns beside a long gap, in which it may have gone further."""
+        near = self.spline.gaps[max(turn - GAP_DAYS, 0) : turn + GAP_DAYS]
+        return bool(near.max() > LONG_GAP_DAYS)
+
+    def _nearest(self, limbs: Sequence["Limb"]) -> list["Limb"]:
+        others = (limb for limb in limbs if limb is not self)
+        return sorted(others, key=lambda limb: abs(limb.peak - self.peak))[:_NEIGHBOURS]
+
+
+def _logit(share: float) -> float:
+    share = min(max(share, _LOGIT_EDGE), 1 - _LOGIT_EDGE)
+    return math.log(share / (1 - share))

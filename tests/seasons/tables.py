@@ -9,6 +9,7 @@ from tests.seasons.simulation import logistic
 from tests.support import run, to_csv
 
 FIRST = date(2021, 1, 1)
+THREE_YEARS = [(120 + 365 * year, 290 + 365 * year) for year in range(3)]
 SCALE = 6
 LEAD = SCALE * math.log(
     3
@@ -62,3 +63,7 @@ def dates_of(text, *flags):
 def numbers(rows, column="date"):
     """Return the days since FIRST, and None where there is no date."""
     return [(date.fromisoformat(r[column]) - FIRST).days if r[column] else None for r in rows]
+
+
+def holds(row, number):
+    return row["earliest"] <= str(day(round(number))) <= row["latest"]

@@ -1,9 +1,13 @@
+import csv
+import math
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.seasons.tables import (
     LEAD,
+    SCALE,
+    THREE_YEARS,
     as_csv,
     dates_of,
     day,
@@ -12,7 +16,17 @@ from tests.seasons.tables import (
     numbers,
     predictions,
 )
-from tests.support import POZNAN, SAMPLES, modules_loaded_by, put, read_csv, run, to_csv
+from tests.support import (
+    DATA,
+    POZNAN,
+    SAMPLES,
+    modules_loaded_by,
+    needs_real_data,
+    put,
+    read_csv,
+    run,
+    to_csv,
+)
 
 YEAR = greenness(range(365))
 LATER = greenness(range(365), ((150, 260),))
@@ -107,6 +121,98 @@ def test_a_plot_names_the_site_and_the_dates(tmp_path):
     assert {"<b>$x$&", "15 Jun", "25 Jun", "5 Jul", "P(flowering)"} <= words
 
 
+def test_a_plot_has_every_series_and_can_overlay_years(tmp_path):
+    values = greenness(range(0, 1095, 6), THREE_YEARS)
+    rows = [(f"tree {tree}", day(n), value) for tree in range(13) for n, value in values.items()]
+    text = to_csv([("camera", "date", "gcc"), *rows])
+    dates_of(text, "--plot", tmp_path / "years.svg", "--overlay")
+    words = set(ElementTree.parse(tmp_path / "years.svg").getroot().itertext())
+    assert {"tree 0", "tree 12", "Jan", "2022"} <= words
+
+
+def test_several_thresholds_give_the_rows_of_each():
+    together = dates_of(gcc_csv(YEAR), "--threshold", "50,10,25")
+    assert [row["threshold"] for row in together] == ["10", "25", "50"] * 2
+    assert together[2::3] == dates_of(gcc_csv(YEAR), "--threshold", 50)
+    assert together[1::3] == dates_of(gcc_csv(YEAR))
+
+
+def test_a_season_is_measured(tmp_path):
+    dates_of(gcc_csv(greenness(range(365), noise=0)), "--seasons", tmp_path / "seasons.csv")
+    (season,) = read_csv(tmp_path / "seasons.csv")
+    tails = 2 * SCALE * math.log(4 / 3)  # the area of a logistic curve outside its 25 % points
+    expected = {"base": 0.34, "top": 0.44, "amplitude": 0.1, "length": 170 + 2 * LEAD}
+    expected |= {"integral": 0.1 * (170 - tails), "fastest_rise": 0.1 / 4 / SCALE}
+    assert {name: float(season[name]) for name in expected} == pytest.approx(expected, rel=0.01)
+    days = [numbers([season], name)[0] for name in ("fastest_rise_date", "fastest_fall_date")]
+    assert days == pytest.approx([120, 290], abs=1)
+    assert numbers([season], "peak_date") == [pytest.approx(205, abs=25)]  # a plateau
+
+
+@pytest.mark.parametrize(
+    ("column", "scale", "shift", "phases"),
+    [
+        ("rcc_90", 1, 0, ["rcc_rise", "rcc_fall"]),
+        ("ndvi_90", 6, -2.3, ["greenup", "senescence"]),
+        ("exg", 500, -165, ["greenup", "senescence"]),
+    ],
+)
+def test_any_index_is_dated_under_its_own_name(column, scale, shift, phases):
+    text = gcc_csv({n: value * scale + shift for n, value in YEAR.items()}).replace("gcc", column)
+    rows = dates_of(text, "--column", column)
+    assert ([row["phase"] for row in rows], numbers(rows)) == (phases, EXPECTED)
+
+
+def test_a_folder_gives_each_region_once_and_keeps_its_tables(tmp_path):
+    put(tmp_path / "oak/oak_DB_1000_3day.csv", network_file(YEAR))
+    put(tmp_path / "oak/oak_DB_1000_1day.csv", network_file(LATER))
+    put(tmp_path / "weather.csv", "date,tmean\n2021-01-01,3\n")
+    meadow = put(tmp_path / "meadow.csv", gcc_csv(LATER))
+    for _ in range(2):  # the second time, its own output is there too
+        run("dates", tmp_path, "--out", tmp_path / "dates.csv")
+    rows = read_csv(tmp_path / "dates.csv")
+    assert [row["site"] for row in rows] == ["meadow", "meadow", "oak", "oak"]
+    assert numbers(rows[2:]) == EXPECTED
+    assert run("dates", tmp_path, "--out", meadow).fails(2, "inputs")
+    assert run("dates", tmp_path / "oak", "--column", "ndvi_90").fails(1, "no table", "ndvi_90")
+
+
+def test_years_that_the_record_does_not_reach_get_no_rows(tmp_path):
+    reset = {n - 7671: YEAR[n] for n in range(20)}  # a clock that fell back to 2000
+    rows = dates_of(gcc_csv(reset | YEAR), "--series", tmp_path / "daily.csv")
+    assert {row["year"] for row in rows} == {"2021"}
+    assert len(read_csv(tmp_path / "daily.csv")) == 20 + 365
+
+
+def transition_rows(text):
+    return list(csv.DictReader(line for line in text.splitlines() if line[0] != "#"))
+
+
+def test_the_networks_transition_file(tmp_path):
+    table = put(tmp_path / "oak.csv", network_file(greenness(range(1, 1095, 3), THREE_YEARS)))
+    run("dates", table, "--format", "phenocam", "--out", f"{tmp_path}/new/")
+    text = (tmp_path / "new/oak_DB_1000_3day_transition_dates.csv").read_text()
+    rows = transition_rows(text)
+    assert "# Year max: 2023\n" in text
+    assert [row["direction"] for row in rows] == ["rising"] * 3 + ["falling"] * 3
+    assert numbers(rows, "transition_50") == pytest.approx([120, 485, 850, 1020, 655, 290], abs=1)
+    assert rows[0]["transition_25_lower_ci"] < rows[0]["transition_25"] < rows[0]["transition_50"]
+    assert rows[3]["transition_25_lower_ci"] > rows[3]["transition_25"] > rows[3]["transition_50"]
+    levels = [float(rows[0][name]) for name in ("min_gcc", "threshold_50", "max_gcc")]
+    assert levels == pytest.approx([0.34, 0.39, 0.44], abs=0.003)
+    other = put(tmp_path / "meadow.csv", network_file(YEAR, ""))
+    assert run("dates", table, other, "--format", "phenocam").fails(2, "folder")
+
+
+@needs_real_data
+def test_the_transition_file_is_laid_out_as_the_networks():
+    folder = DATA / "greenness-series/as-downloaded"
+    ours = run("dates", folder / "kempnrs_DB_1000_3day.csv.gz", "--format", "phenocam").out
+    theirs = (folder / "ahwahnee_GR_3000_3day_transition_dates.csv").read_text()
+    keys = [[line.split(":")[0] for line in text.splitlines()[2:17]] for text in (ours, theirs)]
+    assert keys[0] == keys[1]
+
+
 def test_inputs_and_pictures_are_never_overwritten(tmp_path):
     table = put(tmp_path / "gcc.csv", gcc_csv(YEAR))
     mask = put(tmp_path / "mask.png", SAMPLES / "ROI/crown.png")
@@ -129,6 +235,8 @@ def test_inputs_and_pictures_are_never_overwritten(tmp_path):
         ("date,p_a,p_b\n2021-01-01,0.3,0.7\n2021-01-02,0.3,\n", (), 1, ("line 3", "missing")),
         ("date,gcc\n2021-01-01,0.3\n", ("--column", "gc"), 1, ("Did you mean gcc",)),
         ("date,gcc\n2021-01-01,0.3\n", ("--threshold", "0.25"), 2, ("percentage",)),
+        ("date,gcc\n2021-01-01,0.3\n", ("--threshold", "10,half"), 2, ("10,25,50",)),
+        ("date,gcc\n2021-01-01,0.3\n", ("--overlay",), 2, ("--plot",)),
     ],
 )
 def test_bad_input_is_named(text, flags, status, words):

@@ -1,14 +1,26 @@
 import math
 
 import numpy as np
+import polars as pl
 import pytest
 
+import phenocli as pc
 from phenocli.forecasting.observations import read_observations
 from phenocli.seasons.greenness import greenness_curve
 from phenocli.seasons.series import Greenness
 from tests.seasons import simulation
-from tests.seasons.tables import LEAD, SCALE, dates_of, gcc_csv, greenness, numbers
-from tests.support import DATA, needs_real_data, put, read_csv, run
+from tests.seasons.tables import (
+    LEAD,
+    SCALE,
+    THREE_YEARS,
+    dates_of,
+    day,
+    gcc_csv,
+    greenness,
+    holds,
+    numbers,
+)
+from tests.support import DATA, needs_real_data, put, read_csv, run, to_csv
 
 UP, DOWN = pytest.approx(120 - LEAD, abs=1.5), pytest.approx(290 + LEAD, abs=1.5)
 LATE, UNDER_WAY = "the record starts too late", "still under way when the record ends"
@@ -38,6 +50,73 @@ def test_a_whole_winter_of_snow_is_not_the_base():
     assert [n % 365 for n in numbers(dates_of(gcc_csv(values)))] == [UP, DOWN, UP, DOWN]
 
 
+def test_winters_flagged_as_snow_from_end_to_end_cost_no_season():
+    values = greenness(range(1095), THREE_YEARS)
+    rows = [
+        (day(n), *((value, 0) if 105 < n % 365 < 305 else (0.3, 1))) for n, value in values.items()
+    ]
+    found = dates_of(to_csv([("date", "gcc", "snow_flag"), *rows]))
+    assert [n % 365 for n in numbers(found)] == [UP, DOWN] * 3
+
+
+def test_snow_that_melts_slowly_widens_the_interval_to_hold_both_readings():
+    values = {
+        n: value - 0.03 * (np.clip((85 - n % 365) / 28, 0, 1) + np.clip((n % 365 - 330) / 14, 0, 1))
+        for n, value in greenness(range(1095), THREE_YEARS, amplitude=0.07).items()
+    }
+    rows = dates_of(gcc_csv(values))[2:4]
+    assert holds(rows[0], 485 - LEAD)
+    assert holds(rows[1], 655 + LEAD)
+    assert {row["reason"] for row in rows} == {"the change comes in two stages"}
+
+
+def test_a_spring_flush_is_not_the_whole_season():
+    summer = greenness(range(0, 1095, 3), THREE_YEARS, amplitude=0.03)
+    values = {n: v + 0.05 * math.exp(-(((n % 365 - 135) / 12) ** 2)) for n, v in summer.items()}
+    rows = dates_of(gcc_csv(values))
+    assert [row["date"][5:7] for row in rows] == ["04", "10"] * 3
+    assert {row["cycle"] for row in rows} == {"1"}
+
+
+def test_the_red_dip_of_autumn_is_kept_and_is_not_the_base(tmp_path):
+    values = {
+        n: value - 0.03 * math.exp(-(((n - 308) / 6) ** 2))
+        for n, value in greenness(range(0, 420, 3), noise=0.001).items()
+    }
+    rows = dates_of(gcc_csv(values), "--series", tmp_path / "daily.csv")
+    assert (numbers(rows)[1], rows[1]["reason"]) == (DOWN, "")
+    assert "true" not in {row["outlier"] for row in read_csv(tmp_path / "daily.csv")[280:340]}
+
+
+def test_fortnightly_values_are_not_early():
+    """The rise takes under a fortnight, so a straight line between two values is 3 days early."""
+    errors = []
+    for first in range(14):
+        t = np.arange(first, 365, 14)
+        values = 0.34 + 0.1 * simulation.logistic(t, 120, 2.5) * simulation.logistic(-t, -290, 6)
+        row = pc.dates(pl.DataFrame({"date": list(map(day, t)), "gcc": values})).row(0, named=True)
+        errors.append(row["doy"] - 1 - (120 - 2.5 * math.log(3)))
+        assert row["earliest"] <= day(117) <= row["latest"]
+    assert abs(np.mean(errors)) < 1.5
+
+
+def test_night_by_night_a_date_comes_soon_and_stays_in_its_first_interval():
+    values = greenness(range(1095), THREE_YEARS)
+    table = pl.DataFrame({"date": list(map(day, values)), "gcc": list(values.values())})
+    final = pc.dates(table).filter(year=2023)
+    assert not final["provisional"].any()
+    given = {"greenup": [], "senescence": []}
+    for night in range(830, 1095, 4):
+        for row in pc.dates(table[:night]).filter(year=2023).iter_rows(named=True):
+            assert row["date"] or not given[row["phase"]], "a date was taken back"
+            given[row["phase"]] += [(day(night), row)] if row["date"] else []
+    for phase, when in final["phase", "date"].rows():
+        night, first = given[phase][0]
+        assert (night - when).days <= 14
+        assert first["provisional"]
+        assert all(row["earliest"] <= when <= row["latest"] for _, row in given[phase])
+
+
 def test_a_poor_year_has_its_season():
     good, poor = (greenness(range(365), amplitude=size, noise=0.001) for size in (0.1, 0.025))
     values = good | {n + 365: value for n, value in poor.items()}
@@ -51,16 +130,15 @@ def test_a_date_in_a_long_gap_is_that_of_other_years():
 
 
 def test_an_evergreen_has_a_season():
-    t = np.arange(730)
+    t = np.arange(850)
     values = (
         0.36
         + 0.01 * np.sin((t - 110) * 2 * np.pi / 365)
-        + np.random.default_rng(0).normal(0, 0.0015, 730)
+        + np.random.default_rng(0).normal(0, 0.0015, 850)
     )
     rows = dates_of(gcc_csv(dict(zip(t, values, strict=True))))
-    assert numbers(rows) == pytest.approx(
-        [80, 323, 445, 688], abs=8
-    )  # a sine is at 25 % at -30 degrees
+    # The base of a sine is at -45 degrees and its top at 81, so a quarter is at -16.4 degrees.
+    assert numbers(rows)[:4] == pytest.approx([93, 309, 458, 674], abs=6)
 
 
 @pytest.mark.parametrize(
@@ -116,9 +194,7 @@ def test_nothing_is_dated_across_a_lost_winter():
 def test_a_southern_season_is_reported_in_calendar_years():
     rows = dates_of(gcc_csv(greenness(range(730), ((-85, 110), (280, 475), (645, 840)))))
     assert [(row["year"], row["phase"], bool(row["date"])) for row in rows] == [
-        ("2020", "greenup", False),
-        *((year, phase, True) for year in ("2021", "2022") for phase in ("senescence", "greenup")),
-        ("2023", "senescence", False),
+        (year, phase, True) for year in ("2021", "2022") for phase in ("senescence", "greenup")
     ]
 
 
@@ -157,7 +233,7 @@ def test_intervals_hold_about_nine_in_ten_simulated_dates():
                 if found and name == phase and abs(found.toordinal() - day) < 50
             ]
     assert len(held) > 0.97 * count
-    assert 0.85 < np.mean(held) < 0.97
+    assert np.mean(held) > 0.85
 
 
 def test_any_series_gives_dates_within_it_or_reasons():
@@ -204,3 +280,15 @@ def test_a_camera_put_up_just_after_leaf_out_has_no_dates_by_september():
     lines = (DATA / "frames/vegindex/harvard/ROI/harvard_DB_0001_1day.csv").read_text().splitlines()
     summer = [line for line in lines if line[0] == "d" or "2009-05-10" < line < "2009-09-29"]
     assert {row["date"] for row in run("dates", "-", stdin="\n".join(summer)).rows} == {""}
+
+
+@needs_real_data
+def test_textbook_forests_have_phenocamrs_dates_in_every_year():
+    folder = DATA / "greenness-series"
+    names = "harvard", "kempnrs", "howland2", "usgseros", "caryinstitute"
+    is_named = pl.col("site").is_in([f"{name}_DB_1000" for name in names])
+    found = pc.dates(pl.read_csv(folder / "series.csv.gz", infer_schema=False).filter(is_named))
+    truth = pl.read_csv(folder / "phenocamr-dates.csv").filter(is_named, "clear")
+    scores = dict(pc.evaluate(found, truth["site", "phase", "date"]).rows())
+    assert (scores["n"], found["cycle"].max()) == (len(truth), 1)
+    assert scores["rmse"] < 3

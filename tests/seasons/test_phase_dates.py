@@ -1,7 +1,7 @@
 import pytest
 
 from tests.seasons.tables import as_csv, dates_of, day, numbers, predictions
-from tests.support import read_csv
+from tests.support import read_csv, run
 
 BLOOM = set(range(165, 186))
 
@@ -64,6 +64,27 @@ def test_years_cameras_and_second_flowerings_stay_apart():
         ("rose", "2021", "1", "166"),
         ("rose", "2021", "2", "251"),
     ]
+
+
+@pytest.mark.parametrize("absence", ["not_flowering", "No flowers", "nonflowering", "other"])
+def test_a_class_that_names_an_absence_gets_no_dates(absence):
+    text = as_csv(predictions(range(365), BLOOM, otherwise=lambda n: "")).replace("green", absence)
+    assert {row["phase"].rpartition("_")[0] for row in dates_of(text)} == {"flowering"}
+
+
+def test_frames_that_are_all_unfamiliar_are_said_to_be():
+    text = as_csv(predictions(range(100, 300), BLOOM, unfamiliar=lambda n: "true"))
+    result = run("dates", "-", "--quiet", stdin=text)
+    assert [(row["date"], row["reason"]) for row in result.rows] == [
+        ("", "the frames are unfamiliar to the model")
+    ] * 3
+    assert "unfamiliar" in result.err
+
+
+def test_an_end_is_provisional_while_the_phase_may_resume():
+    for last, expected in ((195, ["false", "true", "true"]), (205, ["false"] * 3)):
+        rows = dates_of(as_csv(predictions(range(last), BLOOM)))
+        assert [row["provisional"] for row in rows if row["date"]] == expected
 
 
 def test_every_class_gets_dates_unless_it_is_otherwise():

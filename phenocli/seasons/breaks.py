@@ -1,0 +1,65 @@
+"""What is known against a series: the changes of its `view`, and the operator's events."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from phenocli.seasons.calendar import as_dates
+from phenocli.seasons.series import Break, Days, Doubt, Greenness, Probabilities, Reason
+from phenocli.views.events import EXCLUDE, REPLACED, SNOW, Events
+from phenocli.views.reasons import CAMERA_MOVED, CAUSES, COLOUR_CHANGE, UNUSABLE
+
+AnySeries = TypeVar("AnySeries", Greenness, Probabilities)
+
+
+def view_history(days: Days, views: pl.Series, words: pl.Series) -> tuple[list[Break], list[Doubt]]:
+    """Return the breaks between views, and the stretches whose dates must carry a reason.
+
+    `views` and `words` are the columns `view` and `view_reason`. A camera that is out of view and
+    comes back to the view that it left makes a gap, and no break.
+    """
+    stretches = (
+        pl.DataFrame({"day": days, "view": views, "word": words})
+        .drop_nulls("view")
+        .sort("day", maintain_order=True)
+        .group_by(stretch=pl.col("view").rle_id(), maintain_order=True)
+        .agg(pl.first("view", "word"), first=pl.min("day"), last=pl.max("day"))
+    )
+    breaks, doubts, seen = [], [], set()
+    current, pending = None, None
+    for _, view, word, first, last in stretches.iter_rows():
+        reason, is_new = CAUSES.get(word, Reason.VIEW_CHANGED), view not in seen
+        seen.add(view)
+        if word in UNUSABLE and (is_new or current is None or view != current):
+            doubts.append(Doubt(first, last, reason, is_unusable=True))
+            pending = pending or Break(first, reason)
+            continue
+        if view != current and (pending or current is not None):
+            breaks.append(pending or Break(first, reason, keeps_view=word == COLOUR_CHANGE))
+        if word == CAMERA_MOVED and view != 1:
+            doubts.append(Doubt(first, last, reason))
+        current, pending = view, None
+    return breaks + ([pending] if pending else []), doubts
+
+
+def with_events(series: AnySeries, events: Events) -> AnySeries:
+    """Drop the excluded days, flag those under snow, and break where the camera was replaced."""
+    own = events.of(series.camera)
+    if not len(own):
+        return series
+    cameras = pl.repeat(series.camera, len(series.days), eager=True)
+    is_excluded, is_snow = (
+        own.covers(kind, cameras, as_dates(series.days)).to_numpy() for kind in (EXCLUDE, SNOW)
+    )
+    replaced = [
+        Break(event.start.toordinal(), Reason.REPLACED, keeps_view=True)
+        for event in own.of(series.camera, REPLACED)
+    ]
+    series, kept = replace(series, breaks=sorted([*series.breaks, *replaced])), ~is_excluded
+    days = series.days[kept]
+    if isinstance(series, Probabilities):
+        return replace(series, days=days, means=series.means[kept], counts=series.counts[kept])
+    flagged = is_snow if series.flagged is None else is_snow | series.flagged
+    return replace(series, days=days, values=series.values[kept], flagged=np.array(flagged)[kept])
