@@ -15,8 +15,9 @@ from phenocli.forecasting import forecast as forecasting
 from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
 from phenocli.models import records
-from phenocli.tables.reader import FilePath, Source, as_sources
+from phenocli.tables.reader import FilePath, Source, as_sources, is_path
 from phenocli.tables.schema import DATES, FORECAST_COLUMNS
+from phenocli.weather.columns import ColumnNames
 from phenocli.weather.units import UnitSystem
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ def forecast(
     species: Names = None,
     phase: Names = None,
     units: UnitSystem | None = None,
+    weather_columns: ColumnNames | None = None,
     config: FilePath | None = None,
     camera: str | None = None,
     model: FilePath | None = None,
@@ -55,6 +57,7 @@ def forecast(
     Without `observations`, `model` or `parameters`, it uses the shipped model of deciduous forest.
 
     Args:
+        weather_columns: The weather's headers by role, as `{'tmean': 'Luft'}`, if not recognised.
         camera: The camera in `config`.
         model: A folder from `train_forecast`, or a file from `export_onnx`.
         method: The method to fit to `observations` or to run on `parameters`. Default: `auto`.
@@ -70,7 +73,7 @@ def forecast(
     """
     configured = camera_config(config, camera)
     given = weather, observations, lat, sites, site or camera, species, phase, units
-    inputs = _inputs(configured, *given, as_of=_day(as_of))
+    inputs = _inputs(configured, *given, weather_columns, as_of=_day(as_of))
     years = _listed(year)
     for one in years:
         check_range("year", one, 1700, 2300)
@@ -100,6 +103,7 @@ def train_forecast(
     species: Names = None,
     phase: Names = None,
     units: UnitSystem | None = None,
+    weather_columns: ColumnNames | None = None,
     config: FilePath | None = None,
     camera: str | None = None,
     method: Names = None,
@@ -116,6 +120,7 @@ def train_forecast(
 
     Args:
         out: The folder for the model, `metrics.csv` and `report.html`.
+        weather_columns: The weather's headers by role, as `{'tmean': 'Luft'}`, if not recognised.
         camera: The camera in `config`.
         method: `auto` (default), single methods such as `M1`, or `all`, `process`, `baselines`.
         split: `structured` (default), `temporal`, `spatial`, `random`, or a table with `site`,
@@ -145,7 +150,7 @@ def train_forecast(
             f"{setting('split', 'structured')} only."
         )
     given = weather, observations, lat, sites, site or camera, species, phase, units
-    inputs = _inputs(camera_config(config, camera), *given)
+    inputs = _inputs(camera_config(config, camera), *given, weather_columns)
     if not inputs.observations:
         raise UsageError(f"Give {setting('observations')}, the dates to learn from.")
     evidence, settings = inputs.evidence(), FitSettings(seed, workers, device, epochs)
@@ -175,6 +180,7 @@ def _inputs(
     species: Names,
     phase: Names,
     units: UnitSystem | None,
+    weather_columns: ColumnNames | None,
     as_of: date | None = None,
 ) -> Inputs:
     stations = as_sources(weather) or as_sources(configured.get("weather"))
@@ -182,6 +188,12 @@ def _inputs(
         raise UsageError(
             f"Give {setting('weather')}, or {setting('config')} and {setting('camera')} with "
             "weather in the file."
+        )
+    if any(
+        is_path(one) and str(one) == "open-meteo" and not Path(one).exists() for one in stations
+    ):
+        raise UsageError(
+            f"{setting('weather')} takes files. Get one from Open-Meteo with fetch-weather."
         )
     return Inputs(
         stations,
@@ -193,6 +205,7 @@ def _inputs(
         _listed(phase),
         units or configured.get("units"),
         as_of,
+        weather_columns or configured.get("weather_columns"),
     )
 
 

@@ -14,7 +14,7 @@ from phenocli.errors import UsageError, suggest
 
 _FORECAST_LISTS = (
     *("--weather", "--observations", "--species", "--phase"),
-    *("--method", "--split", "--year"),
+    *("--method", "--split", "--year", "--weather-columns"),
 )
 _LIST_FLAGS = {"forecast": _FORECAST_LISTS, "train-forecast": _FORECAST_LISTS, "train": ("--arch",)}
 _INTRODUCTION = """Usage: phenocli COMMAND [OPTIONS]

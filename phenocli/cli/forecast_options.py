@@ -13,7 +13,11 @@ _DATA = "Weather, sites and dates"
 class SourceOptions:
     weather: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE...", help="Weather, as downloaded.", rich_help_panel=_DATA),
+        typer.Option(
+            metavar="FILE...",
+            help="Weather, as downloaded. Later files fill gaps.",
+            rich_help_panel=_DATA,
+        ),
     ] = None
     observations: Annotated[
         list[Path] | None,
@@ -48,6 +52,14 @@ class SourceOptions:
     units: Annotated[
         Literal["metric", "imperial", "tenths"] | None,
         typer.Option(help="For weather that does not state its own.", rich_help_panel=_DATA),
+    ] = None
+    weather_columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ROLE=HEADER...",
+            help="Name the weather's columns, as in date=Zeit tmean=Luft.",
+            rich_help_panel=_DATA,
+        ),
     ] = None
     config: Annotated[
         Path | None,

@@ -1,5 +1,7 @@
 """The weather, sites and observations that a forecast starts from."""
 
+import logging
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -23,9 +25,12 @@ from phenocli.forecasting.places import Place, locate
 from phenocli.seasons.calendar import YEAR_DAYS
 from phenocli.tables.cells import match_names, name_key
 from phenocli.tables.reader import Source, name_of
+from phenocli.weather.columns import ColumnNames
 from phenocli.weather.reading import read_weather
 from phenocli.weather.station import Station
 from phenocli.weather.units import UnitSystem
+
+log = logging.getLogger(__name__)
 
 _UNNAMED_SITE = "site"
 _SAME_PLACE_DEG = 1.0  # chosen so that a latitude typed without decimals still matches
@@ -42,13 +47,42 @@ class Inputs:
     phases: Sequence[str] = ()
     units: UnitSystem | None = None
     as_of: date | None = None
+    weather_columns: ColumnNames | None = None
 
     @cached_property
     def stations(self) -> dict[str, Station]:
-        return read_weather(self.weather, self.units)
+        given = self._given_coordinates
+        if isinstance(given, Mapping):
+            latitudes = {name: site.latitude for name, site in given.items()}
+        else:
+            names = {self.site or "", *self._as_observed["site"].unique()} - {""} or {""}
+            latitudes = dict.fromkeys(names, given.latitude if given else math.nan)
+        return read_weather(
+            self.weather,
+            self.units,
+            columns=self.weather_columns,
+            sites=latitudes,
+            as_of=self.as_of,
+        )
 
     @cached_property
     def coordinates(self) -> Mapping[str, Site] | Site:
+        """One place for all sites, or each site's. Failing all else, they are the weather's."""
+        if self._given_coordinates is not None:
+            return self._given_coordinates
+        first, *others = stations = self.stations.values()
+        if any(math.isnan(station.latitude) for station in stations):
+            raise UsageError(
+                f"Give the site's latitude with {setting('lat')}, "
+                f"or a table of sites with {setting('sites')}."
+            )
+        if others:
+            return {one.name: Site(one.latitude, one.longitude, one.elevation) for one in stations}
+        log.info("Taking latitude %g from the weather.", first.latitude)
+        return Site(first.latitude)
+
+    @cached_property
+    def _given_coordinates(self) -> Mapping[str, Site] | Site | None:
         if self.sites is not None and self.latitude_deg is not None:
             raise UsageError(f"Give {setting('lat')} or {setting('sites')}, not both.")
         if self.latitude_deg is not None:
@@ -56,17 +90,16 @@ class Inputs:
             return Site(self.latitude_deg)
         if self.sites is not None:
             return read_sites(self.sites)
-        if sites := sites_in_observations(self.observations):
-            return sites
-        raise UsageError(
-            f"Give the site's latitude with {setting('lat')}, "
-            f"or a table of sites with {setting('sites')}."
-        )
+        return sites_in_observations(self.observations) or None
+
+    @cached_property
+    def _as_observed(self) -> pl.DataFrame:
+        return read_observations(self.observations) if self.observations else NO_OBSERVATIONS
 
     @cached_property
     def _all_seen(self) -> pl.DataFrame:
         """Those after `as_of` too: they say which sites are meant, and nothing more."""
-        seen = read_observations(self.observations) if self.observations else NO_OBSERVATIONS
+        seen = self._as_observed
         if (seen["site"] == "").any():
             seen = seen.with_columns(pl.col("site").replace("", self._only_site()))
         named = set(seen["species"].unique()) - {""}

@@ -11,6 +11,7 @@ import polars as pl
 from phenocli.errors import InputError
 from phenocli.tables.cells import name_key, path_to_cell, unescape
 from phenocli.tables.headers import (
+    BLANK,
     MAX_HEADER_LINES,
     MAX_TITLE_LINES,
     Expected,
@@ -109,6 +110,8 @@ class _Body(NamedTuple):
 
     def _plain_blocks(self, dtypes: Sequence[pl.DataType]) -> Iterator[pl.DataFrame]:
         """Let polars split text that has one row to a line, and quotes only round whole cells."""
+        if self.separator == BLANK:
+            raise ValueError("not plain")
         schema = {str(position): dtype for position, dtype in enumerate(dtypes)}
         unused = [name for name, dtype in schema.items() if dtype == pl.Null]
         read_as = schema | dict.fromkeys(unused, pl.String())

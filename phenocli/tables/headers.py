@@ -16,6 +16,7 @@ MAX_TITLE_LINES = 100
 MAX_HEADER_LINES = 10
 MAX_COLUMNS = 20_000  # a spreadsheet has 16,384
 _SEPARATORS = ",;\t|"
+BLANK = " "
 _NO_SEPARATOR = "\x1f"
 
 
@@ -28,6 +29,8 @@ class Expected:
     # For files with no header: a pattern for the first row, joined by commas, and the columns.
     headerless: Mapping[str, Sequence[str]] = field(default_factory=dict)
     free_text: str | None = None  # a last column that may hold the separator without quotes
+    # A pattern for a line above the table that tells that blanks separate cells, and `!` remarks.
+    blank_separated: str | None = None
 
     @classmethod
     def any_of(cls, *choices: Sequence[str], free_text: str | None = None) -> Self:
@@ -49,8 +52,10 @@ class Layout(NamedTuple):
 
 def find_layout(lines: Sequence[str], expected: Expected, name: str) -> Layout:
     nearest: list[str] = []
+    has_blanks = expected.blank_separated and re.search(expected.blank_separated, "".join(lines))
     for start in range(min(len(lines), MAX_TITLE_LINES)):
-        for separator in _SEPARATORS:
+        is_remark = lines[start].lstrip().startswith("!")
+        for separator in _SEPARATORS + (BLANK if has_blanks and not is_remark else ""):
             try:
                 cells = next(split_rows(lines[start:][:MAX_HEADER_LINES], separator, lines[start]))
             except csv.Error:
@@ -96,7 +101,7 @@ def _is_unsplit(cells: Sequence[str], lines: Sequence[str], expected: Expected) 
 
 
 def split_rows(lines: Iterable[str], separator: str, header_line: str) -> "Reader":
-    padded = f"{separator} " in header_line
+    padded = separator == BLANK or f"{separator} " in header_line
     return csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
 
 

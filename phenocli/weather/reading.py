@@ -1,262 +1,227 @@
-"""Reading weather tables into stations: their times, their numbers and their quality flags."""
+"""Reading weather files into stations: whose rows they are, and whether their units fit."""
 
 import logging
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Mapping, Sequence
 from datetime import date
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
-from phenocli.errors import InputError
-from phenocli.numeric import Floats, Indices
-from phenocli.tables.cells import name_key
-from phenocli.tables.reader import LONG_LIMITS, Source, Table, as_sources, name_of, read_tables
-from phenocli.tables.times import YEARS, to_24_hours
-from phenocli.weather.formats import ANY_WEATHER, WEATHER_HEADER, WEATHER_ROLES, Layout, identify
+from phenocli.errors import InputError, UsageError, setting
+from phenocli.numeric import Floats
+from phenocli.tables.cells import match_names, name_key
+from phenocli.tables.reader import Source, as_sources, name_of
+from phenocli.weather.columns import ColumnFinder, ColumnNames
+from phenocli.weather.records import read_records
+from phenocli.weather.sources import combine
 from phenocli.weather.station import (
     DAY,
-    HOUR,
-    PRECIP,
     TEMPERATURES,
+    TMAX,
     TMEAN,
-    VARIABLES,
+    TMIN,
+    YEAR_DAYS,
     Records,
     Station,
     day_span,
-    join_records,
 )
-from phenocli.weather.units import RawColumn, UnitSystem, convert, hours_of_rate
+from phenocli.weather.units import CELSIUS, FAHRENHEIT, UnitSystem
 
 log = logging.getLogger(__name__)
 
+Files = list[list[Records]]  # the rows of each file, in the order given
+
 _MAX_STATION_DAYS = 100_000_000
-_EPOCH = date(1970, 1, 1).toordinal()
-_DATE_PARTS = {"year": YEARS, "month": (1, 12), "day": (1, 31), "doy": (1, 366)}
-_CLOCK_AT_END = r"[ T,]+[0-9]{1,2}:[0-9]{2}(:[0-9]{2})? *((?i)[ap]\.?m\.?)? *$"
-_CLOCK = re.compile(r"(\d\d?)(?:\.0|:?(\d\d)(?::(\d\d))?)?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
+_MONTH_SECONDS = YEAR_DAYS * DAY / 12
+# Bounds chosen some degrees above the warmest monthly means on Earth, in degrees C by latitude.
+_LATITUDES = (20, 30, 40, 50, 60, 70, 80)
+_WARMEST_MIDWINTER = (33, 25, 18, 13, 9, 5, 0)
+_WARMEST_MIDSUMMER = (43, 43, 39, 31, 25, 21, 12)
+_ODD_MONTH_C = 12  # about the largest monthly anomalies of continental winters
+_FEWEST_ODD_DAYS = 5  # within one table; a choice, so that a day of föhn passes
+_ELSEWHERE_DEG = 2  # of latitude: some 200 km
+_STATE_THE_UNIT = "State each file's unit in its header, as in 'tmin (°F)' or 'tmin (°C)'"
 
 
 def read_weather(
-    sources: Source | Sequence[Source], units: UnitSystem | None = None
+    sources: Source | Sequence[Source],
+    units: UnitSystem | None = None,
+    *,
+    columns: ColumnNames | None = None,
+    sites: Mapping[str, float] | None = None,
+    as_of: date | None = None,
 ) -> dict[str, Station]:
     """Return daily weather by station name, which is empty if the tables name none.
 
-    `units` applies to columns whose unit neither the table nor its format fixes. Gaps stay NaN.
+    Args:
+        sources: In order of trust. A later one only supplies what the earlier ones lack.
+        units: Those of the columns whose unit neither the table nor its format fixes.
+        columns: Headers by their role, for tables whose columns are not recognised.
+        sites: The latitude, or NaN, of each site that the weather is for. One may have no name.
+        as_of: Nothing that was not known on this day has any part in the result.
     """
-    files = [(name_of(source), _read_records(source, units)) for source in as_sources(sources)]
-    by_station = _group_by_station([part for _, parts in files for part in parts])
+    finder, given = ColumnFinder.of(columns), as_sources(sources)
+    files = [read_records(source, finder, units) for source in given]
+    names = list(map(name_of, given))
+    finder.check_all_found(", ".join(names))
+    by_station = _group_by_station(files, [name for name in sites or () if name])
     _check_span(by_station)
-    stations = {name: join_records(name, parts) for name, parts in by_station.items()}
-    if all(np.isnan(station.values[:, TMEAN]).all() for station in stations.values()):
+    latitudes = _latitudes(list(by_station), sites or {})
+    stations = {}
+    for name, own in by_station.items():
+        _check_units([part for parts in own for part in parts], latitudes[name], units)
+        stations[name] = combine(name, own, as_of)
+    has_weather = any(station.last_measured for station in stations.values())
+    if not has_weather and not (
+        as_of and any(day_span(parts)[-1] > as_of.toordinal() for parts in files if parts)
+    ):
         raise InputError(
-            f"No day has a temperature in {', '.join(dict(files))}. It needs a column tmean, or "
+            f"No day has a temperature in {', '.join(names)}. It needs a column tmean, or "
             "both tmin and tmax, with a row a day or with readings at most 6 hours apart."
         )
-    for file, parts in files:
+    for name, parts in zip(names, files, strict=True):
         if all(np.isnan(part.values[:, TEMPERATURES]).all() for part in parts):
-            log.warning("%s has no temperatures in a column named like tmean, tmin or tmax", file)
+            log.warning("%s has no temperatures in a column named like tmean, tmin or tmax", name)
     return stations
 
 
-def _check_span(by_station: dict[str, list[Records]]) -> None:
+def _group_by_station(files: Files, sites: Sequence[str]) -> dict[str, Files]:
+    """Sort the rows by station. Those that name none belong to the only one.
+
+    For a single site, that is the station of its name, or else all files with one station each.
+    """
+    spellings: dict[str, str] = {}
+    groups: dict[str, dict[int, list[Records]]] = {}
+    for index, parts in enumerate(files):
+        for part in parts:
+            name = spellings.setdefault(name_key(part.station), part.station)
+            groups.setdefault(name, {}).setdefault(index, []).append(part)
+    named = [name for name in groups if name]
+    if len(sites) == 1 and len(named) > 1:
+        if own := match_names(sites, named):
+            named = list(own.values())
+        elif all(len({name_key(part.station) for part in parts}) <= 1 for parts in files):
+            return {named[0]: [parts for parts in files if parts]}
+    if "" not in groups or not named:
+        return {name: list(groups[name].values()) for name in named or groups}
+    nameless = groups[""]
+    is_mixed = any(index in groups[name] for name in groups if name for index in nameless)
+    if len(named) > 1 or (is_mixed and len(groups) > 2):
+        raise InputError(
+            f"{next(iter(nameless.values()))[0].place(0)}: no station is named, while other rows "
+            f"name {len(groups) - 1}. Give every row its station in a site column."
+        )
+    own_files = (
+        [p for p in parts if name_key(p.station) in ("", name_key(named[0]))] for parts in files
+    )
+    return {named[0]: [parts for parts in own_files if parts]}
+
+
+def _check_span(by_station: Mapping[str, Files]) -> None:
     """Every day from a station's first to its last takes memory, whether it has a row or not."""
-    spans = {name: len(day_span(parts)) for name, parts in by_station.items()}
+    spans = {
+        name: len(day_span([part for parts in files for part in parts]))
+        for name, files in by_station.items()
+    }
     if sum(spans.values()) > _MAX_STATION_DAYS:
         longest = max(spans, key=spans.__getitem__)
         raise InputError(
             f"The weather spans over {_MAX_STATION_DAYS:,} station-days; {longest!r} in "
-            f"{by_station[longest][0].file} has {spans[longest]:,}. Give fewer stations or years."
+            f"{by_station[longest][0][0].file} has {spans[longest]:,}. Give less of it."
         )
 
 
-def _group_by_station(parts: Sequence[Records]) -> dict[str, list[Records]]:
-    spellings: dict[str, str] = {}
-    groups: dict[str, list[Records]] = {}
+def _latitudes(stations: Sequence[str], sites: Mapping[str, float]) -> dict[str, float]:
+    """Return the latitude that the user gives for each station, or NaN."""
+    site_of = match_names(stations, sites)
+    distinct = set(sites.values())
+    for_all = distinct.pop() if len(distinct) == 1 else math.nan
+    return {name: sites[site_of[name]] if name in site_of else for_all for name in stations}
+
+
+class _Month(NamedTuple):
+    """The temperature of one table in a twelfth of a year."""
+
+    mean_c: float
+    days: float
+    part: Records
+    row: int  # its first
+
+    def __str__(self) -> str:
+        start = date.fromordinal(int(self.part.stamps[self.row]) // DAY)
+        return f"{self.mean_c:.0f} °C in the weeks from {start} ({self.part.place(self.row)})"
+
+
+def _check_units(parts: Sequence[Records], latitude: float, asked: UnitSystem | None) -> None:
+    """Check one station's tables against the place, and those with no unit against the others."""
     for part in parts:
-        name = spellings.setdefault(name_key(part.station), part.station)
-        groups.setdefault(name, []).append(part)
-    if "" not in groups or len(groups) == 1:
-        return groups
-    nameless = groups.pop("")[0]
-    if len(groups) > 1:
-        raise InputError(
-            f"{nameless.place(0)}: no station is named, while other "
-            f"rows name {len(groups)}. Give every row its station in a site column."
-        )
-    return {name: list(parts) for name in groups}
+        if abs(part.coordinates.latitude - latitude) > _ELSEWHERE_DEG:
+            log.warning(
+                "%s is for latitude %g, and the site is at %g. South is negative.",
+                *(part.file, part.coordinates.latitude, latitude),
+            )
+        if part.assumed_unit == CELSIUS.name and not asked:
+            _check_against_place(
+                part, part.coordinates.latitude if math.isnan(latitude) else latitude
+            )
+    if any(part.assumed_unit for part in parts):
+        _check_against_each_other(parts)
 
 
-def _read_records(source: Source, units: UnitSystem | None) -> list[Records]:
-    tables = read_tables(source, WEATHER_HEADER, ANY_WEATHER, LONG_LIMITS)
-    records: list[Records] = []
-    while tables:  # so that no table is held once its columns are arrays
-        records += _split_by_station(tables.pop(0), units)
-    return records
+def _temperatures(part: Records) -> Floats:
+    tmean, tmin, tmax = (part.values[:, variable] for variable in (TMEAN, TMIN, TMAX))
+    return np.where(np.isnan(tmean), (tmin + tmax) / 2, tmean)
 
 
-def _split_by_station(table: Table, units: UnitSystem | None) -> Iterator[Records]:
-    """Yield each station's rows of one table, in metric units."""
-    if not len(table):
+def _check_against_place(part: Records, latitude: float) -> None:
+    """Refuse a winter in degrees F, of which no single value is impossible in degrees C."""
+    temperatures = _temperatures(part)
+    if math.isnan(latitude) or not (known := ~np.isnan(temperatures)).any():
         return
-    layout = identify(table)
-    if layout.label_rows:
-        table = table.filter(pl.int_range(pl.len()) >= layout.label_rows)
-    names = {role: table.columns[header.position] for role, header in layout.headers.items()}
-    if names.keys().isdisjoint(WEATHER_ROLES) or not len(table):
-        return
-    stamps = _stamps(table, names)
-    stations = _rows_by_station(table, names.get("station"), ~np.isnan(stamps))
-    columns = _variables(table, layout, names)
-    table = replace(table, data=pl.DataFrame(height=len(table)))  # only its lines are still needed
-    has_values = np.logical_or.reduce([~np.isnan(column.values) for column in columns.values()])
-    if (lost := np.isnan(stamps) & has_values).any():
-        raise table.error(int(lost.argmax()), "there is no date. Fill it in.")
-    metric = convert(table, columns, layout.format.units, units)
-    for station, rows in stations:
-        if records := _records(table, layout, station, rows, stamps, metric):
-            yield records
-
-
-def _rows_by_station(
-    table: Table, column: str | None, is_dated: NDArray[np.bool_]
-) -> list[tuple[str, Indices]]:
-    if column is None:
-        return [("", np.flatnonzero(is_dated))] if is_dated.any() else []
-    # Names are tidied once for each run of equal cells, and not for each of millions of rows.
-    runs = table.data[column].rle_id().to_numpy()
-    names = table.filter(pl.Series(np.diff(runs, prepend=-1) > 0)).names(column).fill_null("")
-    distinct = names.unique(maintain_order=True)
-    codes = names.cast(pl.Enum(distinct)).to_physical().to_numpy()[runs]
-    order = np.argsort(codes, kind="stable")
-    groups = np.split(order, np.cumsum(np.bincount(codes))[:-1])
-    dated = (rows[is_dated[rows]] for rows in groups)
-    return [(name, rows) for name, rows in zip(distinct, dated, strict=True) if len(rows)]
-
-
-def _variables(table: Table, layout: Layout, names: Mapping[str, str]) -> dict[str, RawColumn]:
-    """Return the weather variables in the table's own units, without values that are flagged."""
-    numbers = {
-        role: np.array(table.numbers(names[role])) for role in WEATHER_ROLES if role in names
-    }
-    flagged = 0
-    for role, position in layout.flags.items():
-        flags = table.text(table.columns[position])
-        failed = flags.str.contains(f"^({layout.format.failed_flag})$").fill_null(False).to_numpy()
-        flagged += int(np.isfinite(numbers[role][failed]).sum())
-        numbers[role][failed] = np.nan
-    if flagged:
-        log.info(
-            "%s: %d values flagged as faulty or modelled count as missing", table.name, flagged
+    winter, summer = (
+        np.interp(abs(latitude), _LATITUDES, bound)
+        for bound in (_WARMEST_MIDWINTER, _WARMEST_MIDSUMMER)
+    )
+    months_since_mid_january = part.stamps[known] / _MONTH_SECONDS - 0.6
+    season = np.cos(np.pi * months_since_mid_january / 6).mean() * math.copysign(1, latitude)
+    warmest = (summer + winter - season * (summer - winter)) / 2
+    mean = temperatures[known].mean()
+    if mean > warmest + _ODD_MONTH_C / math.sqrt(np.ptp(part.stamps) / DAY + 1):
+        raise UsageError(
+            f"{part.file} averages {mean:.0f} degrees, too warm for °C at latitude {latitude:g} at "
+            f"that time of year. If it is °F, pass {setting('units', 'imperial')} or head the "
+            "columns like 'tmin (°F)'. Else check the latitude: south is negative."
         )
-    headers = layout.headers
-    if layout.format.elements:
-        elements = table.text(names["element"]).str.to_uppercase().fill_null("")
-        numbers = {
-            variable: np.where((elements == element).to_numpy(), numbers["value"], np.nan)
-            for element, variable in layout.format.elements.items()
-        }
-        headers = dict.fromkeys(numbers, headers["value"])
-    return {
-        variable: RawColumn(headers[variable].text, headers[variable].unit, values)
-        for variable, values in numbers.items()
-    }
 
 
-def _records(
-    table: Table,
-    layout: Layout,
-    station: str,
-    rows: Indices,
-    all_stamps: Floats,
-    metric: Mapping[str, Floats],
-) -> Records | None:
-    """Return one station's `rows`, or None if they are daily readings of one moment each."""
-    stamps = all_stamps[rows].astype(np.int64)
-    steps = np.diff(np.sort(all_stamps[rows]))
-    steps = steps[steps > 0]
-    if len(steps) > 1 and steps.min() >= 28 * DAY:
-        raise InputError(f"{table.name} has a row a month or fewer. Daily weather is needed.")
-    step = float(np.median(steps)) if len(steps) else DAY
-    is_daily = step > DAY * 0.75
-    values = np.full((len(rows), len(VARIABLES)), np.nan)
-    for index, variable in enumerate(VARIABLES):
-        if variable in metric:
-            values[:, index] = metric[variable][rows]
-    if "spot" in metric and "tmean" not in metric:
-        if not is_daily:
-            values[:, TMEAN] = metric["spot"][rows]
-        elif "tmin" not in metric:
-            return None  # such as Open-Meteo's current conditions
-    if "precip" in layout.headers and (hours := hours_of_rate(layout.headers["precip"].unit)):
-        values[:, PRECIP] *= (DAY if is_daily else step) / (hours * HOUR)
-    if layout.format.stamp_ends_interval:
-        stamps -= DAY // 2 if is_daily else 1
-    if is_daily:
-        stamps -= stamps % DAY
-    return Records(
-        table.name, station, is_daily, stamps, values, lambda row: table.place(int(rows[row]))
-    )
-
-
-def _stamps(table: Table, names: Mapping[str, str]) -> Floats:
-    """Return each row's stamp in seconds, from a date or its parts and the hour. NaN if undated."""
-    stamps = _moments(table, names["date"]) if "date" in names else DAY * _ordinals(table, names)
-    if "clock" in names:
-        stamps = np.where(stamps % DAY == 0, stamps + _clock_seconds(table, names["clock"]), stamps)
-    return stamps
-
-
-def _moments(table: Table, column: str) -> Floats:
-    """Read dates and times of day apart: a logger's stamps all differ, but their halves repeat."""
-    cells, seconds = table.data[column], np.zeros(1)
-    if cells.dtype == pl.String and cells.head(1).str.contains(":").any():
-        clocks = cells.str.extract(_CLOCK_AT_END, 0)
-        if clocks.null_count() == cells.null_count():
-            dates = cells.str.strip_suffix(clocks)
-            clocks = clocks.str.strip_chars(" T,")
-            seconds = _clock_seconds(replace(table, data=clocks.to_frame()), column)
-            table = replace(table, data=dates.to_frame())
-    since_epoch: Floats = table.plausible_times(column).dt.epoch("s").to_numpy() + seconds
-    return since_epoch + _EPOCH * DAY
-
-
-def _clock_seconds(table: Table, column: str) -> Floats:
-    clocks = table.text(column).fill_null("0")
-    known = {cell: _seconds_since_midnight(cell) for cell in clocks.unique()}
-    seconds = clocks.replace_strict(known, return_dtype=pl.Float64)
-    table.refuse(seconds.is_null(), column, "is not a time of day. Write it as HH:MM.")
-    return seconds.to_numpy()
-
-
-def _ordinals(table: Table, names: Mapping[str, str]) -> Floats:
-    parts = {
-        role: table.integers(names[role], *span).cast(pl.Float64).to_numpy()
-        for role, span in _DATE_PARTS.items()
-        if role in names
-    }
-    by_month = "month" in parts
-    day = parts["day" if by_month else "doy"]
-    months_since_1970 = (parts["year"] - 1970) * 12 + (parts["month"] - 1 if by_month else 0)
-    first_month = np.nan_to_num(months_since_1970).astype(np.int64).astype("datetime64[M]")
-    start, end = (
-        month.astype("datetime64[D]").astype(np.int64)
-        for month in (first_month, first_month + (1 if by_month else 12))
-    )
-    if (beyond := day > end - start).any():
-        row = int(beyond.argmax())
-        period = np.datetime_as_string(first_month[row], "M" if by_month else "Y")
-        raise table.error(row, f"{period} has no day {day[row]:g}. Correct the date.")
-    ordinals = _EPOCH + start + day - 1
-    return np.where(np.isnan(months_since_1970), np.nan, ordinals)
-
-
-def _seconds_since_midnight(cell: str) -> int | None:
-    """Read `7`, `0730`, `07:30` or `7:30 AM`."""
-    if not (found := _CLOCK.fullmatch(cell)):
-        return None
-    hour, minute, second = (int(part or 0) for part in found.groups()[:3])
-    seconds = to_24_hours(hour, found[4]) * HOUR + minute * 60 + second
-    return seconds if seconds <= DAY and max(minute, second) < 60 else None
+def _check_against_each_other(parts: Sequence[Records]) -> None:
+    """Refuse months that lie as far above the same month of other years or files as °F above °C."""
+    by_calendar_month: list[list[_Month]] = [[] for _ in range(12)]
+    for part in parts:
+        temperatures = _temperatures(part)
+        rows = np.flatnonzero(~np.isnan(temperatures))
+        months, first, index, counts = np.unique(
+            part.stamps[rows] // _MONTH_SECONDS, True, True, True
+        )
+        means = np.bincount(index, temperatures[rows]) / counts
+        rows_a_day = 1 if part.is_daily else len(rows) / len(np.unique(part.stamps // DAY))
+        for month, mean, count, row in zip(
+            *(a.tolist() for a in (months, means, counts, rows[first])), strict=True
+        ):
+            by_calendar_month[int(month) % 12].append(_Month(mean, count / rows_a_day, part, row))
+    for alike in by_calendar_month:
+        for cold, warm in pairwise(sorted(alike, key=lambda month: month.mean_c)):
+            gap = warm.mean_c - cold.mean_c
+            if gap < _ODD_MONTH_C or not (warm.part.assumed_unit or cold.part.assumed_unit):
+                continue
+            converted = (warm.mean_c - FAHRENHEIT.zero) * FAHRENHEIT.size
+            days = max(min(cold.days, warm.days), 1)
+            if cold.part is warm.part and days < _FEWEST_ODD_DAYS:
+                continue
+            if gap > _ODD_MONTH_C * (1 + days**-0.5) and abs(converted - cold.mean_c) < gap / 2:
+                raise UsageError(
+                    f"The weather is {warm}, but {cold}, as if the first were in °F and the "
+                    f"second in °C. {_STATE_THE_UNIT}."
+                )

@@ -1,24 +1,35 @@
 """A station's daily weather, joined from the rows of its tables and from hourly readings."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
-from phenocli.numeric import Floats
+from phenocli.numeric import Floats, Indices
 
 VARIABLES = ("tmean", "tmin", "tmax", "precip", "vpd")  # degrees C, mm, Pa
 TMEAN, TMIN, TMAX, PRECIP, VPD = range(len(VARIABLES))
 TEMPERATURES = slice(TMEAN, TMAX + 1)
 HOUR = 3600
 DAY = 24 * HOUR
+YEAR_DAYS = 365.2425  # `(ordinal - 1) % YEAR_DAYS` is the time since 1 January, within a day
 Stamps = NDArray[np.int64]  # wall-clock seconds, such that `stamp // DAY` is a date's ordinal
 
 _LONGEST_PAUSE = 6 * HOUR  # synoptic stations report four times a day
-_ROUNDING = (0.051, 0.051, 0.051, 0.051, 0.51)  # of a value that was saved with fewer decimals
+ROUNDING = (0.051, 0.051, 0.051, 0.051, 0.51)  # of a value that was saved with fewer decimals
+
+
+class Coordinates(NamedTuple):
+    """Degrees north, degrees east and metres. What a file does not say is NaN."""
+
+    latitude: float = math.nan
+    longitude: float = math.nan
+    elevation: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -28,18 +39,58 @@ class Station:
     name: str
     first_day: int  # as from date.toordinal()
     values: Floats  # (days, VARIABLES), NaN where missing
+    # For each day; left out, all days are measured. `error_c` is the standard error of tmean.
+    is_forecast: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+    error_c: Floats = field(default_factory=lambda: np.zeros(0))
+    latitude: float = math.nan
+    longitude: float = math.nan
+    elevation: float = math.nan
+
+    def __post_init__(self) -> None:
+        for name in ("is_forecast", "error_c"):
+            if not len(days := getattr(self, name)):
+                object.__setattr__(self, name, np.zeros(len(self.values), days.dtype))
+
+    @property
+    def last_measured(self) -> date | None:
+        """The last day whose mean temperature is no forecast."""
+        days = np.flatnonzero(~np.isnan(self.values[:, TMEAN]) & ~self.is_forecast)
+        return date.fromordinal(self.first_day + int(days[-1])) if len(days) else None
+
+    def during(self, days: range) -> Floats:
+        """Return the values of the days with these ordinals, NaN beyond the record."""
+        values = np.full((len(days), len(VARIABLES)), np.nan)
+        own = self.values[max(days.start - self.first_day, 0) : max(days.stop - self.first_day, 0)]
+        start = max(self.first_day - days.start, 0)
+        values[start : start + len(own)] = own
+        return values
 
 
 @dataclass(frozen=True)
 class Records:
-    """The rows that one table has for one station."""
+    """The rows that one table has for one station, either measured or forecast."""
 
     file: str
-    station: str
     is_daily: bool
     stamps: Stamps  # midnight for daily rows
     values: Floats  # (rows, VARIABLES)
     place: Callable[[int], str]  # names a row's file and line
+    assumed_unit: str  # that of the temperatures, if the file does not state it
+    station: str = ""
+    coordinates: Coordinates = field(default_factory=Coordinates)
+    is_forecast: bool = False
+
+    def take(self, rows: Indices) -> Self:
+        return replace(
+            self,
+            stamps=self.stamps[rows],
+            values=self.values[rows],
+            place=lambda row: self.place(int(rows[row])),
+        )
+
+
+class ConflictError(InputError):
+    """Two rows give one moment different values."""
 
 
 def day_span(parts: Sequence[Records]) -> range:
@@ -74,7 +125,7 @@ def _without_repeats(parts: Sequence[Records]) -> tuple[Stamps, Floats]:
     if len(starts) == len(stamps):
         return stamps, values
     lowest, highest = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
-    differs = highest - lowest > _ROUNDING
+    differs = highest - lowest > ROUNDING
     moments = stamps[starts]
     if differs.any() and (parts[0].is_daily or not _is_clock_change(moments[differs.any(axis=1)])):
         group, variable = np.argwhere(differs)[0]
@@ -92,7 +143,7 @@ def _is_clock_change(moments: Stamps) -> bool:
     return all(np.ptp(night) <= HOUR and (night[-1] + HOUR) % DAY <= 5 * HOUR for night in nights)
 
 
-def _conflict(parts: Sequence[Records], pair: Sequence[int], variable: int) -> InputError:
+def _conflict(parts: Sequence[Records], pair: Sequence[int], variable: int) -> ConflictError:
     starts = np.cumsum([0, *(len(part.stamps) for part in parts)])
     claims = []
     for joined_row in pair:
@@ -100,7 +151,7 @@ def _conflict(parts: Sequence[Records], pair: Sequence[int], variable: int) -> I
         part, row = parts[index], int(joined_row - starts[index])
         claims.append(f"{part.values[row, variable]:g} ({part.place(row)})")
     moment = datetime.min + timedelta(seconds=int(part.stamps[row]) - DAY)
-    return InputError(
+    return ConflictError(
         f"{VARIABLES[variable]} of {moment.date() if part.is_daily else moment} is both "
         f"{' and '.join(claims)}. Remove one, or tell stations apart with a site column."
     )

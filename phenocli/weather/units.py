@@ -39,7 +39,13 @@ class RawColumn(NamedTuple):
 
     header: str
     unit: str  # as stated, or empty
+    is_bare_f: bool  # the unit is only a suffix `_F`
     values: Floats
+
+
+class Converted(NamedTuple):
+    metric: dict[str, Floats]  # by variable, in degrees C, mm or Pa
+    assumed: str  # the temperatures' unit, if neither the file nor its format fixes it
 
 
 _DEGREES = "(o|deg|degrees?)?"
@@ -51,6 +57,7 @@ KELVIN = Unit("kelvin", f"{_DEGREES}(k|kelvin)", 1, 273.15)
 TENTH_CELSIUS = Unit("tenths of a degree C", f"(01|tenths?(of)?){_DEGREES}(c|celsius)", 0.1)
 MILLIMETRE = Unit("mm", f"(mm|millimet(er|re)s?|kgm2|lm2){_PER_TIME}", 1)
 CENTIMETRE = Unit("cm", f"cm{_PER_TIME}", 10)
+METRE = Unit("m", "m|met(er|re)s?", 1000)
 INCH = Unit("inches", f"(in|inch|inches){_PER_TIME}", 25.4)
 TENTH_MILLIMETRE = Unit("tenths of a mm", "(01|tenths?(of)?)mm", 0.1)
 PASCAL = Unit("Pa", "pa", 1)
@@ -62,9 +69,9 @@ TEMPERATURE = Quantity(
     ordinary=(-70, 58),
 )
 PRECIPITATION = Quantity(
-    (MILLIMETRE, CENTIMETRE, INCH, TENTH_MILLIMETRE),
+    (MILLIMETRE, CENTIMETRE, METRE, INCH, TENTH_MILLIMETRE),
     {"metric": MILLIMETRE, "imperial": INCH, "tenths": TENTH_MILLIMETRE},
-    possible=(0, 2000),
+    possible=(-0.1, 2000),  # reanalyses have rounding errors below zero
     ordinary=(0, 500),
 )
 PRESSURE_DEFICIT = Quantity(
@@ -81,6 +88,7 @@ QUANTITIES = dict.fromkeys(("tmean", "tmin", "tmax", "spot"), TEMPERATURE) | {
 # What loggers and archives write for a missing value, with either sign.
 _CODES = (99, 99.9, 99.99, 999, 999.9, 999.99, 6999, 7999, 9999, 9999.9, 99999, 32767, 32768)
 _HOTTEST_MONTH_C = 43  # the highest monthly mean on record is 42.3
+_MOST_OF_A_YEAR = 330  # days, of which some are surely in summer
 _ASK_FOR_UNITS = f"{setting('units')} metric (C, mm), imperial (F, inches) or tenths (of C and mm)"
 
 
@@ -102,10 +110,20 @@ def hours_of_rate(unit_text: str) -> int | None:
 
 
 def convert(
-    table: Table, columns: Mapping[str, RawColumn], rule: UnitRule, asked: UnitSystem | None
-) -> dict[str, Floats]:
-    """Return each variable in degrees C, mm or Pa, and refuse values that cannot be weather."""
+    table: Table,
+    columns: Mapping[str, RawColumn],
+    rule: UnitRule,
+    asked: UnitSystem | None,
+    days: int,
+) -> Converted:
+    """Return each variable in degrees C, mm or Pa, and refuse values that cannot be weather.
+
+    `days` is the number of the year's days that have a row.
+    """
     stated = {name: _stated_unit(table, name, column) for name, column in columns.items()}
+    suffixed = {name: column for name, column in columns.items() if column.is_bare_f}
+    if suffixed and not _means_fahrenheit(table, suffixed, INCH in stated.values(), asked, days):
+        stated |= dict.fromkeys(suffixed)
     if all(stated.values()) or rule == "metric":
         system: UnitSystem = "metric"
     elif rule == "usual":
@@ -131,7 +149,36 @@ def convert(
     if "vpd" in metric and not stated["vpd"]:
         _check_pascals(table, metric["vpd"])
     _check_order(table, columns, metric)
-    return metric
+    if "precip" in metric:
+        metric["precip"][metric["precip"] < 0] = 0
+    is_fixed = rule in ("metric", "tenths") or all(
+        unit for name, unit in stated.items() if QUANTITIES[name] is TEMPERATURE
+    )
+    return Converted(metric, "" if is_fixed else TEMPERATURE.by_system[system].name)
+
+
+def _means_fahrenheit(
+    table: Table,
+    columns: Mapping[str, RawColumn],
+    has_inches: bool,
+    asked: UnitSystem | None,
+    days: int,
+) -> bool:
+    """Tell what the `_F` of these columns means. Flux towers mean `gap-filled`."""
+    if has_inches or any(
+        _first_impossible(name, _to_metric(column.values.copy(), CELSIUS, TEMPERATURE), False)
+        is not None
+        for name, column in columns.items()
+    ):
+        return True
+    if asked:
+        return asked == "imperial"
+    if days >= _MOST_OF_A_YEAR:  # a summer in degrees F would have shown
+        return False
+    raise UsageError(
+        f"{table.name}: the F in {next(iter(columns.values())).header!r} may mean Fahrenheit or "
+        f"gap-filled, and the values fit both. Pass {_ASK_FOR_UNITS}."
+    )
 
 
 def _stated_unit(table: Table, variable: str, column: RawColumn) -> Unit | None:

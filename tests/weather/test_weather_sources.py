@@ -1,142 +1,155 @@
-"""Each provider's files, read as they are downloaded."""
+"""Several sources in order, and units checked against other files and the place."""
 
-import gzip
-from datetime import date
+import logging
+from datetime import date, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from phenocli.errors import InputError, UsageError
 from phenocli.weather.reading import read_weather
-from tests.support import DATA, needs_real_data, put, read_csv
 
-NAN = np.nan
-FILES = DATA / "weather-files"
-ORDER = '"STATION","NAME","DATE","PRCP","TMAX","TMIN"\n"USC00000001","ASH, VT US","2021-05-20",'
-TOA5 = '"TOA5","Ash","CR300"\n"TIMESTAMP","RECORD",{}\n"TS","RN",{}\n"","",{}\n'
-POWER = "-BEGIN HEADER-\nT2M   Temperature ({})\nPRECTOTCORR   Rain ({})\n-END HEADER-\n"
-PLACE = "latitude,longitude,elevation,utc_offset_seconds\n50.1,8.2,120.0,0\n\n"
-
-# Each holds 20 May 2021, with tmean, tmin, tmax and precip as given.
-DOWNLOADS = {
-    "daymet": (
-        "Latitude: 40  Longitude: -80\nTile: 1\n\n"
-        "year,yday,prcp (mm/day),tmax (deg c),tmin (deg c),vp (Pa)\n2021.0,140.0,2.0,15,5,700\n",
-        [10, 5, 15, 2],
-    ),
-    "ghcn station file with a failed check": (
-        "STATION,DATE,LATITUDE,LONGITUDE,ELEVATION,NAME,PRCP,PRCP_ATTRIBUTES,TMAX,TMIN\n"
-        'USC00000001,2021-05-20,44,-72,9,"ASH, VT US","  900",",O,7","   50","  -99"\n',
-        [-2.45, -9.9, 5, NAN],
-    ),
-    "ghcn metric order": (ORDER + '"2.0","15.5","4.5"\n', [10, 4.5, 15.5, 2]),
-    "ghcn standard order": (ORDER + '"0.25","50","32"\n', [5, 0, 10, 6.35]),
-    "ghcn by element, no header": (
-        "USC00000001,20210520,TMAX,150,,,7,\nUSC00000001,20210520,SNOW,9999,,,7,\n"
-        "USC00000001,20210520,TMIN,50,,,7,\nUSC00000001,20210520,PRCP,20,,X,7,\n",
-        [10, 5, 15, NAN],
-    ),
-    "meteostat bulk, no header": ("2021-05-20,9.0,5.0,15.0,2.0,,,7.6,,1010.2,\n", [9, 5, 15, 2]),
-    "meteostat with a modelled value": (
-        "year,month,day,temp,temp_source,prcp,prcp_source\n2021,5,20,9,metar,2,dwd_mosmix\n",
-        [9, NAN, NAN, NAN],
-    ),
-    "open-meteo with three tables": (
-        PLACE + "time,temperature_2m (°F),precipitation (inch)\n2021-05-20T10:15,70,0.5\n\n"
-        "time,cloud_cover (%)\n" + "2021-05-20T00:00,80\n" * 200 + "\n"
-        "time,temperature_2m_min (°F),temperature_2m_max (°F)\n2021-05-20,32,50\n",
-        [5, 0, 10, NAN],
-    ),
-    "nasa power, imperial": (
-        POWER.format("F", "in/day") + "YEAR,DOY,T2M,PRECTOTCORR\n2021,140,50,1\n",
-        [10, NAN, NAN, 25.4],
-    ),
-    "nasa power, hourly with a daily rate": (
-        POWER.format("C", "mm/day")
-        + "YEAR,MO,DY,HR,T2M,PRECTOTCORR\n"
-        + "".join(f"2021,5,20,{hour},{hour},2\n" for hour in range(24)),
-        [11.5, 0, 23, 2],
-    ),
-    "dwd": (
-        "STATIONS_ID;MESS_DATUM; RSK;RSKF; TMK; TXK; TNK; TGK;eor\n"
-        "    7;18810101;-999;-999;-999;-999;-999;-999;eor\n"
-        "    7;20210520;   2.0;   6;-999;  15.0;   5.0;   1.0;eor\n",
-        [10, 5, 15, 2],
-    ),
-    "meteoswiss": (
-        "station_abbr;reference_timestamp;rka150d0;tre200d0;rre150d0\nABC;20.05.2021 00:00;1;9;2\n",
-        [9, NAN, NAN, 2],
-    ),
-    "toa5, daily": (
-        TOA5.format("PTemp_C_Avg,AirTC,AirTC_Min,AirTC_Max", "C,C,Deg C,Deg C", "Avg,Smp,Min,Max")
-        + '"2021-05-21 00:00:00",0,30,6,5,15\n',
-        [10, 5, 15, NAN],
-    ),
-    "toa5, six-hourly up to 24:00": (
-        TOA5.format("AirTF,Rain_in_Tot", "Deg F,inch", "Smp,Tot")
-        + "".join(f"2021-05-20 {6 * n:02}:00:00,{n},{32 + 9 * n},0.25\n" for n in range(1, 5)),
-        [12.5, 5, 20, 25.4],
-    ),
-    "toa5 with only its row of names": (
-        "TIMESTAMP,RECORD,AirT_Avg\n2021-05-21 00:00,1,9\n",
-        [9, NAN, NAN, NAN],
-    ),
-}
+FIRST = date(2018, 1, 1)
+DAYS = np.arange(4 * 365)
+TRUE = (8 - 10 * np.cos(DAYS / 58.13) + np.random.default_rng(0).normal(0, 2, len(DAYS))).round(1)
+FAHRENHEIT = TRUE * 1.8 + 32
+WINTER = slice(1096, 1150)  # January and February of 2021
 
 
-def on(day, stations):
-    (station,) = stations.values()
-    assert day.toordinal() >= station.first_day
-    return station.values[day.toordinal() - station.first_day, :4]
+def table(values, days=slice(None), column="tmean", **more):
+    dates = [FIRST + timedelta(day) for day in DAYS[days].tolist()]
+    return pl.DataFrame({"date": dates, column: values[days]}).with_columns(
+        pl.Series(name, np.broadcast_to(cells, DAYS.shape)[days]) for name, cells in more.items()
+    )
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-@pytest.mark.parametrize("source", DOWNLOADS)
-def test_downloads(tmp_path, source, pack):
-    text, expected = DOWNLOADS[source]
-    stations = read_weather([put(tmp_path / "download", pack(text.encode()))])
-    np.testing.assert_allclose(on(date(2021, 5, 20), stations), expected, atol=1e-9)
+def only(*tables, **options):
+    (station,) = read_weather(tables, **options).values()
+    return station
 
 
-@pytest.mark.parametrize(("units", "tmax"), [("metric", 41), ("imperial", 5), ("tenths", 4.1)])
-def test_an_order_of_whole_numbers_needs_units(tmp_path, units, tmax):
-    order = put(tmp_path / "order.csv", ORDER + "0,41,20\n")
-    with pytest.raises(UsageError, match=r"order\.csv.*Pass units"):
-        read_weather([order])
-    assert on(date(2021, 5, 20), read_weather([order], units))[2] == pytest.approx(tmax)
+def test_the_station_wins_and_the_next_source_fills_in_without_its_bias(caplog):
+    measured = np.r_[400:700, 760:1200]
+    with caplog.at_level(logging.INFO, "phenocli"):
+        station = only(table(TRUE, measured, precip=3), table(TRUE + 2.5, precip=2))
+    np.testing.assert_allclose(station.values[:, 0], TRUE, atol=1e-9)
+    np.testing.assert_allclose(station.values[:, 3], 3)
+    assert "supplies 720 day(s) of temperature, corrected by -2.5 °C" in caplog.text
 
 
-@pytest.mark.parametrize("source", ["dwd", "daymet", "ghcn by element, no header"])
-def test_units_do_not_override_a_file_that_fixes_them(tmp_path, source):
-    text, expected = DOWNLOADS[source]
-    stations = read_weather([put(tmp_path / "w.csv", text)], "imperial")
-    np.testing.assert_allclose(on(date(2021, 5, 20), stations), expected)
+def test_the_bias_follows_the_seasons_and_what_remains_is_the_error():
+    noise = np.random.default_rng(1).normal(0, 0.5, len(DAYS))
+    station = only(table(TRUE, slice(1095)), table(TRUE + 2 * np.cos(DAYS / 58.13) + noise))
+    wrong = station.values[:, 0] - TRUE
+    assert abs(wrong[WINTER].mean()) < 0.5  # a bias for the whole year would leave 1.7
+    assert not station.error_c[:1095].any()
+    assert station.error_c[1095:].mean() == pytest.approx(wrong[1095:].std(), rel=0.15)
+
+
+def test_a_few_shared_days_correct_nothing():
+    station = only(table(TRUE, slice(100)), table(TRUE + 2, slice(95, 200)))
+    np.testing.assert_allclose(station.values[:, 0], TRUE[:200] + 2 * (DAYS[:200] >= 100))
+    np.testing.assert_allclose(station.error_c[100:], 2)
+
+
+def test_files_that_continue_each_other_are_one_source():
+    station = only(table(TRUE, slice(10)), table(TRUE, slice(10, 20)), table(TRUE - 1, slice(30)))
+    np.testing.assert_allclose(station.values[:, 0], TRUE[:30], atol=1e-9)
+
+
+def test_another_source_s_mean_does_not_replace_the_station_s_extremes():
+    station = only(table(TRUE - 4, slice(30), "tmin", tmax=TRUE + 4), table(TRUE + 1, slice(40)))
+    np.testing.assert_allclose(station.values[:, 0], TRUE[:40], atol=1e-9)
+
+
+def test_forecasts_come_last_and_grow_less_sure():
+    fetched = table(TRUE + 1, slice(116), is_forecast=DAYS >= 100)
+    station = only(table(TRUE, slice(102)), fetched)
+    np.testing.assert_allclose(station.values[:, 0], TRUE[:116], atol=1e-9)
+    assert station.last_measured == FIRST + timedelta(101)
+    assert np.flatnonzero(station.is_forecast).tolist() == list(range(102, 116))
+    np.testing.assert_allclose(station.error_c[[101, 102, 115]], [0, 1.4, 4])
+    assert only(fetched, table(TRUE, slice(102))).last_measured == station.last_measured
+
+
+def test_a_table_that_ends_next_week_is_a_forecast_from_today():
+    days = [date.today() + timedelta(n) for n in range(-2, 7)]
+    assert only(pl.DataFrame({"date": days, "tmean": [5] * 9})).last_measured == days[1]
+
+
+@pytest.mark.parametrize(("as_of", "days"), [(99, 100), (100, 116), (-5, 0)])
+def test_as_of_keeps_only_a_forecast_that_had_been_issued(as_of, days):
+    fetched = table(TRUE, slice(116), is_forecast=DAYS >= 100)
+    assert len(only(fetched, as_of=FIRST + timedelta(as_of)).values) == days
+
+
+@given(as_of=st.integers(40, 300), change=st.floats(1, 5), first=st.integers(0, 60))
+def test_nothing_after_as_of_has_any_effect(as_of, change, first):
+    def read(later):
+        own = table(TRUE + later * (as_of < DAYS), slice(first, 400))
+        return only(own, table(TRUE + np.sin(DAYS), slice(400)), as_of=FIRST + timedelta(as_of))
+
+    np.testing.assert_array_equal(read(change).values, read(0).values)
+
+
+def test_one_site_takes_stations_of_other_names_in_order():
+    tables = table(TRUE, slice(30), site="mast"), table(TRUE + 3, slice(60), site="airport")
+    assert list(read_weather(tables)) == ["mast", "airport"]
+    np.testing.assert_allclose(only(*tables, sites={"lime": 52}).values[:, 0], TRUE[:60], atol=1e-9)
+    assert only(*tables, sites={"Airport": 52}).name == "airport"
+
+
+def test_a_source_without_a_name_serves_the_one_site_of_a_network():
+    network = pl.concat([table(TRUE + n, slice(30), site=name) for n, name in enumerate("ab")])
+    station = only(network, table(TRUE, slice(60)), sites={"b": 52})
+    np.testing.assert_allclose(station.values[:, 0], TRUE[:60] + 1)
+    with pytest.raises(InputError, match="no station is named"):
+        read_weather([network, table(TRUE, slice(60))])
+
+
+def test_a_source_that_adds_nothing_gets_a_warning(caplog):
+    only(table(TRUE), table(TRUE + 1))
+    assert "adds no day" in caplog.text
 
 
 @pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        (POWER + "PARAMETER,YEAR,JAN,FEB\nT2M,2021,1,2\n", "no column 'date'"),
-        ("STATIONS_ID;MESS_DATUM;NEBEL;eor\n7;20210520;0;eor\n", "no column"),
-        ("STATION,DATE,TAVG\nUSC00000001,2021-05,9.5\n", "line 2.*not a date"),
-        (POWER.format("C", "mm") + "LAT,YEAR,DOY,T2M\n1,2021,1,5\n2,2021,1,6\n", "both 5 .* and 6"),
-    ],
+    ("days", "is_one_file"), [(slice(1096, 1099), False), (slice(1096, 1125), True)]
 )
-def test_other_products_of_the_same_providers_are_refused(tmp_path, text, words):
-    with pytest.raises(InputError, match=words):
-        read_weather([put(tmp_path / "w.csv", text)])
+def test_a_cold_spell_in_fahrenheit_does_not_join_years_in_celsius(days, is_one_file):
+    tables = [table(TRUE, slice(1096)), table(FAHRENHEIT, days)]
+    with pytest.raises(UsageError, match=r"is [23]\d °C in the weeks from 202.*°F"):
+        read_weather(pl.concat(tables) if is_one_file else tables)
 
 
-@needs_real_data
-def test_real_downloads_give_the_expected_values():
-    for row in read_csv(FILES / "expected.csv"):
-        expected = [float(row[name] or "nan") for name in ("tmean", "tmin", "tmax", "precip")]
-        if not row["tmean"]:
-            expected[0] = (expected[1] + expected[2]) / 2
-        found = on(date.fromisoformat(row["date"]), read_weather([FILES / row["file"]]))
-        np.testing.assert_allclose(found, expected, atol=0.01, err_msg=str(row))
+def test_units_for_one_file_do_not_spoil_the_other():
+    with pytest.raises(UsageError, match="State each file's unit"):
+        only(table(TRUE, slice(1096)), table(FAHRENHEIT, WINTER), units="imperial")
+    station = only(table(TRUE, slice(1096)), table(FAHRENHEIT, WINTER, "tmean (°F)"))
+    np.testing.assert_allclose(station.values[:, 0], TRUE[:1150], atol=1e-9)
 
 
-@needs_real_data
-def test_daymet_lacks_the_last_day_of_a_leap_year():
-    assert np.isnan(on(date(2000, 12, 31), read_weather([FILES / "daymet.csv"]))).all()
+def test_a_winter_in_fahrenheit_is_too_warm_for_its_place():
+    winter = table(np.minimum(FAHRENHEIT, 40), WINTER)
+    for source, sites in [(winter, {"": 47}), (winter.with_columns(lat=47), {})]:
+        with pytest.raises(UsageError, match="too warm for °C at latitude 47"):
+            only(source, sites=sites)
+    assert only(winter, sites={"": -25}).values[0, 0] == winter["tmean"][0]
+
+
+def test_a_file_for_another_latitude_gets_a_warning(caplog):
+    only(table(TRUE, lat=-41.5), sites={"": 41.5})
+    assert "is for latitude -41.5, and the site is at 41.5" in caplog.text
+
+
+@pytest.mark.parametrize("column", ["TA_F", "tmean_F", "temp.f"])
+def test_a_bare_f_is_fahrenheit_only_if_the_values_say_so(column):
+    for values in (TRUE, FAHRENHEIT):
+        np.testing.assert_allclose(only(table(values, column=column)).values[:, 0], TRUE, atol=1e-9)
+    winter = table(np.full(len(DAYS), 23), WINTER, column)
+    with pytest.raises(UsageError, match="Fahrenheit or gap-filled"):
+        only(winter)
+    assert only(winter, units="imperial").values[0, 0] == pytest.approx(-5)
+    assert only(winter, units="metric").values[0, 0] == 23

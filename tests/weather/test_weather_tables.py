@@ -23,9 +23,9 @@ START = date(2021, 5, 20)
 
 @pytest.fixture
 def read(tmp_path):
-    def read(*texts, units=None):
+    def read(*texts, units=None, **options):
         paths = [put(tmp_path / f"{name}.csv", t) for name, t in zip("abc", texts, strict=False)]
-        return read_weather(paths, units)
+        return read_weather(paths, units, **options)
 
     return read
 
@@ -153,6 +153,44 @@ def test_a_fault_in_a_frame_names_its_row():
         read_weather(pl.DataFrame({"date": [START] * 2, "tmean": [9, 9], "precip": [0, -3]}))
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"date": "Zeit", "tmin": "kalt, nachts (F)", "tmax": "Warm [°F]"},
+        ["date=Zeit", "tmin=kalt, nachts (F)", "tmax=warm [°F]"],
+        "date=Zeit, tmin=kalt, nachts (F),tmax=Warm [°F]",
+    ],
+)
+def test_columns_can_be_named_in_the_files_that_have_them(read, names):
+    odd = "Zeit;kalt, nachts;Warm [°F];tmax\n2021-05-20;32;50;x"
+    values = read(odd, "date,tmean\n2021-05-21,7", columns=names)[""].values
+    np.testing.assert_allclose(values[:, :3], [[5, 0, 10], [7, NAN, NAN]])
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [("tmaen=T1", "Did you mean tmean"), ("T1", "tmean=AirTemp"), ("tmean=T9", "no column 'T9'")],
+)
+def test_a_wrong_name_is_refused(read, names, words):
+    with pytest.raises(UsageError, match=words):
+        read("date,T1,temp\n2021-05-20,1,2", columns=names)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Latitude: 41.5 S  Longitude: 72.25 W\ndate,tmean\n2021-05-20,9", (-41.5, -72.25)),
+        ("latitude;longitude\n47,5;11,25\n\ntime;temperature_2m_mean\n2021-05-20;9", (47.5, 11.25)),
+        ("date,tmean,lat,lon\n2021-05-20,9,-33,18.4", (-33, 18.4)),
+        ("Latitude: 41°32'S\ndate,tmean\n2021-05-20,9", (NAN, NAN)),
+        ("date,tmean,lat,lon\n2021-05-20,9,5204311,41 32 E", (NAN, NAN)),
+    ],
+)
+def test_coordinates_come_from_the_file_if_they_are_plain(read, text, expected):
+    station = read(text)[""]
+    np.testing.assert_equal((station.latitude, station.longitude), expected)
+
+
 def test_files_join_and_gaps_stay(read):
     stations = read(
         "site,date,tmean\nAsh Hill,2021-05-23,3\nash_hill,2021-05-20,0",
@@ -164,8 +202,8 @@ def test_files_join_and_gaps_stay(read):
 
 
 def test_a_conflict_names_both_rows(read):
-    with pytest.raises(InputError, match=r"2021-05-20 .*9 .*a.csv, line 3.* 8 .*b.csv, line 2"):
-        read("date,tmean\n2021-05-19,1\n2021-05-20,9", "date,tmean\n2021-05-20,8")
+    with pytest.raises(InputError, match=r"2021-05-20 .*9 .*a.csv, line 3.* 8 .*a.csv, line 4"):
+        read("date,tmean\n2021-05-19,1\n2021-05-20,9\n2021-05-20,8")
 
 
 def test_hours_become_days_and_a_part_day_is_missing(read):
@@ -192,7 +230,7 @@ def test_a_pause_spoils_rain_sooner_than_temperature(read):
 
 
 def test_daily_rows_win_over_hours(read):
-    stations = read(hourly(lambda hour: "9,0"), "date,tmax\n2021-05-20,12")
+    stations = read(hourly(lambda hour: "9,0") + "\n\ntime,tmax\n2021-05-20,12")
     np.testing.assert_allclose(stations[""].values[0, :3], [9, 9, 12])
 
 
@@ -232,7 +270,7 @@ def test_any_table_reads_back(tmp_path_factory, days, separator, mark, date_form
     ]
     folder = tmp_path_factory.mktemp("weather")
     texts = [
-        to_csv([["site", "date", "tmean", "precip"], *part], delimiter=separator)
+        to_csv([["site", "date", "tmean (C)", "precip"], *part], delimiter=separator)
         for part in (rows[: cut + 1], rows[cut:])
     ]
     stations = read_weather([put(folder / str(n), text) for n, text in enumerate(texts)])
