@@ -27,7 +27,7 @@ _UNSEEN_SHARE = 0.4  # tuned; of the amplitude, allowed for where no other year 
 _DUE_DAYS = 21  # about the most that a forest's spring differs from year to year
 _NEIGHBOURS = 8  # rises and falls; those of the four years around
 _ERRORS, _LEAST_DOUBT = 2.4, 0.02  # tuned; 1.645 for 90 %, and more as weather lasts for days
-_SHELF_SLOPE, _SHELF_DAYS, _LEAST_SHELF = 0.1, 8, 0.2  # tuned; shares of slope and amplitude
+_SHELF_SLOPE, _SHELF_DAYS, _LEAST_SHELF = 0.1, 8, 0.25  # tuned; shares of slope and amplitude
 _LOGIT_EDGE = 0.04  # tuned; nearer to base or top, a value does not tell how far off the rise is
 
 
@@ -175,15 +175,15 @@ class Limb:
         return days
 
     def shelf(self) -> float | None:
-        """Return the level at which the rise pauses on its way up, if it does so well above base.
+        """Return the level at which the rise pauses on its way up, if that is well above the trough.
 
         That may be the true base, with melting snow or another plant below it.
         """
         rises = self.heights[_SHELF_DAYS:] - self.heights[:-_SHELF_DAYS]
         below = max(int(self.half) - _SHELF_DAYS // 2, 0)
         pauses = np.flatnonzero(rises[:below] < _SHELF_SLOPE * rises[below:].max(initial=0))
-        height = self.heights[pauses[-1] + _SHELF_DAYS // 2] if len(pauses) else self.base
-        return float(height) if height > self.level(_LEAST_SHELF) else None
+        lowest, height = self.heights[[0, pauses[-1] + _SHELF_DAYS // 2 if len(pauses) else 0]]
+        return float(height) if height - lowest > _LEAST_SHELF * (self.top - lowest) else None
 
     def _first_dormant_day(self, start: int, half: int, steps: Sequence[Step]) -> int:
         """Return where the search for the base begins.
