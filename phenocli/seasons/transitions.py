@@ -175,7 +175,7 @@ class Limb:
         return days
 
     def shelf(self) -> float | None:
-        """Return the level at which the rise pauses on its way up, if that is well above the trough.
+        """Return the level at which the rise pauses, if that is well above the trough.
 
         That may be the true base, with melting snow or another plant below it.
         """
