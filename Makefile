@@ -14,7 +14,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable '.[train,cluster,dev]'
+	$(BIN)/python -m pip install --editable '.[train,films,cluster,dev]'
 	touch $@
 
 demo: install

@@ -150,7 +150,8 @@ class CameraSettings(BaseModel):
     forecast_model: Path | None = None
     units: Literal["metric", "imperial", "tenths"] | None = None
     time_format: str | None = None
-    time_from: Literal["name", "exif", "mtime"] | None = None
+    time_from: Literal["name", "exif", "mtime", "banner"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
 
     def files(self) -> Iterator[tuple[str, Path]]:
         """Yield each file or folder that is named, with its key."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 _EXTRAS = dict.fromkeys(("torch", "torchvision", "timm", "onnx", "huggingface_hub"), "train")
-_EXTRAS["distributed"] = "cluster"
+_EXTRAS |= {"distributed": "cluster", "av": "films", "rapidocr": "films"}
 
 
 _MARK = "\N{INVISIBLE SEPARATOR}"  # so that a message that nobody words still reads well

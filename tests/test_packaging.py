@@ -32,7 +32,12 @@ def test_every_imported_package_is_declared():
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = project["optional-dependencies"]
-    declared = set(map(plain, [*project["dependencies"], *extras["train"], *extras["cluster"]]))
+    declared = set(
+        map(
+            plain,
+            [*project["dependencies"], *extras["train"], *extras["films"], *extras["cluster"]],
+        )
+    )
     imported = set()
     for path in PACKAGE.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):

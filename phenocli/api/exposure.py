@@ -10,11 +10,11 @@ from phenocli.api.outputs import check_output_file, deliver
 from phenocli.api.parameters import Split, public
 from phenocli.errors import UsageError, check_range, setting
 from phenocli.exposure.stage import CLASSES, DEFAULT_MODEL, ExposureModel, ExposureStage
-from phenocli.frames.dating import TimeFrom
+from phenocli.frames.dating import DateOrder, TimeFrom
 from phenocli.frames.driver import run_stage
 from phenocli.frames.inputs import load_frames
 from phenocli.tables.files import write_file
-from phenocli.tables.reader import FilePath, as_sources, is_path
+from phenocli.tables.reader import FilePath, Source, as_sources, is_path
 from phenocli.views.regions import load_region
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,8 @@ def score_exposure(
     config: FilePath | None = None,
     time_format: str | None = None,
     time_from: TimeFrom | None = None,
+    date_order: DateOrder | None = None,
+    events: Source | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     out: FilePath | None = None,
@@ -56,7 +58,9 @@ def score_exposure(
     """
     check_range("threshold", threshold, 0, 1)
     output = FrameOutput(out, kept_only, link_to, copy_to)
-    with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
+    with FrameJob(
+        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
+    ) as job:
         roi = job.setting("roi", roi)
         stage = ExposureStage(
             ExposureModel(Path(job.setting("exposure_model", model) or DEFAULT_MODEL)),
@@ -85,6 +89,8 @@ def train_exposure(
     config: FilePath | None = None,
     time_format: str | None = None,
     time_from: TimeFrom | None = None,
+    date_order: DateOrder | None = None,
+    events: Source | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> pl.DataFrame:
@@ -111,7 +117,9 @@ def train_exposure(
     from phenocli.models.evaluation import metrics_table
     from phenocli.reports.training import write_report
 
-    with FrameJob(labelled, camera, config, time_format, time_from, workers, scheduler) as job:
+    with FrameJob(
+        labelled, camera, config, time_format, time_from, workers, scheduler, date_order, events
+    ) as job:
         roi = job.setting("roi", roi)
         region = load_region(None if roi is None else str(roi))
         settings = ExposureSettings(region, full_size, split, folds, trials, seed)

@@ -4,17 +4,20 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import polars as pl
 
+from phenocli.api.events import apply_events
 from phenocli.api.outputs import check_outputs, table_target
 from phenocli.api.parameters import camera_config, public
 from phenocli.errors import UsageError, check_range, setting
 from phenocli.frames import cluster, sun
-from phenocli.frames.dating import Clock, TimeFrom
-from phenocli.frames.finding import FILM
+from phenocli.frames.dating import Clock, DateOrder, TimeFrom
+from phenocli.frames.finding import ADVICE, FILM
 from phenocli.frames.inputs import Inputs
 from phenocli.frames.layout import lay_out
 from phenocli.frames.manifest import published
@@ -22,6 +25,7 @@ from phenocli.frames.timestamps import parse_zone
 from phenocli.tables.reader import FilePath, Source, as_sources
 from phenocli.tables.schema import FRAMES
 from phenocli.tables.writer import write_table
+from phenocli.views.events import read_events
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +45,8 @@ def sunfilter(
     config: FilePath | None = None,
     time_format: str | None = None,
     time_from: TimeFrom | None = None,
+    date_order: DateOrder | None = None,
+    events: Source | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     out: FilePath | None = None,
@@ -61,7 +67,9 @@ def sunfilter(
     check_range("min_elevation", min_elevation, -90, 90)
     lowest = sun.WINDOW_ELEVATION_DEG[window] if min_elevation is None else min_elevation
     output = FrameOutput(out, kept_only, link_to, copy_to)
-    with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
+    with FrameJob(
+        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
+    ) as job:
         site = job.site(lat, lon, tz)
         found = job.inputs(*output.folders, job.setting("roi", None))
         manifest = sun.sunfilter(found, site, min_elevation_deg=lowest)
@@ -80,13 +88,20 @@ class FrameJob:
         time_from: TimeFrom | None = None,
         workers: int | None = None,
         scheduler: str | None = None,
+        date_order: DateOrder | None = None,
+        events: Source | None = None,
     ) -> None:
         self.sources = as_sources(inputs)
         self._configured = camera_config(config, camera)
         self._camera, self._workers, self._scheduler = camera, workers, scheduler
-        self._clock = Clock.from_settings(
-            self.setting("time_format", time_format), self.setting("time_from", time_from)
+        events = self.setting("events", events)
+        self.events = None if events is None else read_events(events)
+        clock = Clock.from_settings(
+            self.setting("time_format", time_format),
+            self.setting("time_from", time_from),
+            self.setting("date_order", date_order),
         )
+        self._clock = replace(clock, has_events=events is not None)
         self._connection = ExitStack()
 
     def __enter__(self) -> Self:
@@ -123,7 +138,8 @@ class FrameJob:
     def inputs(self, *not_frames: FilePath | None) -> Inputs:
         """Return the inputs, without the masks and output folders in `not_frames`."""
         exclude = [Path(path) for path in not_frames if path]
-        return Inputs(self.sources, self._camera, self._clock, exclude, self._workers)
+        amend = partial(apply_events, events=self.events)
+        return Inputs(self.sources, self._camera, self._clock, exclude, self._workers, amend=amend)
 
 
 class FrameOutput:
@@ -159,14 +175,20 @@ class FrameOutput:
                 lay_out(manifest, folder, inputs.clock, copy=copy)
 
 
+def rejections(manifest: pl.DataFrame) -> str:
+    """Count the rejected frames by reason, as in `12 night, 1 unreadable`."""
+    reasons = Counter(manifest["reason"].filter(~manifest["keep"]).fill_null("by you").to_list())
+    return ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
+
+
 def summary(manifest: pl.DataFrame, inputs: Inputs) -> str:
     """Say how many frames are kept, why the others are not, and how many files are no frames."""
-    reasons = Counter(manifest["reason"].filter(~manifest["keep"]).fill_null("by you").to_list())
-    text = f"Kept {manifest.height - reasons.total()} of {manifest.height} frames."
-    if reasons:
-        text += f" Rejected: {', '.join(f'{n} {name}' for name, n in reasons.most_common())}."
+    text = f"Kept {manifest['keep'].sum()} of {manifest.height} frames."
+    if reasons := rejections(manifest):
+        text += f" Rejected: {reasons}."
     if inputs.skipped.total():
-        text += f" Skipped {inputs.skipped.total()} file(s) that are not frames"
-        films = inputs.skipped[FILM]
-        text += f", {films} of them films, which are not supported." if films else "."
+        text += f" Skipped {inputs.skipped.total()} file(s) that are not frames."
+    for kind, advice in ADVICE.items():
+        if inputs.skipped[kind] and (kind == FILM or inputs.skipped[kind] > manifest.height):
+            text += f" {inputs.skipped[kind]} of them are {advice}."
     return text

@@ -1,5 +1,6 @@
 """Where results go, and the checks that an output replaces nothing but an earlier output."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -23,6 +24,11 @@ def table_target(out: FilePath | None) -> Path | None:
     if out is None:
         return None
     return STANDARD_OUTPUT if Path(out) == Path("/dev/stdout") else Path(out)
+
+
+def names_folder(out: FilePath) -> bool:
+    """Tell a folder that is there, or one that ends with a slash and is yet to be made."""
+    return os.fspath(out).endswith(("/", os.sep)) or Path(out).is_dir()
 
 
 def deliver(table: pl.DataFrame, schema: Schema | None, out: FilePath | None) -> pl.DataFrame:
@@ -56,6 +62,8 @@ def check_outputs(outputs: Mapping[str, FilePath | None], inputs: Iterable[objec
         if out is None or name in printed:
             continue
         target, given = Path(out), setting(name, out)
+        if names_folder(out):
+            raise UsageError(f"{given} names a folder. Name a file, such as table.csv.")
         check_output_file(target, name)
         suffix = target.suffix.lower()
         if target.resolve() in taken:

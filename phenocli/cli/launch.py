@@ -5,6 +5,8 @@ import sys
 
 
 def launch() -> int:
+    if sys.stderr is None:  # after `2>&-`, print would send messages to standard output
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     # Tables are UTF-8, so a path in one only names its file if Python spells paths that way too.
     if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])

@@ -2,22 +2,27 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 from operator import itemgetter
-from typing import Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import polars as pl
 
 from phenocli.errors import UsageError, setting
 from phenocli.frames import cluster
+from phenocli.frames.cameras import above_layout_folders
 from phenocli.frames.exif import exif_time
 from phenocli.frames.frame import UNREADABLE, Failure, FrameError
 from phenocli.frames.manifest import (
+    BANNER,
+    CORRECTED,
     EXIF,
     FOLDER,
+    INTERVAL,
     MTIME,
     NAME,
     OFFSET,
@@ -29,14 +34,17 @@ from phenocli.frames.manifest import (
     spread,
     time_columns,
 )
-from phenocli.frames.parallel import parallel_map
+from phenocli.frames.parallel import parallel_map, with_progress
+from phenocli.frames.resets import CLOCK_RESET, FACTORY_YEAR, file_order
 from phenocli.frames.timestamps import PathStamp, TimeFormat, stamp_in_path
 from phenocli.tables.cells import cell_to_path
 from phenocli.tables.times import format_time
 
 log = logging.getLogger(__name__)
 
-TimeFrom = Literal["name", "exif", "mtime"]
+Result = TypeVar("Result")
+TimeFrom = Literal["name", "exif", "mtime", "banner"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 # What a command asks of times: any that are known, local ones that it can trust, or instants.
 TimeNeed = Literal["optional", "local", "instant"]
 NO_TIMESTAMP = "no_timestamp"
@@ -51,10 +59,17 @@ class Clock:
 
     time_format: TimeFormat | None = None
     time_from: TimeFrom | None = None
+    date_order: DateOrder | None = None  # in a banner
+    has_events: bool = False  # then times that earlier events have corrected are read afresh
 
     @classmethod
-    def from_settings(cls, time_format: str | None, time_from: TimeFrom | None) -> Self:
-        return cls(TimeFormat(time_format) if time_format else None, time_from)
+    def from_settings(
+        cls,
+        time_format: str | None,
+        time_from: TimeFrom | None,
+        date_order: DateOrder | None = None,
+    ) -> Self:
+        return cls(TimeFormat(time_format) if time_format else None, time_from, date_order)
 
     def stamp(self, path: str) -> tuple[PathStamp | None, str]:
         """Return the stamp in a path, and the `time_source` that it stands for."""
@@ -103,20 +118,29 @@ def date_frames(
     if clock.time_from == MTIME:
         times = _file_times(list(map(_modified_at, paths_of(manifest))), MTIME)
         return _explained(_take_times(manifest, times, times["time_local"].is_not_null()), times)
+    if clock.time_from == BANNER:
+        unread = ~manifest["time_source"].is_in([BANNER, INTERVAL]).fill_null(False)
+        printed = _banner_times(manifest.filter(unread), clock.date_order, workers, need)
+        times = spread(_file_times(printed, BANNER), unread)
+        return _explained(_take_times(manifest, times, unread), times)
     if stamps is None:
         stamps = read_stamps(manifest, clock, need)
     is_stamped, source = pl.lit(stamps["time_local"].is_not_null()), pl.col("time_source")
     is_due = pl.lit(stamps["is_due"])
     may_open = is_due & (pl.col("keep") | (need == "instant" or not clock.is_default))
-    by_exif = source.eq_missing(EXIF) if clock.is_default else pl.lit(clock.time_from == EXIF)
+    by_exif = (
+        source.str.starts_with(EXIF).fill_null(False)
+        if clock.is_default
+        else pl.lit(clock.time_from == EXIF)
+    )
     is_opened = may_open & (~is_stamped | by_exif)
     to_open, named, unchecked = manifest.select(
         to_open=is_opened,
         named=is_due & is_stamped & ~(is_opened & pl.col("time_local").is_not_null()),
         unchecked=may_open & ~is_opened & source.is_null() & clock.is_default,
     )
-    opened = _exif_times(paths_of(manifest.select("path").filter(to_open)), workers)
-    times = spread(_file_times(opened, EXIF), to_open)
+    opened = _read_files(_exif_times, paths_of(manifest.select("path").filter(to_open)), workers)
+    times = spread(_file_times(list(opened), EXIF), to_open)
     manifest = _take_times(manifest, stamps, named)
     manifest = _take_times(manifest, times, times["time_local"].is_not_null())
     return _explained(_check_names(manifest, unchecked, workers, need), times)
@@ -130,6 +154,8 @@ def _is_due(clock: Clock, need: TimeNeed) -> pl.Expr:
     stem = pl.col("path").str.replace(r"\.[A-Za-z]+$", "").str.replace_many(list("-_.: T"), [""])
     is_whole = stem.str.ends_with(pl.col("time_local").dt.to_string("%Y%m%d%H%M%S"))
     source = pl.col("time_source")
+    if clock.has_events:
+        is_due |= source.is_in([NAME + CORRECTED, EXIF + CORRECTED]).fill_null(False)
     return is_due | source.eq_missing(EXIF) | (source.eq_missing(NAME) & ~is_whole)
 
 
@@ -146,7 +172,8 @@ def _file_times(outcomes: Sequence[datetime | Failure | None], source: str) -> p
     times = [outcome if isinstance(outcome, datetime) else None for outcome in outcomes]
     reasons = [outcome.reason if isinstance(outcome, Failure) else None for outcome in outcomes]
     return time_columns(times).with_columns(
-        pl.Series(WHY_UNDATED, reasons, pl.String), time_source=pl.lit(source)
+        pl.Series(WHY_UNDATED, reasons, pl.String),
+        time_source=pl.when(pl.col("time_local").is_not_null()).then(pl.lit(source)),
     )
 
 
@@ -157,15 +184,47 @@ def _modified_at(path: str) -> datetime | Failure:
         return Failure(reason=UNREADABLE)
 
 
-def _exif_times(paths: Sequence[str], workers: int | None) -> list[datetime | Failure | None]:
+def _read_files(
+    read: Callable[[Sequence[str]], list[Result]], paths: Sequence[str], workers: int | None
+) -> Iterator[Result]:
     starts = range(0, len(paths), _FILES_PER_BATCH)
     batches = [paths[start : start + _FILES_PER_BATCH] for start in starts]
     if cluster.is_connected():
-        return list(chain.from_iterable(cluster.cluster_map(_read_times, batches, itemgetter(0))))
-    return list(chain.from_iterable(parallel_map(_read_times, batches, workers)))
+        return chain.from_iterable(cluster.cluster_map(read, batches, itemgetter(0)))
+    return chain.from_iterable(parallel_map(read, batches, workers))
 
 
-def _read_times(paths: Sequence[str]) -> list[datetime | Failure | None]:
+def _banner_times(
+    manifest: pl.DataFrame, order: DateOrder | None, workers: int | None, need: TimeNeed
+) -> list[datetime | Failure | None]:
+    """Read each frame's banner, and check it against those of the files before and after it."""
+    from phenocli.frames import banners
+
+    paths = paths_of(manifest)
+    numbered = file_order(manifest).group_by("series", maintain_order=True).agg("row")["row"]
+    series = numbered.to_list()
+    series += [[row] for row in sorted(set(range(len(paths))).difference(*series))]
+    rows = list(chain.from_iterable(series))
+    read = _read_files(banners.read_stills, [paths[row] for row in rows], workers)
+    found = dict(zip(rows, with_progress(read, len(rows), "Reading banners"), strict=True))
+    readings = {row: one for row, one in found.items() if isinstance(one, banners.Reading)}
+    outcomes: dict[int, Any] = {row: one for row, one in found.items() if isinstance(one, Failure)}
+    by_place = defaultdict[str, dict[str, list[int]]](dict)
+    for own in series:
+        by_place[above_layout_folders(os.path.dirname(paths[own[0]]))][paths[own[0]]] = own
+    for rows_of in by_place.values():
+        printed = {path: list(map(readings.get, own)) for path, own in rows_of.items()}
+        for path, times in banners.banner_times(printed, order).items():
+            if not isinstance(times, UsageError):
+                outcomes |= {r: time for r, time in zip(rows_of[path], times, strict=True) if time}
+            elif need == "optional":
+                log.warning("%s Its series is left undated.", times.message)
+            else:
+                raise times
+    return list(map(outcomes.get, range(len(paths))))
+
+
+def _exif_times(paths: Sequence[str]) -> list[datetime | Failure | None]:
     outcomes: list[datetime | Failure | None] = []
     for path in paths:
         try:
@@ -187,7 +246,7 @@ def _check_names(
     samples = samples.group_by(FOLDER, maintain_order=True).agg(sample)
     paths, misnamed = paths_of(samples), []
     for path, (folder, _, named), taken in zip(
-        paths, samples.iter_rows(), _exif_times(paths, workers), strict=True
+        paths, samples.iter_rows(), _read_files(_exif_times, paths, workers), strict=True
     ):
         if isinstance(taken, Failure) or not (conflict := name_conflict(path, named, taken)):
             continue
@@ -214,16 +273,16 @@ def name_conflict(path: str, named: datetime, taken: datetime | None) -> str:
 
 
 def _is_plausible(time: datetime) -> bool:
-    # A clock that lost its battery starts again in 1970, 1980, 1999 or 2000.
     today = datetime.now(UTC).toordinal()
-    return time.year > 2000 and time.toordinal() <= today + 1
+    return time.year > FACTORY_YEAR and time.toordinal() <= today + 1
 
 
 def warn_of_unset_clocks(manifest: pl.DataFrame) -> None:
     """Warn of implausible days among the frames that no earlier command has listed."""
-    found = manifest.select("time_local", "path", TABLE).filter(pl.col(TABLE).is_null())
+    is_news = pl.col(TABLE).is_null() & pl.col("reason").ne_missing(CLOCK_RESET)
+    found = manifest.lazy().filter(is_news).select("time_local", "path").collect()
     day = pl.col("time_local").dt.date()
-    days = found.drop(TABLE).drop_nulls().filter(day.is_last_distinct()).sort("time_local")
+    days = found.drop_nulls().filter(day.is_last_distinct()).sort("time_local")
     if odd_days := [(time, path) for time, path in days.iter_rows() if not _is_plausible(time)]:
         time, path = odd_days[0]
         log.warning(

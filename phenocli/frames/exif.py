@@ -68,4 +68,13 @@ def exif_time(path: str) -> datetime | None:
                     offset = str(tags.get(ExifTags.Base.OffsetTimeOriginal)).strip("\0")
                     return taken.replace(tzinfo=parse_offset(offset))
                 return taken
+            return _reconyx_time(tags.get(ExifTags.Base.MakerNote, b""))
     return None
+
+
+def _reconyx_time(note: bytes) -> datetime | None:
+    """Read the maker note of a HyperFire HC500, HC600 or PC900, which has no other time."""
+    if note[:2] != b"\x01\xf1":
+        return None
+    second, minute, hour, month, day, year = struct.unpack_from("<6H", note, 22)
+    return datetime(year, month, day, hour, minute, second)

@@ -9,16 +9,25 @@ from operator import attrgetter
 from phenocli.errors import InputError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif")
-_FILM_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".dav")
+_FILM_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".dav", ".m4v", ".mts", ".wmv", ".mpg")
+_RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".rw2", ".raf", ".pef", ".raw")
 _NEWEST_FRAME_ALIASES = ("lastsnap.jpg", "latest.jpg")
 _JUNK_FOLDER = re.compile(
     r"\..*|@eaDir|@Recycle|#recycle|#snapshot|__MACOSX|\$RECYCLE\.BIN|System Volume Information"
     r"|lost\+found|ROI",
     re.IGNORECASE,
 )
-EXPLANATION_SUFFIX, OVERLAY_SUFFIX = _DRAWN_BY_US = "_explained.jpg", ".overlay.jpg"
-FILM, OTHER_FILE = "film", "other"
+_DRAWN_BY_US = "_explained.jpg", ".overlay.jpg", ".thumb.jpg"
+EXPLANATION_SUFFIX, OVERLAY_SUFFIX, THUMBNAIL_SUFFIX = _DRAWN_BY_US
+FILM, RAW, OTHER_FILE = "film", "raw", "other"
+FILM_RECORD = ".phenocli-film.json"  # what was made of a film, in the folder of its frames
 LIST_OF_COPIES = ".phenocli-copies"  # what `copy_to` wrote in a folder, and so may remove
+
+
+ADVICE = {
+    FILM: "films: extract-frames makes frames of them",
+    RAW: "RAW files: export them as JPEG or TIFF, all with the same white balance",
+}
 
 
 def has_image_suffix(name: str) -> bool:
@@ -34,12 +43,14 @@ def count_files(folder: str) -> int:
 
 
 def kind_of_non_frame(name: str) -> str | None:
-    """Return FILM or OTHER_FILE for a file that is not a frame, and None for a frame."""
+    """Return FILM, RAW or OTHER_FILE for a file that is not a frame, and None for a frame."""
     lower = name.lower()
     if lower.endswith(IMAGE_SUFFIXES):
         is_other = lower[0] == "." or lower in _NEWEST_FRAME_ALIASES or lower.endswith(_DRAWN_BY_US)
         return OTHER_FILE if is_other else None
-    return FILM if lower.endswith(_FILM_SUFFIXES) else OTHER_FILE
+    if lower[0] != "." and lower.endswith(_FILM_SUFFIXES + _RAW_SUFFIXES):
+        return FILM if lower.endswith(_FILM_SUFFIXES) else RAW
+    return OTHER_FILE
 
 
 def find_frames(root: str, skipped: Counter[str], exclude: Collection[str] = ()) -> Iterator[str]:
@@ -92,7 +103,7 @@ def frames_by_folder(
                 skipped[OTHER_FILE] += count_files(entry.path)
             else:
                 (linked if entry.is_symlink() else folders).append(entry.path)
-        unwanted = {LIST_OF_COPIES, *(name for top, name in excluded if top == folder)}
+        unwanted = {LIST_OF_COPIES, FILM_RECORD, *(name for top, name in excluded if top == folder)}
         files = [name for name in files if name not in unwanted]
         kinds = list(map(kind_of_non_frame, files))
         skipped.update(filter(None, kinds))

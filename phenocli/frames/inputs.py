@@ -9,11 +9,13 @@ from pathlib import Path
 import polars as pl
 
 from phenocli.errors import InputError, UsageError, setting
-from phenocli.frames.cameras import camera_name
+from phenocli.frames.cameras import camera_name, commonest_spellings, without_counters
 from phenocli.frames.dating import Clock, TimeNeed, date_frames, read_stamps, warn_of_unset_clocks
 from phenocli.frames.finding import (
+    ADVICE,
     FILM,
     OTHER_FILE,
+    RAW,
     count_files,
     find_frames,
     has_image_suffix,
@@ -23,7 +25,6 @@ from phenocli.frames.finding import (
 from phenocli.frames.manifest import (
     FOLDER,
     LINE,
-    MTIME,
     OFFSET,
     ROOT,
     TABLE,
@@ -32,10 +33,11 @@ from phenocli.frames.manifest import (
     given_columns,
     in_order,
     listed_at,
-    optional,
     path_column,
     paths_of,
     read_manifest,
+    spread,
+    with_instants,
 )
 from phenocli.tables.cells import cell_to_path, name_key, readable
 from phenocli.tables.reader import STANDARD_INPUT, Source, is_path, name_of
@@ -55,6 +57,8 @@ class Inputs:
     exclude: Sequence[Path] = ()  # masks and output folders that may lie among the frames
     workers: int | None = None  # None is one for each core
     read: Callable[[Source], pl.DataFrame] = read_manifest
+    # What is done to the frames once they are dated and named, such as applying events.
+    amend: Callable[[pl.DataFrame, TimeNeed], pl.DataFrame] = lambda manifest, need: manifest
     skipped: Counter[str] = field(default_factory=Counter)  # listing counts other files, by kind
 
     @property
@@ -92,9 +96,11 @@ def list_frames(inputs: Inputs, columns: Sequence[str] = ()) -> pl.DataFrame:
         parts.insert(0, unlisted)
     manifest = completed(pl.concat(parts, how="diagonal"), columns) if parts else pl.DataFrame()
     if manifest.is_empty():
-        films = " Films are not supported: extract their frames first."
+        others = "".join(
+            f" There are {text}." for kind, text in ADVICE.items() if inputs.skipped[kind]
+        )
         named = ", ".join(map(name_of, inputs.sources[:3]))
-        raise InputError(f"No frames in {named}.{films if inputs.skipped[FILM] else ''}")
+        raise InputError(f"No frames in {named}.{others}")
     order = [*names, ROOT, *IDENTITY, *columns, "time_source", *VERDICT, *manifest.columns]
     return manifest[list(dict.fromkeys(order))]
 
@@ -129,7 +135,7 @@ def _find(inputs: Inputs) -> tuple[dict[str, str], list[pl.DataFrame]]:
 
 
 def _is_table(source: Path, is_alone: bool) -> bool:
-    if has_image_suffix(source.name) or kind_of_non_frame(source.name) == FILM:
+    if has_image_suffix(source.name) or kind_of_non_frame(source.name) in (FILM, RAW):
         return False
     return is_alone or source.suffix.lower() not in _SIDECAR_SUFFIXES
 
@@ -178,38 +184,27 @@ def identify_frames(
             f"such as {paths_of(manifest[0])[0]}."
         )
     manifest = date_frames(manifest, inputs.clock, inputs.workers, need, stamps)
-    warn_of_unset_clocks(manifest)
     if inputs.camera:
         cameras = pl.lit(readable(inputs.camera))
     else:
-        cameras = pl.col("camera").fill_null(_cameras(manifest, stamps["prefix"], classes))
-    return in_order(_with_instants(manifest).with_columns(camera=cameras))
+        cameras = pl.lit(_cameras(manifest, stamps["prefix"], classes))
+    manifest = inputs.amend(with_instants(manifest).with_columns(camera=cameras), need)
+    warn_of_unset_clocks(manifest)
+    return in_order(manifest)
 
 
 def _cameras(manifest: pl.DataFrame, prefixes: pl.Series, classes: Collection[str]) -> pl.Series:
-    """Name the cameras that the manifest does not, once for each folder and prefix."""
-    if not manifest["camera"].has_nulls():
-        return manifest["camera"]
-    keys = manifest.select(FOLDER, ROOT, prefixes)
-    places = keys.drop_nulls("prefix").unique()
-    names = [
-        camera_name(cell_to_path(folder) + os.sep, cell_to_path(root or ""), prefix, classes)
-        for folder, root, prefix in places.iter_rows()
-    ]
-    places = places.with_columns(camera=pl.Series(names, dtype=pl.String))
-    return keys.join(places, keys.columns, "left", nulls_equal=True, maintain_order="left")[
-        "camera"
-    ]
-
-
-def _with_instants(manifest: pl.DataFrame) -> pl.DataFrame:
-    """Write `time_utc` where the source of an instant is one that sunfilter does not read again."""
-    is_instant = pl.col(OFFSET).is_not_null() & pl.col("time_source").is_in([MTIME, TIME_FORMAT])
-    if not manifest.select(is_instant.any()).item():
-        return manifest
-    instant = pl.col("time_local") - pl.duration(seconds=OFFSET)
-    utc = pl.when(is_instant).then(instant).otherwise(optional(manifest, "time_utc"))
-    if "time_utc" in manifest.columns:
-        return manifest.with_columns(time_utc=utc)
-    place = manifest.columns.index("time_local") + 1
-    return manifest.clone().insert_column(place, utc.alias("time_utc"))
+    """Name the cameras that the manifest does not, and spell each camera one way."""
+    cameras = manifest["camera"]
+    if (unnamed := cameras.is_null()).any():
+        rows = manifest.select(FOLDER, ROOT, prefixes, "time_local").filter(unnamed)
+        keys = rows.select("folder", ROOT, without_counters(rows))
+        places = keys.unique()
+        names = [
+            camera_name(cell_to_path(folder) + os.sep, cell_to_path(root or ""), prefix, classes)
+            for folder, root, prefix in places.iter_rows()
+        ]
+        places = places.with_columns(camera=pl.Series(names, dtype=pl.String))
+        named = keys.join(places, keys.columns, "left", nulls_equal=True, maintain_order="left")
+        cameras = cameras.fill_null(spread(named.select("camera"), unnamed)["camera"])
+    return cameras.replace(commonest_spellings(dict(cameras.value_counts().iter_rows())))

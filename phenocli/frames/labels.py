@@ -15,6 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError, UsageError, setting
+from phenocli.frames.cameras import commonest_spellings
 from phenocli.frames.finding import is_junk_folder
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, identify_frames, list_frames, load_frames
@@ -174,7 +175,7 @@ def load_labelled(
         labels = [readable(label or "") for label in usable["label"]]
     else:
         labels = label_by_periods(frames, periods, otherwise and otherwise.strip())
-    spelling = _one_spelling(labels)
+    spelling = commonest_spellings(Counter(filter(None, labels)))
     classes = tuple(sorted(set(spelling.values())))
     if len(classes) < 2:
         hint = f" {setting('otherwise')} names the class outside the periods."
@@ -222,12 +223,3 @@ def _list_labelled(inputs: Inputs) -> pl.DataFrame:
         if is_class and folder.name not in labels and os.path.abspath(folder) not in excluded:
             raise InputError(f"The class folder {folder} has no frames. Fill it or remove it.")
     return identify_frames(manifest, inputs, need="optional", classes=labels)
-
-
-def _one_spelling(labels: Sequence[str]) -> dict[str, str]:
-    """Map `Flowering` and `flowering` to whichever is the commoner."""
-    counts = Counter(label for label in labels if label)
-    commonest: dict[str, str] = {}
-    for label in sorted(counts, key=lambda label: (-counts[label], not label.islower())):
-        commonest.setdefault(name_key(label), label)
-    return {label: commonest[name_key(label)] for label in counts}

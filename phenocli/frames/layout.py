@@ -103,11 +103,23 @@ def _real(path: Path | str) -> Path:
 def _stands_for(target: Path, source: Path) -> bool:
     if target.is_symlink():
         return _real(target) == _real(source)
-    return (
-        target.is_file()
-        and source.is_file()
-        and source.read_bytes().startswith(target.read_bytes())
-    )
+    if not (target.is_file() and source.is_file()):
+        return False
+    return _is_unchanged_copy(target, source) or source.read_bytes().startswith(target.read_bytes())
+
+
+def _is_unchanged_copy(target: Path, source: Path) -> bool:
+    """Compare sizes, times and last bytes, which spares reading the archive on every run."""
+    copied, original = target.stat(), source.stat()
+    # FAT keeps a file's time to 2 s.
+    if copied.st_size != original.st_size or abs(copied.st_mtime - original.st_mtime) > 2:
+        return False
+    ends = []
+    for path in target, source:
+        with path.open("rb", buffering=0) as stream:
+            stream.seek(max(copied.st_size - 1024, 0))
+            ends.append(stream.read())
+    return ends[0] == ends[1]
 
 
 def _link(source: Path, target: Path) -> None:

@@ -25,7 +25,10 @@ TABLE, LINE = "phenocli:table", "phenocli:line"  # where it was listed, if not f
 OFFSET = "phenocli:offset"  # of time_local from UTC, in seconds; null for a wall clock
 WHY_UNDATED = "phenocli:why_undated"
 NAME, EXIF, TIME_FORMAT, MTIME, MANIFEST = "name", "exif", "time_format", "mtime", "manifest"
+BANNER, INTERVAL = "banner", "interval"
+CORRECTED = "+clock"  # ends the time_source of a frame whose time an event has corrected
 
+_READ_ONCE = (TIME_FORMAT, BANNER, INTERVAL)
 _PRIVATE = {ROOT: pl.String, TABLE: pl.String, LINE: pl.Int64, OFFSET: pl.Int32}
 _ALWAYS = (*IDENTITY, "time_source", *VERDICT, LATER_REASONS)
 _SEPARATOR = re.escape(os.sep)
@@ -121,6 +124,19 @@ def time_columns(times: Sequence[datetime | None]) -> pl.DataFrame:
         times = [time and time.replace(tzinfo=None) for time in times]
     seconds = pl.Series(OFFSET, offsets, pl.Duration("us")).dt.total_seconds().cast(pl.Int32)
     return pl.DataFrame([pl.Series("time_local", times, TIME.dtype), seconds])
+
+
+def with_instants(manifest: pl.DataFrame) -> pl.DataFrame:
+    """Write `time_utc` where the source of an instant is one that sunfilter does not read again."""
+    is_instant = pl.col(OFFSET).is_not_null() & pl.col("time_source").is_in([MTIME, *_READ_ONCE])
+    if not manifest.select(is_instant.any()).item():
+        return manifest
+    instant = pl.col("time_local") - pl.duration(seconds=OFFSET)
+    utc = pl.when(is_instant).then(instant).otherwise(optional(manifest, "time_utc"))
+    if "time_utc" in manifest.columns:
+        return manifest.with_columns(time_utc=utc)
+    place = manifest.columns.index("time_local") + 1
+    return manifest.clone().insert_column(place, utc.alias("time_utc"))
 
 
 def infrared_twins() -> pl.Expr:
@@ -231,7 +247,7 @@ def _times(
     local, utc = pl.col("time_local"), optional(manifest, "time_utc")
     source = pl.col("time_source").str.to_lowercase()
     is_instant = (source == MTIME) | (
-        (source == TIME_FORMAT) & optional(manifest, "light").is_null()
+        source.is_in(_READ_ONCE) & optional(manifest, "light").is_null()
     )
     offset = (
         pl.when(local.is_null() & utc.is_not_null())

@@ -3,16 +3,14 @@
 import hashlib
 import io
 import os
-import re
-from contextlib import suppress
 from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
-import simplejpeg
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
+from phenocli.frames import jpeg
 from phenocli.frames.exif import DAMAGE, exif_tags, open_file, read_header
 from phenocli.frames.frame import UNREADABLE, FrameError
 
@@ -21,11 +19,7 @@ Size = tuple[int, int]  # width, height
 
 MAX_PIXELS = 200_000_000
 _MAX_FILE_BYTES = 2**31
-_MAX_STRAY_BYTES = 128
-_STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
-# JPEG markers: JFIF, colour profile, comment, tables, restart interval and the two kinds of frame.
-_PLAIN_SEGMENTS = {bytes([0xFF, code]) for code in b"\xe0\xe2\xfe\xdb\xc4\xdd\xc0\xc2"}
-_START_OF_SCAN = b"\xff\xda"
+_WHITE_12_BIT = 4095
 # By EXIF orientation: whether to transpose, then cv2.flip's code.
 _TURNS = {
     2: (False, 1),
@@ -50,19 +44,9 @@ class _Header(NamedTuple):
     orientation: int = 1
 
 
-def _header_of_bare_jpeg(data: bytes) -> _Header | None:
-    """Spare Pillow's slow parsing where a JPEG has no EXIF block, as from most network cameras."""
-    place = 2 if data.startswith(b"\xff\xd8") else len(data)
-    while (marker := data[place : place + 2]) in _PLAIN_SEGMENTS:
-        place += 2 + int.from_bytes(data[place + 2 : place + 4])
-    if marker == _START_OF_SCAN:
-        with suppress(ValueError, KeyError):  # Pillow names the damage better
-            height, width, *_ = simplejpeg.decode_jpeg_header(data)
-            return _Header(width, height)
-    return None
-
-
-def _any_header(data: bytes) -> _Header:
+def _header(data: bytes) -> _Header:
+    if size := jpeg.size_without_exif(data):  # Pillow takes far longer to find that out
+        return _Header(*size)
     image = read_header(io.BytesIO(data))
     tags = {} if image.format == "TIFF" else exif_tags(image)  # Pillow turns a TIFF by itself
     is_jpeg = image.format in ("JPEG", "MPO")
@@ -77,7 +61,7 @@ class Picture:
             if os.fstat(stream.fileno()).st_size > _MAX_FILE_BYTES:
                 raise FrameError(UNREADABLE, "the file is over 2 GiB")
             self._data = stream.read()
-            header = _header_of_bare_jpeg(self._data) or _any_header(self._data)
+            header = _header(self._data)
             check_pixel_count(header)
         self._turn = _TURNS.get(header.orientation, (False, None))
         self._is_jpeg = header.is_jpeg
@@ -93,7 +77,7 @@ class Picture:
         """Return (height, width, 3) RGB at 1/`shrink` of the size: 1, 2, 4 or 8."""
         if shrink not in self._decoded:
             width, height = (-(-side // shrink) for side in self._stored_size)
-            decode = _decode_jpeg if self._is_jpeg else _decode_other
+            decode = jpeg.decode if self._is_jpeg else _decode_other
             try:
                 rgb = decode(self._data, (width, height))
             except DAMAGE as error:
@@ -130,40 +114,26 @@ def every_nth(pixels: Pixels, step: int) -> Pixels:
     return cast(Pixels, cv2.resize(whole_steps, size, interpolation=cv2.INTER_NEAREST))
 
 
-def _decode_jpeg(data: bytes, size: Size) -> Pixels:
-    least = {"min_width": size[0], "min_height": size[1]}
-    try:
-        rgb = simplejpeg.decode_jpeg(data, **least)
-    except ValueError as error:
-        if not _has_only_stray_bytes(data, str(error)):
-            raise
-        rgb = simplejpeg.decode_jpeg(data, strict=False, **least)
-    return cast(Pixels, rgb)
-
-
-def _has_only_stray_bytes(data: bytes, complaint: str) -> bool:
-    """Tell the padding that cheap cameras put before the end marker from real damage.
-
-    Damage leaves bytes over too: many of them, or more zeros than the decoder skipped.
-    """
-    found = _STRAY_BYTES.search(complaint)
-    if not found:
-        return False
-    count, body = int(found[1]), data[: data.rfind(b"\xff\xd9")]
-    padding = len(body) - len(body.rstrip(b"\0"))
-    if padding > _MAX_STRAY_BYTES:
-        return abs(padding - count) <= 16  # the decoder reads a few bytes ahead
-    scan = body[body.rfind(_START_OF_SCAN) :]
-    return count <= _MAX_STRAY_BYTES and bytes(2 * _MAX_STRAY_BYTES) not in scan
-
-
 def _decode_other(data: bytes, size: Size) -> Pixels:
     image = read_header(io.BytesIO(data))
+    stated_white = getattr(image, "tag_v2", {}).get(ExifTags.Base.MaxSampleValue)
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     elif image.mode == "F":
         raise ValueError("floating-point pixels have no known scale")
-    return resize(np.asarray(image.convert("RGB")), size)
+    rgb = np.asarray(image.convert("RGB"))
+    if rgb.max() < 64:  # as from a sensor of up to 14 bits, in a file of 16
+        rgb = _rescaled(data, rgb, int(np.max(stated_white or _WHITE_12_BIT)))
+    return resize(rgb, size)
+
+
+def _rescaled(data: bytes, high_bytes: Pixels, white: int) -> Pixels:
+    """Scale a 16-bit picture so that `white` is 255, if none of its values is above that."""
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    deep = cv2.imdecode(np.frombuffer(data, np.uint8), flags)  # Pillow has no 16-bit colour
+    if deep is None or deep.dtype != np.uint16 or deep.max() > white:
+        return high_bytes
+    return cast(Pixels, cv2.convertScaleAbs(deep, alpha=255 / white))
 
 
 def is_grey(frame: Pixels, step: int, bounds: tuple[int, int, int, int] = (0, 0, 0, 0)) -> bool:

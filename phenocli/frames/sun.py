@@ -132,6 +132,12 @@ def sunfilter(
     is_unreadable = pl.col("time_local").is_null() & pl.col("reason").eq_missing(UNREADABLE)
     if manifest.select(is_unreadable.all()).item():
         raise InputError(f"None of the frames can be read, such as {paths_of(manifest[0])[0]}.")
+    if manifest["light"].count() > 1 and (manifest["light"] == "night").all():
+        log.warning(
+            "The sun is down in every frame. If they show daylight, check %s, the signs of %s "
+            "and %s (south and west are negative), and the camera's clock.",
+            *map(setting, ("tz", "lat", "lon")),
+        )
     if site.zone:
         _report_changing_hours(dated, site.zone)
     return in_order(manifest)

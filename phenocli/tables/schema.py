@@ -114,6 +114,8 @@ FRAMES = Schema(
         **dict.fromkeys(("time_local", "time_utc", *SUN_EVENTS), TIME),
         "sun_elevation": number("degrees", 3),
         "keep": FLAG,
+        "film": TEXT,
+        "film_frame": Column(pl.Int64(), "from 0"),
         **dict.fromkeys(("reason", LATER_REASONS, STALE), TEXT),
         **dict.fromkeys(EXPOSURE_FEATURES, NUMBER),
         "exposure_score": PROBABILITY,
@@ -243,6 +245,8 @@ SURVEY = Schema(
         "cover": number("share of tiles, 0 to 1"),
         **dict.fromkeys(("genus", "family", "species_id"), TEXT),
         "keep": FLAG,
+        "film": TEXT,
+        "film_frame": Column(pl.Int64(), "from 0"),
         "reason": TEXT,
     },
     FRAMES.of,  # a manifest's columns are passed on

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from phenocli.errors import suggest
+from phenocli.frames.manifest import CORRECTED as CORRECTED
 from phenocli.frames.manifest import judge, paths_of
 from phenocli.tables.cells import name_key, readable
 from phenocli.tables.reader import Source, is_path, read_table
@@ -24,7 +25,6 @@ KINDS = ("exclude", "snow", "replaced", "clock", "seen", "retired")
 EXCLUDE, SNOW, REPLACED, CLOCK, SEEN, RETIRED = KINDS
 HEADER = "camera,start,end,event,value,note"
 EXCLUDED = "excluded"  # a frame's reason
-CORRECTED = "+clock"  # ends the time_source of a frame whose time an event has corrected
 
 _SHIFT = re.compile(
     r"'?([-+\u2212]?) *(?:(\d{1,5}) *d(?:ays?)?,? *)?(?:(\d{1,4}):([0-5]\d)(?::([0-5]\d))?)?",

@@ -26,7 +26,7 @@ def test_junk_is_counted_and_link_loops_end(tmp_path):
     result = run("sunfilter", tmp_path, tmp_path / "a/lime_20220614_120000.JPG", *POZNAN)
     assert result.row["path"] == str(tmp_path / "a/lime_20220614_120000.JPG")
     assert "Skipped 6 file(s)" in result.err
-    assert "1 of them films" in result.err
+    assert "1 of them are films" in result.err
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")

@@ -1,14 +1,27 @@
 """Times and cameras from paths and EXIF."""
 
 import os
+import struct
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from tests.support import DATA, POZNAN, TREE, needs_real_data, put, read_csv, run, to_csv, with_exif
+from tests.support import (
+    DATA,
+    POZNAN,
+    TREE,
+    needs_real_data,
+    put,
+    read_csv,
+    run,
+    save,
+    to_csv,
+    with_exif,
+)
 
 UTC_SITE = "--lat", "50", "--lon", "0", "--tz", "UTC"
 
@@ -183,3 +196,34 @@ def test_the_year_one_is_no_time(tmp_path):
     assert run("sunfilter", tmp_path, *POZNAN).row["reason"] == "no_timestamp"
     table = f"path,time_local\n{blank},0001-01-01 00:00:00\n"
     assert run("sunfilter", "-", *POZNAN, stdin=table).fails(1, "image.jpg", "0001-01-01")
+
+
+def cameras(*names):
+    table = to_csv([["path"], *([f"/dump/{name}"] for name in names)])
+    return sorted({row["camera"] for row in run("sunfilter", "-", *UTC_SITE, stdin=table).rows})
+
+
+@pytest.mark.parametrize(
+    ("prefix", "camera"),
+    [("tl_0001_{:04}", "tl_0001"), ("{:05}_cam2", "cam2"), ("oak{:04}", "oak")],
+)
+def test_a_counter_is_no_camera(prefix, camera):
+    assert cameras(*(f"{prefix.format(n)}_2023050{n}_120000.jpg" for n in (1, 2, 3))) == [camera]
+
+
+def test_numbered_cameras_stay_apart():
+    assert len(cameras(*(f"plot{n}_2023050{n}_120000.jpg" for n in (1, 2, 3)))) == 3
+    assert len(cameras(*(f"sn100{n}_20230501_120000.jpg" for n in (1, 2, 3)))) == 3
+    twice = (f"sn100{n}_2023050{day}_12000{n}.jpg" for n in (1, 2, 3) for day in (1, 2))
+    assert len(cameras(*twice)) == 3
+
+
+def test_letter_case_makes_no_camera():
+    assert cameras("LIME_20230501_120000.jpg", "lime_20230502_120000.jpg") == ["lime"]
+
+
+def test_a_reconyx_has_its_time_in_the_maker_note(tmp_path):
+    exif = Image.Exif()
+    exif.get_ifd(0x8769)[0x927C] = struct.pack("<H20x6H", 0xF101, 5, 4, 10, 3, 16, 2020)
+    save(tmp_path / "IMG_0001.JPG", Image.new("RGB", (8, 8)), exif=exif)
+    assert run("sunfilter", tmp_path, *UTC_SITE).row["time_local"] == "2020-03-16 10:04:05"

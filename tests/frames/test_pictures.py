@@ -1,4 +1,6 @@
+import io
 import os
+import re
 import struct
 import tracemalloc
 
@@ -7,6 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from phenocli.frames.frame import FrameError
+from phenocli.frames.pictures import Picture
 from phenocli.tables.schema import EXPOSURE
 from tests.support import TREE, pixels_of, put, run, save
 
@@ -103,3 +107,50 @@ def test_memory_does_not_grow_with_the_frames(tmp_path):
         return peak
 
     assert peak_bytes(20) + 5_000_000 > peak_bytes(120)  # 100 more frames are 92 MB of pixels
+
+
+def with_restarts(padding):
+    data = io.BytesIO()
+    Image.open(TREE).save(data, "JPEG", restart_marker_rows=1)
+    header, mark, scan = data.getvalue().partition(b"\xff\xda")
+    return header + mark + re.sub(rb"\xff[\xd0-\xd7]", lambda found: padding + found[0], scan)
+
+
+SCAN = WHOLE.index(b"\xff\xda")
+FLAWED = {
+    "padded restarts": with_restarts(b"\0"),
+    "padded with other bytes": with_restarts(b"\x12\x34\x56"),
+    "zeros in the scan header": WHOLE[: SCAN + 11] + bytes(3) + WHOLE[SCAN + 14 :],
+    "bytes between segments": WHOLE.replace(b"\xff\xdb", b"\0\1\2\xff\xdb", 1),
+    "an unknown JFIF revision": WHOLE.replace(b"JFIF\0\1", b"JFIF\0\2", 1),
+}
+
+
+@pytest.mark.parametrize("flaw", FLAWED)
+def test_a_harmless_flaw_is_read_but_hides_no_damage(tmp_path, flaw):
+    data = FLAWED[flaw]
+    path, late = put(tmp_path / "a.jpg", data), len(data) * 3 // 4
+    assert np.array_equal(Picture(str(path)).pixels(), pixels_of(path))
+    at_restart = data.rfind(b"\xff\xd0") if "padded" in flaw else late
+    for damaged in (
+        data[:late],
+        data[:late] + END,
+        data[:at_restart] + END,
+        data[:late] + bytes(len(data) - late - 2) + END,
+        data[:late] + bytes(400) + data[late + 400 :],
+        data[:late] + data[late + 200 :],
+    ):
+        with pytest.raises(FrameError):
+            Picture(str(put(path, damaged))).pixels(4)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".png"])
+def test_twelve_bits_in_a_file_of_sixteen_are_scaled(tmp_path, suffix):
+    rgb, path = pixels_of(TREE), str(tmp_path / f"a{suffix}")
+    cv2.imwrite(path, np.rint(rgb[..., ::-1] * (4095 / 255)).astype(np.uint16))
+    assert np.array_equal(Picture(path).pixels(), rgb)
+    assert Picture(str(save(tmp_path / f"dark{suffix}", rgb // 20))).pixels().max() <= 12
+
+
+def test_raw_files_are_named(tmp_path):
+    assert run("greenness", put(tmp_path / "IMG_0001.CR2").parent).fails(1, "RAW", "JPEG")
