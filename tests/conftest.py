@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from hypothesis import settings
 
@@ -39,3 +41,12 @@ def lime_onnx(lime_folder):
     exported = run("export-onnx", lime_folder, "--out", path)
     assert exported.status == 0, exported.err
     return path
+
+
+@pytest.fixture(scope="module")  # playwright's event loop must not stay on for other modules
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    executable = next(found, None) or pytest.skip("no Chromium or Chrome is on the PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=executable)

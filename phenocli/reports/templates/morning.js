@@ -20,7 +20,7 @@
     const day = days[shown];
     viewer.querySelector("img").src = address.replace("DAY", day);
     viewer.querySelector("figcaption").textContent =
-      numbers[shown] === wanted ? `${day}, near noon` : `${day}, the nearest good frame to ${spelt(wanted)}`;
+      numbers[shown] === wanted ? `${day}, near noon` : `${day}, nearest to ${spelt(wanted)}`;
     slider.value = shown;
     drawOutlines(views.findLast(([since]) => since <= day)?.[1] ?? []);
     drawWeek(wanted);
