@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import polars as pl
 
+from phenocli.frames.finding import THUMBNAIL_SUFFIX
 from phenocli.frames.frame import Frame, FrameError
 from phenocli.frames.pictures import Size
 from phenocli.nightly.forecast import NO_HISTORY, NO_WEATHER_FILE, REASON_WORDS
@@ -19,7 +20,7 @@ from phenocli.nightly.rows import Rows
 from phenocli.nightly.store import Store
 from phenocli.nightly.thumbnails import LATEST, NOON, REJECTED, REJECTED_DAYS
 from phenocli.reports import morning
-from phenocli.reports.morning import THUMBNAIL_SUFFIX, CameraReport, Sections, Thumbnail, View
+from phenocli.reports.morning import CameraReport, Sections, Thumbnail, View
 from phenocli.tables.files import write_file
 from phenocli.views.reasons import CAUSES
 from phenocli.views.regions import Region

@@ -16,12 +16,12 @@ from urllib.parse import quote
 
 import polars as pl
 
+from phenocli.frames.finding import THUMBNAIL_SUFFIX
 from phenocli.reports import year_plots
 from phenocli.reports.pages import render_page
 from phenocli.reports.year_plots import Scale
 from phenocli.tables.files import write_file
 
-THUMBNAIL_SUFFIX = ".thumb.jpg"
 PAGE, PICTURES, LATEST, YEARS_FIGURE = "index.html", "pictures", "latest", "years.svg"
 _YEARS_SHOWN = 2  # earlier ones are folded away
 _YEARS_DRAWN = 30  # a failing clock can scatter frames over a century
