@@ -150,7 +150,7 @@ def _finish_days(
     for day in days:
         own, health = rows_by_day[day], None
         if day != UNDATED:
-            choose_pictures(store, day, own, thumbnails)
+            choose_pictures(store, day, own, thumbnails, plan.root)
         if day != UNDATED and own:
             health = summarise_day(row.sighting for row in own)._replace(
                 stale=sum(bool(row.stale) or row.is_partly_stale for row in own),

@@ -24,7 +24,17 @@ from phenocli.nightly.health.findings import Finding
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import MISSING
 from phenocli.nightly.stages import Keys, Step, file_stamp
-from phenocli.nightly.store import FILE_NAME, File, Result, Store, StoredFrame, stored_origin
+from phenocli.nightly.store import (
+    FILE_NAME,
+    UNDATED,
+    File,
+    Result,
+    Store,
+    StoredFrame,
+    stored_origin,
+)
+from phenocli.nightly.thumbnails import NOON
+from phenocli.reports.morning import PICTURES, picture_name
 from phenocli.tables.cells import cell_to_path, name_key
 from phenocli.tables.files import replacing, write_file
 from phenocli.tables.schema import STALE
@@ -151,10 +161,26 @@ def recover(store: Store, plan: CameraPlan, ledger: Ledger) -> None:
             keep_copy(ledger.folder / name, OUTLIVED)
             ledger.adopt(name)
         store.list_again()
+        _take_pictures(store, plan, ledger.folder / PICTURES)
         log.info("%s: took back %d row(s) from %s.", plan.name, count, table)
     else:
         keep_copy(table, EDITED)
     store.set_fact(FRAMES_STAMP, stamp)
+
+
+def _take_pictures(store: Store, plan: CameraPlan, folder: Path) -> None:
+    """Take back from the report the noon thumbnails of the days that have lost theirs."""
+    pictured = store.pictured_frames(NOON)
+    for day in (date.fromisoformat(day) for day in store.due_days() if day != UNDATED):
+        if day not in pictured and (file := folder / picture_name(day)).is_file():
+            frames = store.frames_of_day(str(day))
+            kept = (f for f in frames if f.look and not any(r.reason for r in f.results.values()))
+            for frame in sorted(kept, key=lambda frame: _hours_from_noon(frame, plan))[:1]:
+                store.add_picture(NOON, frame, file.read_bytes())
+
+
+def _hours_from_noon(frame: StoredFrame, plan: CameraPlan) -> int:
+    return abs(plan.local(plan.true_time(frame) or datetime.min).hour - 12)
 
 
 def _holds(table: Path, rows: Iterable[bytes]) -> bool:

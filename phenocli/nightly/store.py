@@ -57,6 +57,7 @@ _FORMAT_2 = """
 CREATE TABLE column_list (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE cache (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 DROP TABLE comparison;
+CREATE INDEX picture_by_frame ON picture (frame);
 DELETE FROM summary;
 DELETE FROM fact WHERE name IN ('settings', 'published', 'forecast', 'section')
 """
@@ -367,15 +368,23 @@ class Store:
 
     # Thumbnails
 
-    def take_pictures(self, day: str, roles: Sequence[str]) -> dict[int | None, bytes | None]:
-        """Remove a day's thumbnails, and return them by frame."""
-        where = f"WHERE role IN ({_marks(roles)}) AND day = ?"
-        pictures = dict(self._execute(f"SELECT frame, jpeg FROM picture {where}", (*roles, day)))
-        self._execute(f"DELETE FROM picture {where}", (*roles, day))
+    def take_pictures(
+        self, day: str, roles: Sequence[str], frames: Sequence[StoredFrame]
+    ) -> list[tuple[str, int, bytes | None]]:
+        """Remove the thumbnails of a day or of its frames. Return their roles, frames and JPEGs."""
+        where = (
+            f"WHERE (role IN ({_marks(roles)}) AND day = ?) "
+            "OR frame IN (SELECT value FROM json_each(?))"
+        )
+        values = *roles, day, json.dumps([frame.id for frame in frames])
+        pictures = self._execute(
+            f"SELECT role, frame, jpeg FROM picture {where}", values
+        ).fetchall()
+        self._execute(f"DELETE FROM picture {where}", values)
         return pictures
 
     def add_picture(self, role: str, frame: StoredFrame, jpeg: bytes | None) -> None:
-        self._execute("INSERT INTO picture VALUES (?, ?, ?, ?)", (role, frame.day, frame.id, jpeg))
+        self._execute("REPLACE INTO picture VALUES (?, ?, ?, ?)", (role, frame.day, frame.id, jpeg))
 
     def keep_newest_pictures(self, role: str, count: int) -> None:
         newest = "SELECT day FROM picture WHERE role = ?1 ORDER BY day DESC LIMIT ?2"

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import cast
@@ -12,7 +12,7 @@ import numpy as np
 import simplejpeg
 
 from phenocli.frames.cameras import is_infrared_twin
-from phenocli.frames.driver import Reader
+from phenocli.frames.driver import Reader, read_outcomes
 from phenocli.frames.frame import UNREADABLE, Frame
 from phenocli.frames.pictures import Picture, Pixels, every_nth, resize
 from phenocli.nightly.health.days import Look, noon_sighting
@@ -24,6 +24,8 @@ from phenocli.nightly.store import Store
 # A thumbnail's roles: the kept frame with the highest sun, which stays for every day; the camera's
 # last kept frame; and the rejected one with the highest sun, of each of the latest days.
 NOON, LATEST, REJECTED = "noon", "latest", "rejected"
+_SPARE = "spare"  # would stand for its day, if that were not excluded or misdated
+_ROLES = NOON, LATEST, REJECTED, _SPARE
 REJECTED_DAYS = 6  # two rows in the report
 THUMBNAIL_PX = 432  # the longer side: a third of a PhenoCam frame
 _QUALITY = 70
@@ -70,26 +72,48 @@ def spared_paths(rows: Sequence[Row]) -> set[str]:
     return {row.frame.path for row in to_read} - {row.frame.path for row in by_hour.values()}
 
 
-def choose_pictures(store: Store, day: str, rows: Sequence[Row], fresh: Thumbnails) -> None:
+def choose_pictures(
+    store: Store, day: str, rows: Sequence[Row], fresh: Thumbnails, root: str
+) -> None:
     """Choose a day's thumbnails again, among the frames just read and those chosen before."""
-    earlier = store.take_pictures(day, (NOON, LATEST, REJECTED))
-    jpegs = {row.stored.id: fresh.get(row.stored.id) or earlier.get(row.stored.id) for row in rows}
-    pictured = [row for row in rows if row.look and jpegs[row.stored.id]]
+    earlier = store.take_pictures(day, _ROLES, [row.stored for row in rows])
+    jpegs: dict[int | None, bytes | None] = {frame: jpeg for _, frame, jpeg in earlier}
+    jpegs |= {row.stored.id: jpeg for row in rows if (jpeg := fresh.get(row.stored.id))}
+    chosen = _choose(rows, jpegs)
+    if NOON not in chosen:  # the frame that stood for the day no longer counts
+        others = [row for row in rows if not row.reason and row.stored.is_at_hand(root)]
+        for row in sorted(others, key=_sun_height)[-1:]:
+            ((view,),) = read_outcomes([row.frame], [ViewReader()], 1)
+            chosen = _choose(
+                rows, jpegs := jpegs | {row.stored.id: getattr(view, "thumbnail", b"")}
+            )
+    for role, row in chosen.items():
+        store.add_picture(role, row.stored, jpegs.get(row.stored.id))
+    noons = [frame for role, frame, _ in earlier if role in (NOON, _SPARE)]
+    for frame in store.frames_with(noons):
+        if frame.day != day or not {NOON, _SPARE} & chosen.keys():
+            store.add_picture(_SPARE, frame, jpegs[frame.id])
+    store.keep_newest_pictures(LATEST, 1)
+    store.keep_newest_pictures(REJECTED, REJECTED_DAYS)
+
+
+def _choose(rows: Sequence[Row], jpegs: Mapping[int | None, bytes | None]) -> dict[str, Row]:
+    pictured = [row for row in rows if row.look and jpegs.get(row.stored.id)]
     kept = {row.sighting: row for row in pictured if not row.reason}
-    rejected = [row for row in pictured if row.reason]
+    rejected = [row for row in pictured if row.reason and not is_infrared_twin(row.frame.path)]
     rejected += [row for row in rows if row.reason == UNREADABLE]
     chosen = {}
     if noon := noon_sighting(kept):
         chosen = {NOON: kept[noon], LATEST: list(kept.values())[-1]}
-    rejected = [
-        row for row in rejected if not is_infrared_twin(row.frame.path)
-    ]  # those are healthy
+    elif doubted := [row for row in rejected if row.doubt and row.look]:
+        chosen[_SPARE] = max(doubted, key=lambda row: row.look.brightness if row.look else 0)
     if rejected:  # one at dusk would surprise nobody
-        chosen[REJECTED] = max(rejected, key=lambda row: row.sighting.sun_elevation_deg)
-    for role, row in chosen.items():
-        store.add_picture(role, row.stored, jpegs[row.stored.id])
-    store.keep_newest_pictures(LATEST, 1)
-    store.keep_newest_pictures(REJECTED, REJECTED_DAYS)
+        chosen[REJECTED] = max(rejected, key=_sun_height)
+    return chosen
+
+
+def _sun_height(row: Row) -> float:
+    return row.sun_elevation_deg
 
 
 def noon_comparer(store: Store) -> Compare:

@@ -141,7 +141,9 @@ class History:
             put(self.root / shot.paths[0], shot.data)
 
     def move(self):
-        for shot in self.some("whole", "half", "spoilt"):
+        # Only its last path ties a stub without EXIF to its frame.
+        stubs = [] if self.by_exif and self.lost_store else self.some("spoilt", seen=self.by_exif)
+        for shot in self.some("whole", "half") + stubs:
             self._move(shot, path := self._elsewhere(shot))
             shot.paths = [path]
 
@@ -169,7 +171,7 @@ class History:
         for shot in self.some("whole", seen=True) if not self.lost_table else ():
             if str(path := self.root / shot.paths[0]) in listed:
                 path.unlink()
-                shot.state = state
+                shot.state, shot.is_seen = state, False
                 if content:
                     put(path, content(shot))
 

@@ -37,6 +37,10 @@ def days_of(config, table="lime/daily.csv"):
     return [row["date"] for row in read_csv(config.parent / "results" / table) if row["gcc_90"]]
 
 
+def pictured_days(config):
+    return sorted(path.name[:10] for path in (config.parent / "results/lime").rglob("2023-*"))
+
+
 def test_excluded_days_are_not_read_and_come_back_unread(tmp_path):
     config = with_events(tmp_path)
     add(config, "lime,2023-06-12,2023-06-12,exclude,,")
@@ -47,7 +51,7 @@ def test_excluded_days_are_not_read_and_come_back_unread(tmp_path):
     assert [row["reason"] for row in frames_of(config)[:4]] == ["excluded", "", "night", "excluded"]
     put(tmp_path / "events.csv", HEADER)
     assert night(config) == ["lime_20230612_120000.jpg"]
-    assert days_of(config) == ["2023-06-12", "2023-06-13", "2023-06-14"]
+    assert days_of(config) == pictured_days(config) == ["2023-06-12", "2023-06-13", "2023-06-14"]
 
 
 def test_the_line_for_a_reset_clock_dates_its_archived_frames(tmp_path):
@@ -62,7 +66,7 @@ def test_the_line_for_a_reset_clock_dates_its_archived_frames(tmp_path):
     assert night(config) == []
     last = frames_of(config)[-1]
     assert (last["time_local"], last["time_source"]) == ("2023-06-16 12:00:00", "name+clock")
-    assert days_of(config)[-2:] == ["2023-06-15", "2023-06-16"]
+    assert days_of(config)[-2:] == pictured_days(config)[-2:] == ["2023-06-15", "2023-06-16"]
     assert findings_of(config) == {("lime", "silent")}
     before = frames_of(config)
     (tmp_path / "results/lime/store.sqlite").unlink()

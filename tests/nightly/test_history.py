@@ -35,9 +35,11 @@ def test_an_older_backup_gets_the_later_rows_from_the_table(config):
     before, table = frames_of(config), (store.parent / "frames.csv").read_bytes()
     shutil.rmtree(config.parent / "lime")
     put(store, backup)
+    pictures = {path: path.read_bytes() for path in store.parent.rglob("2023-*")}
     result = run("run", config, "--quiet")
     assert (result.status, "Store lost" in result.err) == (3, True)
     assert frames_of(config) == before
+    assert {path: path.read_bytes() for path in store.parent.rglob("2023-*")} == pictures != {}
     assert [copy.read_bytes() for copy in store.parent.glob("frames-of-*.csv")] == [table]
     assert run("run", config, "--quiet").status == 0
 
