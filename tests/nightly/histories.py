@@ -52,7 +52,7 @@ class History:
             for hour in (1, 12, 13)
         ]
         self.chance.shuffle(self.times)
-        self.backup, self.lost_table, self.lost_store = None, False, False
+        self.backup = None
 
     def play(self):
         """Return how the last run differs from the reference, which is empty if all is well."""
@@ -78,7 +78,8 @@ class History:
 
     def night(self):
         self.run("results", "cam")
-        self.results, self.lost_table, self.lost_store = self.folder / "results" / self.camera, 0, 0
+        self.results = self.folder / "results" / self.camera
+        self.lost_table = self.lost_store = self.moved_stub = False  # since the last run
         self.backup = self.backup or (self.results / "store.sqlite").read_bytes()
         self.log.append("run")
         for shot in self.shots:
@@ -143,6 +144,7 @@ class History:
     def move(self):
         # Only its last path ties a stub without EXIF to its frame.
         stubs = [] if self.by_exif and self.lost_store else self.some("spoilt", seen=self.by_exif)
+        self.moved_stub |= self.by_exif and bool(stubs)
         for shot in self.some("whole", "half") + stubs:
             self._move(shot, path := self._elsewhere(shot))
             shot.paths = [path]
@@ -193,7 +195,7 @@ class History:
             shot.state = "whole"
 
     def lose_store(self):
-        if not (self.lost_table or self.excluded):
+        if not (self.lost_table or self.excluded or self.moved_stub):
             self.lost_store, store = True, self.results / "store.sqlite"
             store.unlink(missing_ok=True)
             if (content := self.chance.choice([None, b"", self.backup])) is not None:
