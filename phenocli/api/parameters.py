@@ -18,6 +18,8 @@ Device = Literal["auto", "cpu", "cuda"]
 Split = Literal["blocked", "random"]
 
 _RANGES = {"workers": (1, 1024), "seed": (0, 2**31 - 1), "folds": (2, 1000)}
+_OUTPUTS = ("out", "series", "seasons", "plot", "table")
+_UPDATE_THEIR_OUTPUT = ("fetch_weather",)
 _SHARED = {
     "inputs": "Folders, image files, manifests or DataFrames with a `path` column; one or a list.",
     "lat": "Latitude in degrees; south is negative.",
@@ -57,13 +59,16 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
 
     @wraps(function)
     def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        for name, value in signature.bind(*arguments, **keywords).arguments.items():
+        given = signature.bind(*arguments, **keywords).arguments
+        for name, value in given.items():
             choices = list(choices_in(signature.parameters[name].annotation))
             if choices and isinstance(value, str | int) and value not in choices:
                 listing = ", ".join(map(str, choices))
                 raise UsageError(f"{setting(name, value)} is not one of {listing}.")
             if name in _RANGES and isinstance(value, int | float):
                 check_range(name, value, *_RANGES[name])
+        if given.get("config") and function.__name__ not in _UPDATE_THEIR_OUTPUT:
+            _check_outputs_against(given["config"], given)
         return function(*arguments, **keywords)
 
     own = inspect.cleandoc(function.__doc__ or "")
@@ -78,6 +83,13 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
     above, returns, below = own.partition("\nReturns:")
     checked.__doc__ = above + ("" if "Args:" in above else "\nArgs:\n") + shared + returns + below
     return checked
+
+
+def _check_outputs_against(config: str | PathLike[str], given: dict[str, Any]) -> None:
+    if targets := {name: Path(given[name]) for name in _OUTPUTS if given.get(name)}:
+        from phenocli.config import check_not_named
+
+        check_not_named(Path(config), targets)
 
 
 def choices_in(annotation: Any) -> Iterator[Any]:
