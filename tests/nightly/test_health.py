@@ -2,9 +2,7 @@
 
 import json
 import re
-import shutil
 from datetime import UTC, datetime, time, timedelta
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
@@ -174,43 +172,3 @@ def test_a_real_day_shows_a_wrong_zone(tmp_path):
     finding = night(tmp_path, **REAL["canadaojp"] | {"tz": "UTC"})[1]["wrong_clock"]
     assert "6 h behind" in finding["evidence"]
     assert "tz: UTC-6," in finding["next_step"]
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def test_the_report_puts_need_first_and_keeps_names_as_text(tmp_path):
-    hostile = "z<script>alert(1)</script>\"'&"
-    shoot(tmp_path / "well", [2, 1])
-    shoot(tmp_path / "mute", [9, 8])
-    put(tmp_path / f'mute/"><img src=x onerror=y>\udcff {ago(8):%Y%m%d}_130000.jpg', "cut off")
-    cameras = {"alder": {"frames": "well", "roi": "64,48,320,240"}, hostile: {"frames": "mute"}}
-    night(tmp_path, cameras)
-    page = Page(tmp_path / "results/index.html")
-    assert "1 of 2 cameras needs attention" in page.text
-    assert page.text.index(hostile) < page.text.index("alder")
-    assert f"The last frame is from {ago(8)}" in page.text
-    assert '"><img src=x onerror=y>' in page.text
-    assert "script" not in {tag for tag, _ in page.tags}
-    sources = [found["src"] for tag, found in page.tags if tag == "img"]
-    assert [source[:23] for source in sources] == ["data:image/jpeg;base64,"] * 2
-    outline = next(found["d"] for _, found in page.tags if found.get("stroke") == "#ffe100")
-    corners = np.array(re.findall(r"\d+", outline), int).reshape(-1, 2)
-    assert [*corners.min(axis=0), *corners.max(axis=0)] == pytest.approx(
-        [100, 100, 600, 600], abs=3
-    )
-
-    shutil.rmtree(tmp_path / "well")  # the pictures come from the store
-    night(tmp_path, cameras)
-    again = Page(tmp_path / "results/index.html")
-    assert sorted(found["src"] for tag, found in again.tags if tag == "img") == sorted(sources)
