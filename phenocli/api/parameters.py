@@ -30,6 +30,8 @@ _SHARED = {
     "config": "A nightly YAML file, from which the settings of `camera` are taken.",
     "time_format": "How paths spell the time, in strftime codes such as `%d-%m-%Y_%H%M`.",
     "time_from": "The source of times to trust first.",
+    "date_order": "The order of day, month and year in banners, where their dates leave it open.",
+    "events": "The operator's log, with the columns `camera,start,end,event,value,note`.",
     "out": "Also write the table here: CSV, or by extension .csv.gz, .xlsx or .parquet.",
     "kept_only": "Leave rejected frames out.",
     "link_to": "A folder in which to link the kept frames.",

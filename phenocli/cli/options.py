@@ -17,12 +17,16 @@ Roi = Annotated[
     typer.Option(metavar="REGION", help="A mask (black inside), a PhenoCam ROI list, or x,y,w,h."),
 ]
 OutTable = Annotated[
-    Path | None,
+    str | None,
     typer.Option(metavar="FILE", help="Write the CSV here, not to standard output."),
 ]
 ModelRoi = Annotated[
     str | None,
     typer.Option(metavar="REGION", help="Replace the model's region, as for a moved camera."),
+]
+DateOrder = Annotated[
+    Literal["dmy", "mdy", "ymd"] | None,
+    typer.Option(help="How a banner orders day, month and year.", rich_help_panel=_NAMING),
 ]
 Workers = Annotated[
     int | None, typer.Option(min=1, max=1024, metavar="N", help="Cores to use. Default: all.")
@@ -75,7 +79,7 @@ class FrameOptions(ClusterOptions):
         ),
     ] = None
     time_from: Annotated[
-        Literal["name", "exif", "mtime"] | None,
+        Literal["name", "exif", "mtime", "banner"] | None,
         typer.Option(help="The source of times to trust first.", rich_help_panel=_NAMING),
     ] = None
 
@@ -101,7 +105,7 @@ class ManifestOptions:
     """Where a manifest and its kept frames go."""
 
     out: Annotated[
-        Path | None,
+        str | None,
         typer.Option(
             metavar="FILE",
             help="Write the CSV here, not to standard output.",
@@ -121,4 +125,4 @@ class ManifestOptions:
     ] = None
 
     def __post_init__(self) -> None:
-        self.out = self.out or Path("-")
+        self.out = self.out or "-"

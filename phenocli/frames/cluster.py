@@ -40,7 +40,8 @@ def connected(address: str) -> Iterator[None]:
     from distributed import Client
 
     if not log.isEnabledFor(logging.DEBUG):
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for name in "distributed", "distributed.client":  # the second has a level of its own
+            logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
     except OSError as error:
@@ -68,11 +69,11 @@ def cluster_map(
 
     client = _client.get()
     payload = pickle.dumps(function)
-    # As a task's result, it reaches each worker once, and is made again if its holder dies.
-    job = client.submit(bytes, payload, key=f"phenocli-{hashlib.sha256(payload).hexdigest()}")
     pending: deque[Any] = deque()
     threads, counted_at = 0, -float("inf")
     try:
+        # As a task's result, it reaches each worker once, and is made again if its holder dies.
+        job = client.submit(bytes, payload, key=f"phenocli-{hashlib.sha256(payload).hexdigest()}")
         for start in range(0, len(batches), _BATCHES_PER_TASK):
             if time.monotonic() - counted_at > _POLL_S:  # workers come and go
                 threads, counted_at = sum(client.nthreads().values()), time.monotonic()
@@ -85,7 +86,10 @@ def cluster_map(
             yield from _wait_for(client, pending.popleft())
     except KilledWorker as error:
         raise InputError("Several workers died on one batch, perhaps for memory.") from error
-    except (CancelledError, OSError) as error:
+    except Exception as error:
+        # A client that has lost its scheduler raises errors of many kinds.
+        if client.status == "running" and not isinstance(error, CancelledError | OSError):
+            raise
         raise InputError(
             "The Dask scheduler dropped the work. Check that it runs, and that it and every "
             "worker have phenocli installed."

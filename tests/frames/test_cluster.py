@@ -1,6 +1,7 @@
 """Real `dask scheduler` and `dask worker` processes, on loopback."""
 
 import json
+import logging
 import os
 import shutil
 import socket
@@ -133,6 +134,7 @@ def test_a_scheduler_that_dies_is_an_error(cluster, monkeypatch):
 
     monkeypatch.setattr(distributed.Client, "submit", submit)
     assert on_cluster(cluster, "greenness", SAMPLES / "dump").fails(1, "scheduler")
+    assert not logging.getLogger("distributed.client").isEnabledFor(logging.ERROR)  # a traceback
 
 
 def test_an_unreachable_scheduler_is_an_error(monkeypatch):
