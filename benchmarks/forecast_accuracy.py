@@ -1,14 +1,17 @@
 """Score date models on years that they never saw.
 
-Usage: python benchmarks/forecast_accuracy.py SHARED_FOLDER auto|intervals|spring|autumn [METHOD...]
+Usage: python benchmarks/forecast_accuracy.py SHARED_FOLDER PART [METHOD...]
 
-`spring` and `autumn` are the tables of Garnot et al. on their structured split. The Swiss sites get
-the weather of Bern, made colder by 0.55 C for each 100 m of elevation above that station.
+PART is orchards, auto, intervals, phenoflex, spring or autumn. In each, `auto` takes a prior that
+was fitted without the set. `spring` and `autumn` are the tables of Garnot et al. on their
+structured split. The Swiss sites get the weather of Bern, made colder by 0.55 C for each 100 m of
+elevation above that station.
 """
 
 import sys
 from dataclasses import replace
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ import polars as pl
 
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import gather_evidence
+from phenocli.forecasting.forecast import SCHEMA
 from phenocli.forecasting.methods import METHODS, FitSettings, serves
 from phenocli.forecasting.observations import read_observations, read_sites
 from phenocli.forecasting.outlook import Outlook
@@ -23,6 +27,10 @@ from phenocli.forecasting.places import locate
 from phenocli.forecasting.scores import ranking
 from phenocli.forecasting.study import Design, compare, fit_best
 from phenocli.weather.reading import read_weather
+from phenocli.weather.station import Station
+
+sys.path.append(str(Path(__file__).parent.parent))
+from scripts.fit_forecast_prior import all_cases, fit
 
 COLOURING = (
     *("Horse_chestnut", "European_beech", "European_white_birch", "Common_rowan"),
@@ -40,13 +48,15 @@ PHENOCAM = {
 }
 TO_2012 = Design(train_until=2012, test_from=2013)
 STRUCTURED = Design(train_until=2002, test_from=2013)
+TESTED_SHARE = 0.28  # of an orchard's years
+WARM_WINTERS = "meknes", "sfax"
 
 
 class ObservedSet:
     """One folder of data/phenology."""
 
-    def __init__(self, folder, targets):
-        self.name, self.targets = folder.name, targets
+    def __init__(self, folder, targets=None):
+        self.name, self.targets, self.settings = folder.name, targets, FitSettings(workers=1)
         self.observations = read_observations(list(folder.glob("observations*")))
         self.sites = read_sites(folder / "sites.csv")
         if folder.name != "swiss":
@@ -58,55 +68,150 @@ class ObservedSet:
             change = round(-0.0055 * (site.elevation - 553), 1) * np.array([1, 1, 1, 0, 0])
             self.stations[name] = replace(bern, name=name, values=bern.values + change)
 
-    def evidence(self, season, last_year=9999):
-        observations = self.observations.filter(pl.col("year") <= last_year)
-        places = locate(observations["site"].unique(), self.sites, self.stations)
-        return gather_evidence(observations, places, self.targets[season])
+    def left_out_of(self, cases):
+        others = [own for name, own in cases.items() if not name.startswith(self.name)]
+        self.settings = replace(self.settings, prior=fit(others))
+        return self
+
+    @cached_property
+    def places(self):
+        return locate(self.observations["site"].unique(), self.sites, self.stations, {})
+
+    def evidence(self, wanted, seen=None):
+        return gather_evidence(self.observations if seen is None else seen, self.places, wanted)
+
+    def predict(self, method, known, tested, lead_days=None):
+        """Fit on the `known` dates. Return `tested` with the `predicted` date and its interval."""
+        targets = list(map(Target._make, tested.select("species", "phase").unique().rows()))
+        evidence = self.evidence(targets, known)
+        if not any(serves(method, season) for season in evidence.datasets):
+            return None
+        ((season, model),) = fit_best(evidence, [method], [], self.settings).seasons.items()
+        return self.with_forecasts(model, season, tested, lead_days)
+
+    def with_forecasts(self, model, season, tested, lead_days):
+        rows = []
+        for own in tested.partition_by("site", *(["year", "date"] if lead_days else [])):
+            site, as_of = own["site"][0], lead_days and own["date"][0] - timedelta(lead_days)
+            place = self.place_as_of(site, as_of) if as_of else self.places[site]
+            rows += Outlook(model, season, place, {}).forecasts(sorted({*own["year"]}), as_of)
+        keys = "site", "species", "phase", "year"
+        found = pl.DataFrame(rows, SCHEMA).select(*keys, "earliest", "latest", predicted="date")
+        return tested.join(found.unique(keys), keys).drop_nulls("predicted")
+
+    def place_as_of(self, site, day):
+        whole = self.stations.get(site) or next(iter(self.stations.values()))
+        station = Station(
+            site, whole.first_day, whole.values[: day.toordinal() - whole.first_day + 1]
+        )
+        return locate([site], self.sites, {site: station}, {})[site]
 
 
-def print_scores(title, evidence, method, design):
-    (row,) = ranking(compare(evidence, [method], design, FitSettings()))
-    scores = f"{row.mean.r2:.2f} | {row.mean.rmse:.2f} | {row.never_reached}"
-    print(f"| {title}{method} | {scores} |", flush=True)
+def rmse(scored):
+    """The mean over the species and phases."""
+    squares = (pl.col("predicted") - pl.col("date")).dt.total_days() ** 2
+    return scored.group_by("species", "phase").agg(x=squares.mean().sqrt())["x"].mean()
 
 
-def print_coverage(network, season, most_dates=600):
+def coverage(scored):
+    held = scored["date"].is_between(scored["earliest"], scored["latest"]).mean()
+    width = (scored["latest"] - scored["earliest"]).dt.total_days().mean()
+    return f"{100 * held:.0f} % of {len(scored)}, {width:.0f} days"
+
+
+def orchard_forecasts(orchard, method, years=None, lead_days=None):
+    """Test each target on its last years. With `years`, a site has only so many dates of it."""
+    scored = []
+    for own in orchard.observations.partition_by("species", "phase"):
+        first = own["year"].unique().sort()[-round(TESTED_SHARE * own["year"].n_unique())]
+        is_tested = pl.col("year") >= first
+        for part in own.partition_by("site") if years else [own]:
+            known = (part if years else orchard.observations).filter(~is_tested).sort("year")
+            if len(known := known.tail(years or len(known))) and len(part.filter(is_tested)):
+                scored.append(orchard.predict(method, known, part.filter(is_tested), lead_days))
+    return pl.concat(one for one in scored if one is not None).with_columns(
+        set=pl.lit(orchard.name)
+    )
+
+
+def print_orchards(orchards):
+    trials = {"auto": ("auto",), "M1": ("M1",), "mean date": ("null",), "PhenoFlex": ("PhenoFlex",)}
+    trials |= {f"auto, {years} years": ("auto", years) for years in (3, 1)}
+    trials |= {f"auto, {days} days before": ("auto", None, days) for days in (60, 30)}
+    names = [orchard.name for orchard in orchards]
+    print(f"| | {' | '.join(names)} | mean | veraison | intervals | in warm winters |")
+    for title, trial in trials.items():
+        scored = pl.concat(orchard_forecasts(orchard, *trial) for orchard in orchards)
+        veraison, scored = (
+            scored.filter(phase="veraison"),
+            scored.filter(pl.col("phase") != "veraison"),
+        )
+        each = [rmse(scored.filter(set=name)) for name in names]
+        cells = [f"{days:.2f}" for days in (*each, np.mean(each), rmse(veraison) or np.nan)]
+        if trial[0] == "auto":
+            cells += map(coverage, (scored, scored.filter(pl.col("set").is_in(WARM_WINTERS))))
+        print(f"| {title} | {' | '.join(cells)} |", flush=True)
+
+
+def print_phenoflex(folder):
+    """Calibrate on the authors' own years, and test on their others."""
+    print("| set | PhenoFlex | published, by cultivar | published, shared shape |")
+    for path in sorted(folder.glob("orchards/*/published.csv")):
+        orchard, theirs = ObservedSet(path.parent), pl.read_csv(path)
+        both = orchard.observations.join(theirs, ["site", "year", "species", "phase"])
+        known, tested = (both.filter(split=part) for part in ("Calibration", "Validation"))
+        errors = (pl.col("single", "combined") - pl.col("doy")).pow(2).mean().sqrt()
+        published = tested.group_by("species").agg(errors).drop("species").mean().row(0)
+        scores = rmse(orchard.predict("PhenoFlex", known, tested)), *published
+        print(f"| {orchard.name} | {' | '.join(f'{days:.1f}' for days in scores)} |", flush=True)
+
+
+def print_scores(title, network, season, methods, design):
+    evidence = network.evidence(network.targets[season])
+    for row in ranking(compare(evidence, methods, design, network.settings)):
+        scores = f"{row.mean.r2:.2f} | {row.mean.rmse:.2f} | {row.never_reached}"
+        print(f"| {title}{row.method} | {scores} |", flush=True)
+
+
+def print_coverage(network, season, most_dates=300):
     """Fit to 2012, then forecast each later date as of some days before it was seen."""
-    model = fit_best(network.evidence(season, 2012), ["auto"], [], FitSettings()).seasons[season]
-    later = network.observations.filter(pl.col("year") > 2012).rows()
-    later = [row for row in later if row[1:3] in model.wanted]
-    later = later[:: -(-len(later) // most_dates)]
-    cells = []
-    for lead_days in (60, 30, None):
-        held, widths = [], []
-        for site, species, phase, year, day in later:
-            as_of = lead_days and day - timedelta(lead_days)
-            place = locate([site], network.sites, network.stations, as_of)[site]
-            for row in Outlook(model, season, place, {}).forecasts([year], is_current=True):
-                if row.get("date") and (row["species"], row["phase"]) == (species, phase):
-                    held.append(row["earliest"] <= day <= row["latest"])
-                    widths.append((row["latest"] - row["earliest"]).days)
-        cells.append(f"{100 * np.mean(held):.1f} % of {len(held)}, {np.mean(widths):.1f} days")
+    seen, wanted = network.observations, network.targets[season]
+    evidence = network.evidence(wanted, seen.filter(pl.col("year") <= 2012))
+    model = fit_best(evidence, ["auto"], [], network.settings).seasons[season]
+    targets = pl.DataFrame(wanted, Target._fields, orient="row")
+    later = seen.filter(pl.col("year") > 2012).join(targets, Target._fields, "semi")
+    later = later.gather_every(-(-len(later) // most_dates))
+    cells = (
+        coverage(network.with_forecasts(model, season, later, days)) for days in (60, 30, None)
+    )
     print(f"| {network.name} {season} | {' | '.join(cells)} |", flush=True)
 
 
 def main(shared, part, *methods):
     folder = Path(shared, "data/phenology")
-    swiss = ObservedSet(folder / "swiss", SWISS)
-    if part in SWISS:
-        evidence = swiss.evidence(part)
-        print("| method | R2 | RMSE | never reached |\n|---|---|---|---|")
-        for method in methods or [name for name in METHODS if serves(name, part)]:
-            print_scores("", evidence, method, STRUCTURED)
+    if part == "phenoflex":
+        print_phenoflex(folder)
         return
-    for network in (ObservedSet(folder / "phenocam", PHENOCAM), swiss):
+    cases = all_cases(folder)
+    if part == "orchards":
+        print_orchards(
+            [ObservedSet(one).left_out_of(cases) for one in sorted(folder.glob("orchards/*"))]
+        )
+        return
+    swiss = ObservedSet(folder / "swiss", SWISS).left_out_of(cases)
+    if part in SWISS:
+        print("| method | R2 | RMSE | never reached |\n|---|---|---|---|")
+        print_scores(
+            "", swiss, part, methods or [m for m in METHODS if serves(m, part)], STRUCTURED
+        )
+        return
+    for network in (ObservedSet(folder / "phenocam", PHENOCAM).left_out_of(cases), swiss):
         for season, rival in (("spring", "M1"), ("autumn", "JM")):
             if part == "intervals":
                 print_coverage(network, season)
-                continue
-            evidence = network.evidence(season)
-            for method in ("auto", rival, "null"):
-                print_scores(f"{network.name} {season} | ", evidence, method, TO_2012)
+            else:
+                title = f"{network.name} {season} | "
+                print_scores(title, network, season, methods or ["auto", rival], TO_2012)
 
 
 if __name__ == "__main__":

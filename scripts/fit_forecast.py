@@ -7,6 +7,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from phenocli.forecasting.forecaster import DEFAULT_MODEL, Forecaster
 from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import FitSettings
@@ -25,7 +27,13 @@ def for_anywhere(model):
     level = population.level + population.trend[-1]
     population = replace(population, level=level, trend=[], year_effects=[])
     width = model.error_days[0] / (auto.scales[0] * sum(auto.covariance.own) ** 0.5)
-    auto = replace(auto.forgetting(0), populations=[population], site_names=[], widths=[width])
+    auto = replace(
+        auto.forgetting(0),
+        populations=[population],
+        site_names=[],
+        widths=[width],
+        no_better_than_mean=[],
+    )
     return replace(model, predictor=auto)
 
 
@@ -36,7 +44,10 @@ def main(folder):
     held_out = compare(evidence, ["auto"], Design(["spatial"], runs=10), FitSettings())
     fitted = fit_best(evidence, ["auto"], held_out, FitSettings())
     seasons = {season: for_anywhere(model) for season, model in fitted.seasons.items()}
-    Forecaster(seasons, notes=fitted.notes | {"credit": CREDIT}).save(DEFAULT_MODEL)
+    climates = sorted(np.round(p.history.climate_c, 1).tolist() for p in evidence.places.values())
+    Forecaster(seasons, notes=fitted.notes | {"credit": CREDIT}, climates=climates).save(
+        DEFAULT_MODEL
+    )
     print(fitted.notes)
 
 

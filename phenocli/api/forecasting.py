@@ -16,7 +16,7 @@ from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
 from phenocli.models import records
 from phenocli.tables.reader import FilePath, Source, as_sources, is_path
-from phenocli.tables.schema import DATES, FORECAST_COLUMNS
+from phenocli.tables.schema import DATE_MODEL_SCORES, DATES, FORECAST_COLUMNS
 from phenocli.weather.columns import ColumnNames
 from phenocli.weather.units import UnitSystem
 
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 Sources = Source | Sequence[Source] | None
 Names = str | Sequence[str] | None
 _SPLITS = ("structured", "temporal", "spatial", "random")
+_MOST_SITES_EXPLAINED = 3  # more would dwarf the dates in a plot
 
 
 @public
@@ -64,12 +65,14 @@ def forecast(
         parameters: A process model's parameters, as a table of `parameter` and `value`.
         year: The years to predict. Default: all that the weather supports.
         as_of: Use nothing that was known only after this day, a date or `YYYY-MM-DD`.
-        plot: Draw the forecast in this PNG, SVG or PDF file.
+        plot: Draw the forecast, and the season's chill and heat, in this PNG, SVG or PDF file.
         seed: Seeds the fitting.
 
     Returns:
         A row for each `site`, `year`, `species` and `phase`, with `doy`, `date`, the interval from
         `earliest` to `latest`, `method`, `weather_until` and, if there is no date, a `reason`.
+        A date still to come has `chance_7d` and `chance_14d`, from 0 to 1, of falling within so
+        many days. `remark` says what speaks against a date.
     """
     configured = camera_config(config, camera)
     given = weather, observations, lat, sites, site or camera, species, phase, units
@@ -85,9 +88,11 @@ def forecast(
     choice = forecasting.ModelChoice(Path(model) if model else None, method, parameters)
     table = forecasting.forecast(inputs, choice, years, FitSettings(seed, workers, device))
     if plot:
+        from phenocli.forecasting.season_sums import season_sums
         from phenocli.reports.forecast import plot_forecasts
 
-        plot_forecasts(table, inputs.dates_seen(table), Path(plot))
+        sums = season_sums(inputs, table, _MOST_SITES_EXPLAINED)
+        plot_forecasts(table, inputs.dates_seen(table), sums, Path(plot))
     return deliver(table.select(FORECAST_COLUMNS), DATES, out)
 
 
@@ -118,6 +123,8 @@ def train_forecast(
 ) -> pl.DataFrame:
     """Compare date models on the same splits, and save the best, fitted on all the dates.
 
+    `auto`, if it is among them, is saved unless another beats it clearly.
+
     Args:
         out: The folder for the model, `metrics.csv` and `report.html`.
         weather_columns: The weather's headers by role, as `{'tmean': 'Luft'}`, if not recognised.
@@ -136,7 +143,7 @@ def train_forecast(
         `mae` in days, `r2`, and the number of dates `never_reached`.
     """
     from phenocli.forecasting import scores, study
-    from phenocli.reports.study import ranking_text, write_study_report
+    from phenocli.reports.study import ranking_text, verdicts, write_study_report
 
     folder = Path(out)
     records.check_model_folder(folder, records.DATES)
@@ -157,14 +164,14 @@ def train_forecast(
     held_out = study.compare(evidence, methods, design, settings)
     forecaster = study.fit_best(evidence, methods, held_out, settings)
     forecaster.save(folder)
-    metrics = deliver(
-        scores.metrics_table(held_out), scores.DATE_MODEL_SCORES, folder / "metrics.csv"
-    )
-    saved = {str(season): model.method for season, model in forecaster.seasons.items()}
+    asked = scores.metrics_table([result for result in held_out if result.method in methods])
+    metrics = deliver(asked, DATE_MODEL_SCORES, folder / "metrics.csv")
+    saved = {season: model.method for season, model in forecaster.seasons.items()}
     attention, page = study.attention(forecaster, evidence), folder / "report.html"
     write_study_report(f"Date models {folder.name}", held_out, saved, attention, page)
     if held_out:
         log.info("%s", ranking_text(held_out))
+    log.info("%s", "\n".join(verdicts(held_out, saved)))
     kept = " and ".join(f"{name} for {season}" for season, name in saved.items())
     log.info("Wrote %s with %s, fitted on %s. See %s.", folder, kept, forecaster.device, page)
     return metrics

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
-from phenocli.forecasting.data import DRIVERS, FIRST_DAY, TMEAN, Dataset, Windows
+from phenocli.forecasting.data import DRIVERS, FIRST_DAY, TMEAN, Dataset, Season, Windows
 from phenocli.forecasting.methods import Arrays, DateModel, FitSettings
 from phenocli.frames.parallel import parallel_map
 from phenocli.models.trees import Tree, Trees
 from phenocli.numeric import Floats, Indices
-from phenocli.seasons.calendar import DAYS, Season
+from phenocli.seasons.calendar import DAYS
 
 _FIRST_OF_MARCH, _LAST_OF_MAY = 60, 151
 # A line through two dates fits their noise exactly, and its slope can be anything.

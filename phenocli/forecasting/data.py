@@ -6,18 +6,21 @@ site's calendar is shifted by half a year, so that no model needs to know the he
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.numeric import Floats, Indices
-from phenocli.seasons.calendar import DAYS, Season
+from phenocli.seasons.calendar import DAYS
 from phenocli.weather.station import VARIABLES
 
-FIRST_DAY: dict[Season, int] = {"spring": -101, "autumn": 1}  # the number of a window's first row
+# Heat drives spring. Of the phases after mid-August, it drives ripening, and cold drives autumn.
+Season = Literal["spring", "ripening", "autumn"]
+
+FIRST_DAY: dict[Season, int] = {"spring": -101, "ripening": 1, "autumn": 1}  # of a window
 # A long gap in the weather from this day to a date spoils that date.
-CORE_START_DAY: dict[Season, int] = {"spring": 1, "autumn": 152}
+CORE_START_DAY: dict[Season, int] = {"spring": 1, "ripening": 91, "autumn": 152}
 # degrees C, mm, Pa, hours; `tnormal` is that day's mean temperature over up to 30 earlier years.
 DRIVERS = (*VARIABLES, "daylength", "tnormal")
 TMEAN, TMIN, TMAX, PRECIP, VPD, DAYLENGTH, TNORMAL = range(len(DRIVERS))
@@ -49,7 +52,7 @@ class Windows:
     def day_numbers(self) -> Indices:
         return FIRST_DAY[self.season] + np.arange(DAYS)
 
-    def take(self, rows: Indices) -> Self:
+    def take(self, rows: Indices | slice) -> Self:
         names = [own.name for own in fields(self) if own.name not in ("season", "spring_days")]
         return replace(
             self,

@@ -1,25 +1,42 @@
 """From observations and weather to what the models of each season learn from."""
 
 import logging
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from phenocli.errors import InputError
-from phenocli.forecasting.data import CORE_START_DAY, FIRST_DAY, TMEAN, Dataset, Target, Windows
-from phenocli.forecasting.observations import ordinals
+from phenocli.forecasting.auto.forcing import Trial
+from phenocli.forecasting.data import (
+    CORE_START_DAY,
+    FIRST_DAY,
+    TMEAN,
+    Dataset,
+    Season,
+    Target,
+    Windows,
+)
+from phenocli.forecasting.observations import NoUsableDatesError as NoUsableDatesError
 from phenocli.forecasting.places import Place, has_long_gap, make_windows
-from phenocli.seasons.calendar import DAYS, Season, Timing, year_and_day
+from phenocli.seasons.calendar import DAYS, Timing, as_ordinals, year_and_day
+from phenocli.tables.cells import name_key
 
 log = logging.getLogger(__name__)
 
 SpringDays = dict[str, dict[tuple[str, int], float]]  # by species, then by site and year
+Placed = tuple[Place, int, int]  # an observation's place, year and day number
 
-
-class NoUsableDatesError(InputError):
-    """No observation has the weather that led up to it."""
+# Where a late phase's dates are too few to tell what drives it, its name does, or else its time.
+# The numbers are BBCH stages.
+_RIPENING_NAME = r"rip[ei]|v[eé]raison|harvest|matur|fruit|seed|(_|bbch)[78]\d_"
+_SENESCENCE_NAME = (
+    r"senesc|(lea\w+|needles?)_(colo|fall|drop)|(ed|ing)_(leaves|needles)|greendown|dorman"
+    r"|(_|bbch)9\d_"
+)
+_NAME_LOG_ODDS, _EARLY_LOG_ODDS = 3, 0.5  # chosen: a name is worth about five years of dates
+_LATE_SUMMER_DAY = 250  # 7 September
 
 
 @dataclass(frozen=True)
@@ -33,26 +50,27 @@ def gather_evidence(
     observations: pl.DataFrame,
     places: Mapping[str, Place],
     wanted: Collection[Target],
-    timings: Mapping[Target, Timing] | None = None,
+    fixed: tuple[Season, Mapping[Target, Timing]] | None = None,
 ) -> Evidence:
     """Sort observations into seasons. Other phases of the `wanted` species come along as helpers.
 
     An observation is left out unless the weather is whole from the season's start up to it.
+    `fixed` is the season and the timings of a saved model, which has all the targets.
     """
     species = {target.species for target in wanted}
     by_target = _by_target(observations.filter(pl.col("species").is_in(species)))
-    timings = {target: _timing(seen, places) for target, seen in by_target.items()} | dict(
-        timings or {}
-    )
-    usable: dict[Target, list[tuple[Place, int, int]]] = {}
+    timings = dict(fixed[1]) if fixed else {t: _timing(by_target[t], places) for t in by_target}
+    seasons: dict[Target, Season] = {}
+    usable: dict[Target, list[Placed]] = {}
     for target, own in by_target.items():
         placed = _placed(own, places, timings[target])
-        usable[target] = [row for row in placed if _has_weather(*row, timings[target].season)]
+        seasons[target] = fixed[0] if fixed else _season(target, timings[target], placed)
+        usable[target] = _with_weather(placed, seasons[target])
     _report_losses({t: (len(by_target[t]), len(usable[t])) for t in by_target if t in wanted})
 
     datasets = {}
     for season in FIRST_DAY:
-        targets = [t for t in sorted(usable) if usable[t] and timings[t].season == season]
+        targets = [t for t in sorted(usable) if usable[t] and seasons[t] == season]
         targets.sort(key=lambda target: target not in wanted)
         if count := sum(target in wanted for target in targets):
             datasets[season] = _dataset(season, targets, count, usable)
@@ -86,18 +104,38 @@ def _by_target(observations: pl.DataFrame) -> dict[Target, pl.DataFrame]:
 
 
 def _sightings(seen: pl.DataFrame, places: Mapping[str, Place]) -> Iterator[tuple[Place, int]]:
-    return zip(map(places.__getitem__, seen["site"]), ordinals(seen["date"]).tolist(), strict=True)
+    return zip(
+        map(places.__getitem__, seen["site"]), as_ordinals(seen["date"]).tolist(), strict=True
+    )
 
 
 def _timing(seen: pl.DataFrame, places: Mapping[str, Place]) -> Timing:
     return Timing.of([year_and_day(day, at.is_south)[1] for at, day in _sightings(seen, places)])
 
 
-def _placed(
-    seen: pl.DataFrame, places: Mapping[str, Place], timing: Timing
-) -> list[tuple[Place, int, int]]:
-    """Return each observation's place, and its year and day number on the models' calendar."""
+def _placed(seen: pl.DataFrame, places: Mapping[str, Place], timing: Timing) -> list[Placed]:
     return [(at, *timing.place(day, at.is_south)) for at, day in _sightings(seen, places)]
+
+
+def _season(target: Target, timing: Timing, placed: list[Placed]) -> Season:
+    """Tell ripening from autumn by whether sums of heat or of cold explain the dates better."""
+    if timing.season == "spring":
+        return "spring"
+    words = f"_{name_key(target.phase)}_"
+    log_odds = _EARLY_LOG_ODDS if timing.usual_day < _LATE_SUMMER_DAY else -_EARLY_LOG_ODDS
+    for pattern, sign in ((_RIPENING_NAME, 1), (_SENESCENCE_NAME, -1)):
+        if re.search(pattern, words):
+            log_odds = sign * _NAME_LOG_ODDS
+    if rows := sorted(_with_weather(placed, "autumn"), key=lambda row: (row[0].name, *row[1:])):
+        windows = make_windows([row[:2] for row in rows], "autumn")
+        days = np.array([row[2] for row in rows], float)
+        log_odds += Trial.run(replace(windows, season="ripening"), days).log_evidence
+        log_odds -= Trial.run(windows, days).log_evidence
+    return "ripening" if log_odds > 0 else "autumn"
+
+
+def _with_weather(placed: list[Placed], season: Season) -> list[Placed]:
+    return [row for row in placed if _has_weather(*row, season)]
 
 
 def _has_weather(place: Place, year: int, day: int, season: Season) -> bool:
@@ -111,7 +149,10 @@ def _has_weather(place: Place, year: int, day: int, season: Season) -> bool:
 
 def _report_losses(counts: Mapping[Target, tuple[int, int]]) -> None:
     given, usable = (sum(pair[side] for pair in counts.values()) for side in (0, 1))
-    needed = "from 1 January (for autumn, 1 June; in the south, half a year on) up to the date"
+    needed = (
+        "from 1 January (for ripening, 1 April; for autumn, 1 June; in the south, half a year on) "
+        "up to the date"
+    )
     if not usable:
         raise NoUsableDatesError(f"No observation has the weather that it needs: {needed}.")
     if usable < given:
@@ -127,7 +168,7 @@ def _dataset(
     season: Season,
     targets: list[Target],
     wanted: int,
-    usable: Mapping[Target, list[tuple[Place, int, int]]],
+    usable: Mapping[Target, list[Placed]],
 ) -> Dataset:
     rows = [
         (place.name, year, index, day, place)

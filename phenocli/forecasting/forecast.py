@@ -12,29 +12,37 @@ import polars as pl
 from phenocli.errors import InputError, UsageError, setting
 from phenocli.forecasting import outlook
 from phenocli.forecasting.auto.model import Auto
-from phenocli.forecasting.data import Target
+from phenocli.forecasting.chill import PHENOFLEX_PARAMETERS, PhenoFlex
+from phenocli.forecasting.data import Season, Target
 from phenocli.forecasting.datasets import NoUsableDatesError, gather_evidence, spring_days
 from phenocli.forecasting.forecaster import DEFAULT_MODEL, Forecaster, SeasonModel
 from phenocli.forecasting.inputs import Inputs
-from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
-from phenocli.forecasting.observations import ordinals, respelt
-from phenocli.forecasting.places import Place, make_windows
+from phenocli.forecasting.methods import AUTO, PHENOFLEX, FitSettings, Predictor, resolve_methods
+from phenocli.forecasting.observations import NAMES, respelt
+from phenocli.forecasting.places import Place, camera_of, make_windows
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel, read_parameters
 from phenocli.forecasting.process.simulation import usual_spring_rows
-from phenocli.seasons.calendar import Season, Timing, year_and_day
+from phenocli.seasons.calendar import Timing, as_ordinals, year_and_day
 from phenocli.tables.reader import Source
 from phenocli.tables.schema import DATES, FORECAST_COLUMNS
 from phenocli.tables.writer import as_written
 
 log = logging.getLogger(__name__)
 
-SCHEMA = DATES.dtypes(FORECAST_COLUMNS) | {"scenarios": pl.List(pl.Date)}
+SCHEMA = DATES.dtypes(FORECAST_COLUMNS) | {
+    "scenarios": pl.List(pl.Date),
+    "today": pl.Date(),
+    "season": pl.String(),
+    "window_year": pl.Int64(),
+}
 _SHIPPED = "shipped"
-_SHIPPED_LATITUDES_DEG = 27, 62
+_NEAR_CLIMATE_C = 3  # chosen: about how far one January strays from the usual
+_NO_BETTER = "no better than the mean date in past years"
 _ADVICE = {
     outlook.NEVER_REACHED: "the weather never reaches the model's threshold",
-    outlook.WEATHER_GAP: "the weather before the date has a gap of over 5 days",
+    outlook.WEATHER_GAP: "the weather before the date has a gap that other years cannot fill",
+    outlook.OTHER_CLIMATE: "the shipped model knows no climate like this one",
     outlook.NO_WEATHER: "the weather does not cover that year",
     outlook.NEEDS_PAST_YEARS: "the season is under way, and completing it takes the weather of "
     f"earlier years. Give at least one whole past year, better ten, in {setting('weather')}",
@@ -55,7 +63,8 @@ def forecast(
 ) -> pl.DataFrame:
     """Return the forecast's dates table, for `years` or else all that the weather supports.
 
-    For plots it also has `scenarios`: the date under each past year that completed the season.
+    For plots it also has `scenarios`: the date under each past year that completed the season,
+    the `today` that the chances count from, and the `season` and `window_year` of the weather.
     """
     has_parameters = choice.parameters is not None
     forecaster = _forecaster(inputs, choice, settings)
@@ -68,26 +77,43 @@ def forecast(
     if choice.model or not (has_parameters or inputs.observations):  # not yet narrowed
         wanted = set(inputs.wanted(wanted))
     springs = spring_days(_respelt(inputs.seen, forecaster), places)
-    rows = [
-        row
-        for season, model in forecaster.seasons.items()
-        if wanted.intersection(model.wanted)
-        for place in places.values()
-        for row in outlook.Outlook(model, season, place, springs).forecasts(
-            list(dict.fromkeys(years)), is_current=bool(inputs.as_of)
-        )
-        if (row["species"], row["phase"]) in wanted
-    ]
+    rows: list[outlook.Row] = []
+    for place in places.values():
+        distance = forecaster.distance_c(place.history.climate_c)
+        own = wanted & _targets_at(place.name, inputs, forecaster)
+        for season, model in forecaster.seasons.items():
+            if own.intersection(model.wanted):
+                view = outlook.Outlook(model, season, place, springs, distance)
+                found = view.forecasts(list(dict.fromkeys(years)), inputs.as_of)
+                rows += [row for row in found if (row["species"], row["phase"]) in own]
     _note_unknown_sites(forecaster, list(places))
-    if rows and rows[0]["method"] == _SHIPPED:
-        _warn_of_other_climates(list(places.values()))
+    _note_weak_models(rows, forecaster, places)
     _report_reasons(Counter(row.get("reason", "") for row in rows))
     table = pl.DataFrame(rows, SCHEMA)
     log.info("Forecast %d of %d dates on %s.", table["date"].count(), len(rows), forecaster.device)
     doy = (pl.col("date") - pl.date("year", 1, 1)).dt.total_days() + 1
     if has_parameters:  # phenor's labels go from -1, for 31 December, straight to 1
         doy -= doy < 1
-    return as_written(table.with_columns(doy=doy).sort("site", "year", *Target._fields))
+    table = _without_chances_if_seen(table.with_columns(doy=doy), inputs)
+    return as_written(table.sort("site", "year", *Target._fields), DATES)
+
+
+def _targets_at(site: str, inputs: Inputs, forecaster: Forecaster) -> set[Target]:
+    """Return the model's targets or, for a camera's region, those of the species in it."""
+    targets = {target for model in forecaster.seasons.values() for target in model.wanted}
+    if camera_of(site) == site:
+        return targets
+    species = set(_respelt(inputs.seen, forecaster).filter(site=site)["species"])
+    for model in forecaster.seasons.values():
+        if isinstance(model.predictor, Auto):
+            species |= {model.targets[t].species for t in model.predictor.targets_seen_at(site)}
+    return {target for target in targets if target.species in species} or targets
+
+
+def _without_chances_if_seen(table: pl.DataFrame, inputs: Inputs) -> pl.DataFrame:
+    keys = pl.struct(*NAMES, "year")
+    is_open = ~keys.is_in(inputs.dates_seen(table).select(keys).to_series().implode())
+    return table.with_columns(pl.when(is_open).then(pl.col(*outlook.CHANCE_DAYS)))
 
 
 def _forecaster(inputs: Inputs, choice: ModelChoice, settings: FitSettings) -> Forecaster:
@@ -97,7 +123,7 @@ def _forecaster(inputs: Inputs, choice: ModelChoice, settings: FitSettings) -> F
         return _brought_up_to_date(Forecaster.load(choice.model, settings.device), inputs)
     methods = resolve_methods([choice.method or AUTO])
     if choice.parameters is not None:
-        if len(methods) > 1 or methods[0] not in PROCESSES:
+        if len(methods) > 1 or methods[0] not in (*PROCESSES, PHENOFLEX):
             raise UsageError(
                 f"{setting('parameters')} needs the {setting('method')} of a process model, "
                 "such as TT."
@@ -168,7 +194,9 @@ def _with_record(auto: Auto, forecaster: Forecaster, season: Season, inputs: Inp
     places = inputs.places(observations["site"].unique(), forecaster.sites)
     timings = dict(zip(model.targets, model.timings, strict=True))
     try:
-        data = gather_evidence(observations, places, model.targets, timings).datasets[season]
+        data = gather_evidence(observations, places, model.targets, (season, timings)).datasets[
+            season
+        ]
     except NoUsableDatesError:
         log.warning("No %s observation has its weather, so the model is used as it is.", season)
         return auto
@@ -177,24 +205,30 @@ def _with_record(auto: Auto, forecaster: Forecaster, season: Season, inputs: Inp
 
 
 def _with_parameters(method: str, source: Source, inputs: Inputs) -> Forecaster:
-    process = PROCESSES[method]
-    parameters = read_parameters(source, process)
-    usual_spring = {}
-    if process.reads_spring_anomaly:
-        usual_spring = usual_spring_rows(make_windows(_autumn_site_years(inputs), "autumn"))
+    predictor: Predictor
+    season: Season = "spring"
+    if method == PHENOFLEX:
+        predictor = PhenoFlex([read_parameters(source, method, PHENOFLEX_PARAMETERS)])
+    else:
+        process, usual_spring = PROCESSES[method], {}
+        parameters, season = read_parameters(source, method, list(process.bounds)), process.season
+        if process.reads_spring_anomaly:
+            usual_spring = usual_spring_rows(make_windows(_autumn_site_years(inputs), "autumn"))
+        predictor = ProcessModel(process, [parameters], usual_spring)
     # Parameters come with no test of their own, so the shipped model's error stands in.
-    typical = Forecaster.load(DEFAULT_MODEL).seasons[process.season]
-    target = Target(" ".join(inputs.species), " ".join(inputs.phases) or process.season)
-    predictor = ProcessModel(process, [parameters], usual_spring)
+    typical = Forecaster.load(DEFAULT_MODEL).seasons[season]
+    target = Target(" ".join(inputs.species), " ".join(inputs.phases) or season)
     model = SeasonModel(method, predictor, [target], typical.timings[:1], typical.error_days)
-    return Forecaster({process.season: model})
+    return Forecaster({season: model})
 
 
 def _autumn_site_years(inputs: Inputs) -> list[tuple[Place, int]]:
     """Return the years that a site's usual spring is taken over: those observed, or else all."""
     places = inputs.places(inputs.sites_to_forecast({}))
     observed = set()
-    for site, ordinal in zip(inputs.seen["site"], ordinals(inputs.seen["date"]), strict=True):
+    for site, ordinal in zip(
+        inputs.seen["site"], as_ordinals(inputs.seen["date"]).tolist(), strict=True
+    ):
         if place := places.get(site):
             year, day = year_and_day(ordinal, place.is_south)
             if Timing(day).season == "autumn":
@@ -218,21 +252,39 @@ def _note_unknown_sites(forecaster: Forecaster, sites: list[str]) -> None:
         )
 
 
-def _warn_of_other_climates(places: list[Place]) -> None:
-    low, high = _SHIPPED_LATITUDES_DEG
-    if far := [place for place in places if not low <= abs(place.site.latitude) <= high]:
+def _note_weak_models(
+    rows: list[outlook.Row], forecaster: Forecaster, places: dict[str, Place]
+) -> None:
+    """Warn of what speaks against the dates, and add it to their `remark`."""
+    weak = [
+        model.targets[target]
+        for model in forecaster.seasons.values()
+        if isinstance(model.predictor, Auto)
+        for target in model.predictor.no_better_than_mean
+    ]
+    notes: dict[Target | str, str] = dict.fromkeys(weak, _NO_BETTER)
+    if asked := sorted(set(weak) & {(row["species"], row["phase"]) for row in rows}):
+        names = ", ".join(" ".join(target).strip() for target in asked)
+        log.warning("For %s, the forecast did %s.", names, _NO_BETTER)
+    distances = {name: forecaster.distance_c(p.history.climate_c) for name, p in places.items()}
+    if far := [name for name in distances if distances[name] > _NEAR_CLIMATE_C]:
+        notes |= {n: f"{distances[n]:.0f} C from the climates that the model knows" for n in far}
+        farthest = max(far, key=distances.__getitem__)
         log.warning(
-            "The shipped parameters are for temperate forest, and say little at latitude %g. "
-            "Give %s.",
-            *(far[0].site.latitude, setting("observations")),
+            "The shipped model is for temperate forest, and January and July at %r are %s. "
+            "Intervals widen with that, and beyond %g C there is no date. Give %s.",
+            *(farthest, notes[farthest], outlook.FARTHEST_CLIMATE_C, setting("observations")),
         )
+    for row in rows:
+        own = notes.get(Target(row["species"], row["phase"])), notes.get(row["site"])
+        row["remark"] = "; ".join(filter(None, (row.get("remark"), *own)))
 
 
 def _report_reasons(reasons: Counter[str]) -> None:
     if not reasons:
         raise InputError(
-            "The weather covers no season. Spring needs it from 1 January and autumn from 1 June "
-            "(in the south, from July and December)."
+            "The weather covers no season. Spring needs it from 1 January, ripening from 1 April "
+            "and autumn from 1 June (in the south, half a year on)."
         )
     if reasons.keys() <= {outlook.NEEDS_PAST_YEARS, outlook.NO_WEATHER}:
         raise InputError(f"No forecast can be made: {_ADVICE[min(reasons)]}.")

@@ -1,4 +1,4 @@
-"""Fitted models for both seasons with what is needed to use them, and their files."""
+"""Fitted models for each season with what is needed to use them, and their files."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from phenocli.forecasting.data import DRIVERS, FIRST_DAY, Target, Windows
+from phenocli.forecasting.data import DRIVERS, FIRST_DAY, Season, Target, Windows
 from phenocli.forecasting.methods import NETWORKS, Arrays, DateModel, Predictor, model_class
 from phenocli.forecasting.observations import Site
 from phenocli.models.records import (
@@ -24,10 +24,10 @@ from phenocli.models.records import (
     reading_model,
     write_model,
 )
-from phenocli.seasons.calendar import DAYS, Season, Timing
+from phenocli.seasons.calendar import DAYS, Timing
 
 DEFAULT_MODEL = Path(__file__).with_name("default-model")
-_MOST_DAYS = 100 * DAYS
+_MOST_DAYS = 100 * DAYS  # only a damaged file has more
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,14 @@ class Forecaster:
     sites: Mapping[str, Site] = field(default_factory=dict)  # those of training
     last_observation: date | None = None
     notes: Record = field(default_factory=dict)  # held-out scores and credit
+    # Of a model for any place: the mean January and July [C] of each site that it was fitted at.
+    climates: Sequence[Sequence[float]] = ()
+
+    def distance_c(self, climate: tuple[float, float]) -> float:
+        """Return how far a place's January and July lie from the nearest in `climates`, or 0."""
+        if not self.climates:
+            return 0.0
+        return float(np.hypot(*np.nan_to_num(np.subtract(self.climates, climate)).T).min())
 
     @property
     def device(self) -> str:
@@ -72,7 +80,7 @@ class Forecaster:
             for name, site in self.sites.items()
         }
         known = {"last_observation": last, "sites": sites, "notes": self.notes}
-        return new_record(DATES) | known | {"seasons": seasons}, arrays
+        return new_record(DATES) | known | {"climates": self.climates, "seasons": seasons}, arrays
 
     def save(self, folder: Path) -> None:
         record, arrays = self.to_record()
@@ -101,7 +109,8 @@ class Forecaster:
                 name: Site(**{key: float(value) for key, value in site.items()})
                 for name, site in record["sites"].items()
             }
-            return cls(seasons, sites, last, record["notes"])
+            climates = [(float(cold), float(warm)) for cold, warm in record.get("climates", ())]
+            return cls(seasons, sites, last, record["notes"], climates)
 
 
 def pack(arrays: Arrays) -> bytes:
@@ -129,7 +138,7 @@ def _open_folder(folder: Path) -> tuple[Record, dict[Season, Predictor]]:
 
 
 def _open_onnx(path: Path, device: str) -> tuple[Record, dict[Season, Predictor]]:
-    """The file's graph is one season's network. The other season's model lies in the record."""
+    """The file's graph is one season's network. The other seasons' models lie in the record."""
     from phenocli.forecasting.phenoformer.exported import ExportedPhenoFormer
     from phenocli.models.sessions import Session
 

@@ -2,8 +2,9 @@
 
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
@@ -21,7 +22,7 @@ from phenocli.forecasting.observations import (
     respelt,
     sites_in_observations,
 )
-from phenocli.forecasting.places import Place, locate
+from phenocli.forecasting.places import History, Place, camera_of, locate
 from phenocli.seasons.calendar import YEAR_DAYS
 from phenocli.tables.cells import match_names, name_key
 from phenocli.tables.reader import Source, name_of
@@ -48,6 +49,7 @@ class Inputs:
     units: UnitSystem | None = None
     as_of: date | None = None
     weather_columns: ColumnNames | None = None
+    _histories: dict[tuple[str, bool], History] = field(default_factory=dict, init=False)
 
     @cached_property
     def stations(self) -> dict[str, Station]:
@@ -55,7 +57,9 @@ class Inputs:
         if isinstance(given, Mapping):
             latitudes = {name: site.latitude for name, site in given.items()}
         else:
-            names = {self.site or "", *self._as_observed["site"].unique()} - {""} or {""}
+            names = {self.site or "", *map(camera_of, self._as_observed["site"].unique())} - {
+                ""
+            } or {""}
             latitudes = dict.fromkeys(names, given.latitude if given else math.nan)
         return read_weather(
             self.weather,
@@ -102,6 +106,11 @@ class Inputs:
         seen = self._as_observed
         if (seen["site"] == "").any():
             seen = seen.with_columns(pl.col("site").replace("", self._only_site()))
+        # Regions hold different plants, so one without a species must not be pooled with others.
+        region = pl.col("site").str.extract("./([^/]+)$")
+        seen = seen.with_columns(
+            species=pl.coalesce(pl.col("species").replace("", None), region, pl.lit(""))
+        )
         named = set(seen["species"].unique()) - {""}
         if len(named) == 1:  # a camera's dates and earlier notes, of which one names the plant
             seen = seen.with_columns(species=pl.lit(named.pop()))
@@ -115,16 +124,21 @@ class Inputs:
     def wanted(self, targets: Iterable[Target]) -> list[Target]:
         """Return the targets that `species` and `phases` leave."""
         chosen = sorted(targets)
-        for field, names in enumerate((self.species, self.phases)):
-            known = {target[field] for target in chosen}
+        for column, names in enumerate((self.species, self.phases)):
+            known, meant = {target[column] for target in chosen}, set()
             for name in names:
-                if name_key(name) not in map(name_key, known):
+                own = {one for one in known if name_key(one) == name_key(name)}
+                if not column:  # a species stands for its cultivars
+                    own |= {
+                        one for one in known if one.casefold().startswith(f"{name.casefold()} ")
+                    }
+                if not own:
                     listed = ", ".join(sorted(known - {""})[:8])
                     others = f" There is {listed}." if listed else " None is named in the dates."
                     hint = suggest(name, known) or others
-                    raise InputError(f"There is no {Target._fields[field]} {name!r}.{hint}")
-            keys = set(map(name_key, names))
-            chosen = [target for target in chosen if not keys or name_key(target[field]) in keys]
+                    raise InputError(f"There is no {Target._fields[column]} {name!r}.{hint}")
+                meant |= own
+            chosen = [target for target in chosen if not names or target[column] in meant]
         return chosen
 
     def evidence(self) -> Evidence:
@@ -139,20 +153,24 @@ class Inputs:
         self, names: Iterable[str], trained_at: Mapping[str, Site] | None = None
     ) -> dict[str, Place]:
         """A site that a model was trained at keeps its coordinates, on which its effect rests."""
-        places = locate(sorted(names), self.coordinates, self.stations, self.as_of)
+        places = locate(sorted(names), self.coordinates, self.stations, self._histories)
         for name, site in (trained_at or {}).items():
             if name not in places:
                 continue
             if abs(places[name].site.latitude - site.latitude) > _SAME_PLACE_DEG:
                 raise InputError(
                     f"The model knows {name!r} at latitude {site.latitude:g}, not "
-                    f"{places[name].site.latitude:g}. For another place, give --site NEW_NAME."
+                    f"{places[name].site.latitude:g}. For another place, "
+                    f"give {setting('site', 'NEW_NAME')}."
                 )
             places[name] = replace(places[name], site=site)
         return places
 
     def sites_to_forecast(self, trained_at: Mapping[str, Site]) -> list[str]:
-        """Name the sites, spelt as in the model's `trained_at` or else as in the observations."""
+        """Name the sites, spelt as in the model's `trained_at` or else as in the observations.
+
+        A camera stands for its regions.
+        """
         observed = set(self._all_seen["site"].unique())
         known = [*trained_at, *observed]
         if self.site:
@@ -172,7 +190,11 @@ class Inputs:
             if not match_names(names, known) and here and len(here) == len(trained_at):
                 names = here
         spelling = {name_key(name): name for name in reversed(known)}
-        return sorted({spelling.get(name_key(name), name) for name in names})
+        meant = defaultdict(set)
+        for site in spelling.values():
+            for name in (site, camera_of(site)):
+                meant[name_key(name)].add(site)
+        return sorted({site for name in names for site in meant.get(name_key(name), [name])})
 
     def dates_seen(self, forecasts: pl.DataFrame) -> pl.DataFrame:
         """Return the observations under the sites, targets and years that `forecasts` use."""

@@ -4,15 +4,15 @@ from statistics import NormalDist
 
 import numpy as np
 
+from phenocli.forecasting.data import Season
 from phenocli.numeric import Floats, Indices
-from phenocli.seasons.calendar import Season
 
 COVERAGE = 0.9
 Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)
 # A typical model's error at a known site. It stands in where held-out dates are few.
-USUAL_ERROR_DAYS: dict[Season, float] = {"spring": 4.5, "autumn": 7.0}
-_PRIOR_ERRORS = 15
-_SITES_WORTH_A_YEAR = 4
+USUAL_ERROR_DAYS: dict[Season, float] = {"spring": 4.2, "ripening": 5.5, "autumn": 7.0}
+_PRIOR_ERRORS = 15  # chosen: so many held-out dates count as much as that typical error
+_SITES_WORTH_A_YEAR = 4  # chosen
 _NORMAL_DRAWS = np.array([NormalDist().inv_cdf((n + 0.5) / 200) for n in range(200)])
 
 
@@ -33,13 +33,16 @@ def spread_factor(errors: Floats, years: Indices, prior: float) -> float:
     return float(np.sqrt(share * measured**2 + (1 - share) * prior**2))
 
 
-def interval(scenario_days: Floats, error_days: float) -> tuple[float, float, float]:
-    """Return the earliest, middle and latest day. A day that never comes is infinite."""
+def possible_days(scenario_days: Floats, error_days: float) -> tuple[float, Floats]:
+    """Return the middle day, and equally likely days in order. One that never comes is infinite."""
     days = np.nan_to_num(scenario_days, nan=np.inf)
     middle = float(np.median(days))
     if len(days) > 1 and np.isfinite(middle):
         # A few past years show less spread than the coming one can have.
         days = middle + (days - middle) * ((len(days) + 1) / (len(days) - 1)) ** 0.5
-    draws = np.sort(np.add.outer(days, error_days * _NORMAL_DRAWS), axis=None)
-    tail = round(len(draws) * (1 - COVERAGE) / 2)
-    return float(draws[tail]), middle, float(draws[-1 - tail])
+    return middle, np.sort(np.add.outer(days, error_days * _NORMAL_DRAWS), axis=None)
+
+
+def interval(possible: Floats) -> tuple[float, float]:
+    tail = round(len(possible) * (1 - COVERAGE) / 2)
+    return float(possible[tail]), float(possible[-1 - tail])

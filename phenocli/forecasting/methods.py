@@ -8,10 +8,9 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from phenocli.errors import UsageError, setting, suggest
-from phenocli.forecasting.data import CORE_START_DAY, Dataset, Windows
-from phenocli.forecasting.process.catalogue import PROCESSES
+from phenocli.forecasting.data import CORE_START_DAY, Dataset, Season, Windows
+from phenocli.forecasting.process.catalogue import HEAT_SUMS, PROCESSES
 from phenocli.numeric import Floats
-from phenocli.seasons.calendar import Season
 from phenocli.tables.cells import name_key
 
 Arrays = dict[str, NDArray[Any]]
@@ -23,6 +22,7 @@ class FitSettings:
     workers: int | None = None
     device: str = "auto"
     epochs: int = 300  # the most that a network trains for
+    prior: Floats | None = None  # for `auto`, in place of the shipped one
 
 
 class Predictor(ABC):
@@ -71,10 +71,10 @@ class DateModel(Predictor):
         """Rebuild a model. The input is a user's file, so it must never run code or hang."""
 
 
-AUTO = "auto"
+AUTO, PHENOFLEX, MEAN_DATE = "auto", "PhenoFlex", "null"
 _FORESTS = ("rf-daily", "rf-monthly", "gbm-daily", "gbm-monthly")
 NETWORKS = tuple(f"phenoformer-{variant}" for variant in "abcdef")
-METHODS = (AUTO, *PROCESSES, "null", "linear", *_FORESTS, *NETWORKS)
+METHODS = (AUTO, *PROCESSES, PHENOFLEX, "null", "linear", *_FORESTS, *NETWORKS)
 _GROUPS = {
     "all": METHODS,
     "process": tuple(PROCESSES),
@@ -83,6 +83,7 @@ _GROUPS = {
 }
 _ONLY_IN = {name: process.season for name, process in PROCESSES.items()} | {
     "linear": "spring",
+    PHENOFLEX: "spring",
     "phenoformer-f": "autumn",
 }
 
@@ -98,7 +99,7 @@ def resolve_methods(names: Sequence[str]) -> list[str]:
 
 
 def serves(method: str, season: Season) -> bool:
-    return _ONLY_IN.get(method, season) == season
+    return _ONLY_IN.get(method, season) == season or (season == "ripening" and method in HEAT_SUMS)
 
 
 def model_class(method: str) -> type[DateModel]:
@@ -109,6 +110,10 @@ def model_class(method: str) -> type[DateModel]:
         from phenocli.forecasting.auto.model import Auto
 
         return Auto
+    if method == PHENOFLEX:
+        from phenocli.forecasting.chill import PhenoFlex
+
+        return PhenoFlex
     if method in PROCESSES:
         from phenocli.forecasting.process.model import ProcessModel
 

@@ -11,8 +11,7 @@ import numpy as np
 import polars as pl
 
 from phenocli.errors import InputError
-from phenocli.numeric import Indices
-from phenocli.seasons.calendar import DAYS, EPOCH, YEAR_DAYS
+from phenocli.seasons.calendar import DAYS, YEAR_DAYS, as_ordinals
 from phenocli.tables.cells import match_names, name_key
 from phenocli.tables.headers import Expected
 from phenocli.tables.reader import Source, Table, name_of, read_table
@@ -32,20 +31,37 @@ _LONGITUDE = "longitude|lon|long|lng|longitude_(deg)|longitude_(°)"
 _ELEVATION = (
     "elevation|elev|altitude|alt|elevation_in_meters|elevation_m|elevation_(m)|altitude_(m)"
 )
-_YEAR = "year|first_yes_year|mean_first_yes_year|yr"
+_YEAR = "year|first_yes_year|mean_first_yes_year|yr|pheno_year"
 _DOY = "doy|first_yes_doy|mean_first_yes_doy|day_of_year|yday"
 _SPECIES = "species|scientific_name|taxon|species_name|common_name"
 _PHASE = "phase|phenophase_description|phenophase|phase_id|bbch|stage|event"
-_HEADER = Expected.any_of(
+_CULTIVAR = "cultivar|variety|cultivar_name|variety_name|cv"
+_DAYS_SINCE_NO = "numdays_since_prior_no|mean_numdays_since_prior_no"
+_ROW_PER_DATE = Expected.any_of(
     [_YEAR, _DOY], ["date"], ["year", "day", "pep_id|s_id"], ["year", "month", "day"]
 )
+_HEADER = replace(
+    _ROW_PER_DATE,
+    lacking=lambda cells: [] if _phase_columns(cells) else _ROW_PER_DATE.lacking(cells),
+)
+# In a table with a column for each phase: what marks such a column, and is no part of its name.
+_DAY_MARK = r"(?i)^(date|doy|yday|jday)[\s_.-]+(of[\s_.-]+)?|[\s_.(-]+(date|doy|yday|jday)\)?$"
+_PHASE_WORDS = r"(?i)bloom|blossom|flower|bud|leaf|green|senesc|v[eé]raison|harvest|ripe|matur|bbch"
+_NOT_A_DAY = r"(?i)length|duration|days|count|number|yield|weight|area|temp|sum|dens|colou?r$|note"
+_DATE_CELL = r"[0-9]{4}|[0-9]+[-/. ][0-9A-Za-z]+[-/. ][0-9]+"
 _NOT_OBSERVATIONS = ("tmean", "tavg", "tmax", "gcc", "gcc_90", "predicted")
 _PEP725_FILE = re.compile(r"PEP725_[A-Z]{2}_(.+?)\.csv(\.gz)?", re.IGNORECASE)
 _LATER_CYCLES = list(map(str, range(2, 20)))
 _UNKNOWN_CODES = [-999.0, -9999.0]  # as USA-NPN and PEP725 write a missing number
 _SAME_PLACE_DEG = 0.01  # about a kilometre
 _WIDEST_INTERVAL_DAYS = 45  # chosen: a date as vague as that says less than the other years do
+_LONGEST_SINCE_NO_DAYS = 30  # with no "no" so long before it, a first "yes" is not the onset
+_USUAL_THRESHOLD = 25  # the default of `dates`
 _EARLIEST_LEAD_DAYS = 120  # an onset further ahead of the usual one is a late flush of last season
+
+
+class NoUsableDatesError(InputError):
+    """No observation has a date, or the weather that led up to it."""
 
 
 @dataclass(frozen=True)
@@ -60,21 +76,27 @@ def read_observations(sources: Sequence[Source]) -> pl.DataFrame:
 
     A name that is not given is "", and names that differ in case or spacing get their first
     spelling. `year` is the table's own, which for a date across New Year is not that of `date`.
+    Of a phase with several thresholds, all but 25 % are phases of their own, as `greenup_50pct`.
     """
     seen = pl.concat(_dated_rows(read_table(source, _HEADER)) for source in sources)
     if seen.is_empty():
-        raise InputError(f"No row has a date in {', '.join(map(name_of, sources))}.")
-    return seen.with_columns(_first_spellings(seen[name]) for name in NAMES)
+        raise NoUsableDatesError(
+            f"No row has a date to go by in {', '.join(map(name_of, sources))}."
+        )
+    seen = seen.with_columns(_first_spellings(seen[name]) for name in NAMES)
+    threshold = pl.col("threshold")
+    is_another = (threshold.drop_nulls().n_unique().over("phase") > 1) & (
+        threshold != _USUAL_THRESHOLD
+    )
+    own_name = pl.format("{}_{}pct", "phase", threshold.cast(pl.String).str.strip_suffix(".0"))
+    return seen.with_columns(phase=pl.when(is_another).then(own_name).otherwise("phase")).drop(
+        "threshold"
+    )
 
 
 def respelt(names: pl.Series, known: Iterable[str]) -> pl.Series:
     """Spell each of `names` that is among the `known` as they do."""
     return names.replace(match_names(names.unique(), known))
-
-
-def ordinals(dates: pl.Series) -> Indices:
-    """Return dates as the numbers of `date.toordinal()`."""
-    return np.asarray(dates.to_physical(), np.intp) + EPOCH
 
 
 def read_sites(source: Source) -> dict[str, Site]:
@@ -146,18 +168,61 @@ def _fault(site: Site) -> str | None:
 def _dated_rows(table: Table) -> pl.DataFrame:
     _check_holds_events(table)
     names = {"site": table.names(SITE), "species": _species(table), "phase": _phases(table)}
-    rows = pl.DataFrame(names).fill_null("").hstack(_dates(table))
-    is_dated = rows["date"].is_not_null()
-    if skipped := (~is_dated).sum():
-        log.info("%s: %d rows without a date are left out", table.name, skipped)
-    is_vague = is_dated & _is_vague(table)
-    if vague := is_vague.sum():
-        log.info(
-            "%s: %d dates are left out, since earliest and latest lie over %d days apart",
-            *(table.name, vague, _WIDEST_INTERVAL_DAYS),
-        )
-    rows = rows.with_columns(plant=table.text("individual_id")).filter(is_dated & ~is_vague)
-    return (_first_onsets(rows) if table.find("first_yes_doy") else rows).drop("plant")
+    rows = pl.DataFrame(names).fill_null("").with_columns(threshold=_thresholds(table))
+    if _ROW_PER_DATE.lacking(table.columns):
+        return _from_phase_columns(table, rows)
+    rows = rows.hstack(_dates(table)).with_columns(
+        plant=table.text("individual_id"),
+        since_no=_known(table, _DAYS_SINCE_NO),
+        is_vague=_is_vague(table),
+        is_provisional=table.booleans("provisional").fill_null(False),
+    )
+
+    def leave_out(rows: pl.DataFrame, is_unfit: pl.Expr, why: str) -> pl.DataFrame:
+        if lost := len(rows) - len(kept := rows.filter(~is_unfit)):
+            log.info("%s: %d rows %s are left out", table.name, lost, why)
+        return kept
+
+    rows = leave_out(rows, pl.col("date").is_null(), "without a date")
+    too_wide = f"whose earliest and latest lie over {_WIDEST_INTERVAL_DAYS} days apart"
+    rows = leave_out(rows, pl.col("is_vague"), too_wide)
+    rows = leave_out(rows, pl.col("is_provisional"), "with a provisional date")
+    if table.find("first_yes_doy"):
+        rows = _first_onsets(rows)
+    if table.find(_DAYS_SINCE_NO):
+        is_unbounded = ~(pl.col("since_no") <= _LONGEST_SINCE_NO_DAYS).fill_null(False)
+        why = f'with no "no" in the {_LONGEST_SINCE_NO_DAYS} days before the onset'
+        rows = leave_out(rows, is_unbounded, why)
+    return rows.select(*NAMES, "threshold", "year", "date")
+
+
+def _thresholds(table: Table) -> pl.Series:
+    """Return the thresholds of `dates`. A column of that name with words in it is the user's."""
+    return table.text("threshold").str.replace(",", ".").cast(pl.Float64, strict=False)
+
+
+def _phase_columns(headers: Sequence[str]) -> dict[str, list[str]]:
+    """Return the headers of each phase, of a table that has years and a column for each phase."""
+    columns: dict[str, list[str]] = {}
+    if set(map(name_key, headers)) & set(_YEAR.split("|")):
+        for header in headers:
+            phase = re.sub(_DAY_MARK, "", header.strip())
+            is_day = re.search(_PHASE_WORDS, phase) and not re.search(_NOT_A_DAY, phase)
+            if is_day or phase != header.strip():
+                columns.setdefault(phase, []).append(header)
+    return columns
+
+
+def _from_phase_columns(table: Table, names: pl.DataFrame) -> pl.DataFrame:
+    """Read a column of dates or of days of the year for each phase. Of both, the date wins."""
+    phases = []
+    for phase, headers in _phase_columns(table.columns).items():
+        dated = [header for header in headers if table.text(header).str.contains(_DATE_CELL).any()]
+        days = [header for header in headers if header not in dated]
+        dates = _dates(table, next(iter(dated), "date"), next(iter(days), "doy"))
+        phases.append(names.with_columns(phase=pl.lit(phase)).hstack(dates).drop_nulls("date"))
+    log.info("%s: each of %s is a phase", table.name, ", ".join(_phase_columns(table.columns)))
+    return pl.concat(phases)
 
 
 def _check_holds_events(table: Table) -> None:
@@ -172,9 +237,14 @@ def _check_holds_events(table: Table) -> None:
 
 def _species(table: Table) -> pl.Series:
     if not table.find(_SPECIES) and (named := _PEP725_FILE.fullmatch(PurePath(table.name).name)):
-        return pl.repeat(named[1].replace("_", " "), len(table), eager=True)
-    genus, species = (pl.lit(table.names(name).fill_null("")) for name in ("genus", _SPECIES))
+        # `Acer(Acer_pseudoplatanus)` has the genus first. Synonyms may follow in brackets.
+        name = re.sub(r"^[^_(]+\(|_?[()].*", "", named[1]).replace("_", " ")
+        return pl.repeat(name, len(table), eager=True)
+    columns = "genus", _SPECIES, _CULTIVAR
+    genus, species, cultivar = (pl.lit(table.names(name).fill_null("")) for name in columns)
     full = pl.when(species.str.starts_with(genus)).then(species).otherwise(genus + " " + species)
+    is_named = ~cultivar.str.to_lowercase().is_in(NO_VALUE) & ~full.str.ends_with(cultivar)
+    full = pl.when(is_named).then(full.str.strip_chars() + " " + cultivar).otherwise(full)
     return pl.select(full.str.strip_chars()).to_series()
 
 
@@ -184,14 +254,15 @@ def _phases(table: Table) -> pl.Series:
     return (phases + "_" + cycles).zip_with(cycles.is_in(_LATER_CYCLES), phases)
 
 
-def _dates(table: Table) -> pl.DataFrame:
+def _dates(
+    table: Table, date_column: str = "date", day_column: str = f"{_DOY}|day"
+) -> pl.DataFrame:
     """Return each row's `year` and `date`. A written date wins over a day of the year."""
     # Without a month beside it, `day` is the day of the year, as in PEP725.
-    day_column = f"{_DOY}|day"
     years, days = _known(table, _YEAR), _known(table, day_column)
     is_wrong = ~years.is_between(*YEARS) | (years != years.floor())
     table.refuse(is_wrong, _YEAR, f"is wrong. Write a whole number from {YEARS[0]} to {YEARS[1]}.")
-    written = _without_codes(table, "date").plausible_times("date").dt.date()
+    written = _without_codes(table, date_column).plausible_times(date_column).dt.date()
     for row in ((written.dt.year() - years).abs() > 1).arg_true().head(1):
         problem = f"the date {written[row]} is not in year {years[row]:g}. Correct one."
         raise table.error(row, problem)
@@ -199,7 +270,7 @@ def _dates(table: Table) -> pl.DataFrame:
     days = days.set(written.is_not_null(), None)
     for row in (days.is_not_null() & years.is_null()).arg_true().head(1):
         raise table.error(row, "the year is missing. Fill it in.")
-    if table.find("month") and not table.find(_DOY):
+    if table.find("month") and name_key(table.find(day_column) or "") == "day":
         parts = (
             part.cast(pl.Int64, strict=False) for part in (years, _known(table, "month"), days)
         )
@@ -239,7 +310,7 @@ def _is_vague(table: Table) -> pl.Series:
 
 def _first_onsets(rows: pl.DataFrame) -> pl.DataFrame:
     """Keep the first of each season's runs of "yes" reports, for each plant and phase."""
-    in_order = rows.with_row_index().with_columns(day=ordinals(rows["date"]))
+    in_order = rows.with_row_index().with_columns(day=as_ordinals(rows["date"]))
     kept = [in_order.clear()]
     for own in in_order.sort("day", "index").partition_by("species", "phase"):
         since_start = pl.col("day") - (_usual_onset(own) - _EARLIEST_LEAD_DAYS)

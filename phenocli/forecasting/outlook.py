@@ -1,48 +1,69 @@
-"""One season's model at one place: a date and its interval for each year and target."""
+"""One season's model at one place: a date and its interval for each year and target.
 
+Weather that is not known for certain is run in several scenarios. Days to come and long gaps take
+the weather of other years, and forecast or borrowed days get errors of their known size.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from phenocli.errors import InputError, setting
-from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMAX, TMEAN, Windows
+from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMAX, TMEAN, Season, Windows
 from phenocli.forecasting.datasets import SpringDays, with_spring_days
 from phenocli.forecasting.forecaster import SeasonModel
-from phenocli.forecasting.intervals import interval
-from phenocli.forecasting.places import Place, has_long_gap, make_windows
+from phenocli.forecasting.intervals import interval, possible_days
+from phenocli.forecasting.places import PAST_YEARS, Place, has_long_gap, make_windows
 from phenocli.numeric import Floats
-from phenocli.seasons.calendar import DAYS, Season, to_date
+from phenocli.seasons.calendar import DAYS, to_date, year_start
 
 NEVER_REACHED, WEATHER_GAP = "never_reached", "weather_gap"
 NO_WEATHER, NEEDS_PAST_YEARS = "no_weather", "needs_past_years"
+OTHER_CLIMATE = "other_climate"
+CHANCE_DAYS = {"chance_7d": 7, "chance_14d": 14}
 
 Row = dict[str, Any]  # of the dates table, without its empty cells
 
-_PAST_YEARS = 20  # older weather is colder than what is to come
-_AFTERMATH_DAYS = 30  # how far past the usual date a past year's weather must reach
+_WARMING_C_A_YEAR = 0.03  # removed the bias of forecasts 60 days ahead, in trials on 12 orchards
+_AFTERMATH_DAYS = 30  # how far past the usual date another year's weather must reach
 _LEAD_DAYS = 100  # a season this near is forecast unasked
 _EXTREME_C = 8.0  # chosen to lie beyond any real season's anomaly
+_SETTLED_DAYS = 2  # a date that those extremes move by less is given
 _YEARS_FOR_SPREAD = 3  # fewer cannot show how years differ, so each also runs colder and warmer
 _USUAL_ANOMALY_C = 1.5  # chosen as a season's usual anomaly
-_SETTLED_DAYS = 2  # a date that those extremes move by less is given
+_LONGEST_GAP_SHARE = 0.5  # of the days that lead up to a date; with more, it is other years' date
+_ERROR_SPELL_DAYS = 7  # chosen: a weather forecast errs in one direction for about a week
+_ERROR_SCENARIOS = 10
+# Chosen: the error grows by about what a degree does to spring, and soon says nothing.
+_DAYS_A_DEGREE_AWAY, FARTHEST_CLIMATE_C = 2.0, 7.0
+
+
+@dataclass(frozen=True)
+class _Weather:
+    scenarios: list[Floats]  # of one window, alike where the weather is certain
+    known_rows: int
+    is_borrowed: bool = False  # other years stand in for the days that are not known
+    is_invented: bool = False  # no year can, so the days to come are very cold, and very warm
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """One season's model at one place."""
-
     model: SeasonModel
     season: Season
     place: Place
     spring_days: SpringDays
+    climate_distance_c: float = 0.0  # from the nearest climate that the model was fitted in
 
-    def forecasts(self, years: Sequence[int], *, is_current: bool) -> Iterator[Row]:
+    def forecasts(self, years: Sequence[int], as_of: date | None = None) -> Iterator[Row]:
         """Forecast `years`, or without any, each season that the weather supports.
 
-        With `is_current` the weather ends today, so the coming season is wanted too.
+        With `as_of` the weather ends today, so the coming season is wanted too.
         """
         self._check_drivers()
         history, targets = self.place.history, range(len(self.model.wanted))
@@ -53,37 +74,43 @@ class Outlook:
                 (year, target)
                 for year in history.years
                 for target in targets
-                if self._is_supported(year, target, is_current)
+                if self._is_supported(year, target, is_current=bool(as_of))
             ]
-        weathers = {year: self._weathers(year) for year, _ in asked if year in history.years}
+        is_too_far = self.climate_distance_c > FARTHEST_CLIMATE_C
+        covered = {year for year, _ in asked if year in history.years and not is_too_far}
+        weathers = {year: self._weather(year) for year in sorted(covered)}
         if weathers:
             days, own_spread = self.model.predictor.predict_with_spread(self._windows(weathers))
-            spread = np.broadcast_to(
-                self.model.error_days if own_spread is None else own_spread, days.shape
+            spread = np.hypot(
+                self.model.error_days if own_spread is None else own_spread,
+                np.full(days.shape, _DAYS_A_DEGREE_AWAY * self.climate_distance_c),
             )
-            ends = np.cumsum([len(weather.versions) for weather in weathers.values()])
+            ends = np.cumsum([len(weather.scenarios) for weather in weathers.values()])
             rows = dict(zip(weathers, np.split(np.arange(len(days)), ends[:-1]), strict=True))
         for year, target in asked:
             row = self.model.targets[target]._asdict() | {
                 "site": self.place.name,
                 "year": self._report_year(year, target),
                 "method": self.model.method,
+                "season": self.season,
+                "window_year": year,
             }
-            if year in weathers:
-                predicted = days[rows[year], target], float(spread[rows[year][0], target])
-                yield row | self._conclude(year, target, weathers[year], *predicted)
-            else:
-                yield row | {"reason": NO_WEATHER}
+            if year not in weathers:
+                yield row | {"reason": OTHER_CLIMATE if is_too_far else NO_WEATHER}
+                continue
+            error = float(np.mean(spread[rows[year], target] ** 2)) ** 0.5
+            predicted = days[rows[year], target], error, as_of or history.last_day
+            yield row | self._conclude(year, target, weathers[year], *predicted)
 
     def _report_year(self, year: int, target: int) -> int:
         return self.model.timings[target].calendar_year(year, self.place.is_south)
 
     def _row(self, day: float) -> int:
-        return int(np.clip(round(day) - FIRST_DAY[self.season], 0, DAYS - 1))
+        return min(max(round(day) - FIRST_DAY[self.season], 0), DAYS - 1)
 
     def _known_rows(self, year: int) -> int:
         history = self.place.history
-        return int(np.clip(history.known_end - history.window(year, self.season).start, 0, DAYS))
+        return min(max(history.known_end - int(history.window(year, self.season).start), 0), DAYS)
 
     def _first_row(self, target: int) -> int:
         return self._row(self.model.predictor.first_day(target, self.season))
@@ -96,7 +123,7 @@ class Outlook:
                     f"none (up to {setting('as_of')}, if given)."
                 )
 
-    def _is_supported(self, year: int, target: int, is_current: bool) -> bool:
+    def _is_supported(self, year: int, target: int, *, is_current: bool) -> bool:
         history = self.place.history
         window, known_rows = history.window(year, self.season), self._known_rows(year)
         first, usual = self._first_row(target), self._row(self.model.timings[target].usual_day)
@@ -106,66 +133,115 @@ class Outlook:
             return int(window.start) + usual - history.known_end < _LEAD_DAYS
         return is_current or known_rows > min(first, self._row(1), usual - _LEAD_DAYS)
 
-    def _weathers(self, year: int) -> "_Weather":
-        """Complete a season that is under way with the weather of each past year."""
+    def _weather(self, year: int) -> _Weather:
         history, known_rows = self.place.history, self._known_rows(year)
-        own = history.values[:, history.window(year, self.season)]
-        if known_rows == DAYS:
-            return _Weather([own], known_rows)
+        window = history.window(year, self.season)
+        own, is_known = history.values[:, window], history.is_known[:, window]
         latest = max(timing.usual_day for timing in self.model.timings[: len(self.model.wanted)])
-        needed = slice(known_rows, max(self._row(latest + _AFTERMATH_DAYS), known_rows + 10))
-        windows = (history.window(past, self.season) for past in history.years if past < year)
-        past = [w for w in windows if not has_long_gap(history.is_known[TMEAN, w][needed])]
-        rests = [history.values[:, window] for window in past[-_PAST_YEARS:]]
-        is_temperature = np.arange(len(own))[:, None] <= TMAX
-        if not rests:  # then only a date that no weather can move any more may be given
-            rests = [own + change * is_temperature for change in (-_EXTREME_C, _EXTREME_C)]
-        elif len(rests) < _YEARS_FOR_SPREAD:
-            changes = (-_USUAL_ANOMALY_C, 0, _USUAL_ANOMALY_C)
-            rests = [rest + change * is_temperature for rest in rests for change in changes]
-        versions = [np.hstack([own[:, :known_rows], rest[:, known_rows:]]) for rest in rests]
-        return _Weather(versions, known_rows, is_invented=not past)
+        end = self._row(latest + _AFTERMATH_DAYS)
+        first = min(map(self._first_row, range(len(self.model.wanted))))
+        rows = np.arange(DAYS)
+        is_ahead = rows >= known_rows
+        is_needed = ~is_known[TMEAN] & (rows >= first) & (rows < end)
+        is_needed[known_rows : max(end, known_rows + 10)] = True
+        others = self._other_years(year, is_needed) if is_needed.any() else []
+        scenarios = [np.where(is_known, own, other) for other in others] or [own]
+        if is_invented := known_rows < DAYS and not others:
+            # Then only a date that no weather can move any more may be given.
+            scenarios = [
+                _warmer(own, np.where(is_ahead, change, 0)) for change in (-_EXTREME_C, _EXTREME_C)
+            ]
+        elif (errors := history.error_c[window]).any():
+            count = math.lcm(len(scenarios), 2) if others else _ERROR_SCENARIOS
+            scenarios = [
+                _warmer(scenarios[index % len(scenarios)], errors * spell)
+                for index, spell in enumerate(_error_spells(count))
+            ]
+        return _Weather(scenarios, known_rows, bool(others), is_invented)
 
-    def _windows(self, weathers: dict[int, "_Weather"]) -> Windows:
-        site_years = [(self.place, year) for year, own in weathers.items() for _ in own.versions]
+    def _other_years(self, year: int, is_needed: NDArray[np.bool_]) -> list[Floats]:
+        """Return the nearest years that have the needed days, each as warm as if it were `year`."""
+        history = self.place.history
+        windows = {other: history.window(other, self.season) for other in history.years}
+        usable = [
+            other
+            for other in sorted(windows, key=lambda other: abs(other - year))
+            if other != year and not has_long_gap(history.is_measured[windows[other]][is_needed])
+        ]
+        changes = (
+            (-_USUAL_ANOMALY_C, 0, _USUAL_ANOMALY_C) if len(usable) < _YEARS_FOR_SPREAD else (0,)
+        )
+        return [
+            _warmer(history.values[:, windows[other]], _WARMING_C_A_YEAR * (year - other) + change)
+            for other in sorted(usable[:PAST_YEARS])
+            for change in changes
+        ]
+
+    def _windows(self, weathers: dict[int, _Weather]) -> Windows:
+        site_years = [(self.place, year) for year, own in weathers.items() for _ in own.scenarios]
         windows = make_windows(site_years, self.season)
-        windows.weather[:, :DAYLENGTH] = [v for own in weathers.values() for v in own.versions]
+        windows.weather[:, :DAYLENGTH] = [v for own in weathers.values() for v in own.scenarios]
         return with_spring_days(windows, self.spring_days)
 
     def _conclude(
-        self, year: int, target: int, weather: "_Weather", days: Floats, error: float
+        self,
+        year: int,
+        target: int,
+        weather: _Weather,
+        days: Floats,
+        error: float,
+        today: date | None,
     ) -> Row:
         def dated(day: float) -> date | None:
             return to_date(year, day, self.place.is_south) if np.isfinite(day) else None
 
         history = self.place.history
-        earliest, middle, latest = interval(days, error)
+        middle, draws = possible_days(days, error)
         until = self._row(min(middle, DAYS)) + 1
+        run_up = slice(self._first_row(target), min(until, weather.known_rows))
         drivers = [DRIVERS.index(name) for name in self.model.predictor.essential_drivers]
-        is_known = np.logical_and.reduce(
-            history.is_known[drivers, history.window(year, self.season)]
-        )
-        if has_long_gap(is_known[self._first_row(target) : min(until, weather.known_rows)]):
-            return {"reason": WEATHER_GAP}
+        is_known = history.is_known[drivers, history.window(year, self.season)][:, run_up]
+        row: Row = {}
+        if has_long_gap(np.logical_and.reduce(is_known)):
+            missing = np.count_nonzero(~is_known[0])
+            is_bridged = weather.is_borrowed and (is_known[1:] >= is_known[0]).all()
+            if not is_bridged or missing > _LONGEST_GAP_SHARE * (until - run_up.start):
+                return {"reason": WEATHER_GAP}
+            row["remark"] = f"other years stand in for {missing} days without weather"
         is_ahead = until > weather.known_rows
         if weather.is_invented and (is_ahead or not np.ptp(days) <= _SETTLED_DAYS):
             return {"reason": NEEDS_PAST_YEARS}
-        row: Row = {}
-        if not weather.is_invented and weather.known_rows < DAYS and (is_ahead or np.ptp(days)):
-            scenarios = list(filter(None, map(dated, days)))
-            row = {"weather_until": history.last_day, "scenarios": scenarios}
+        if weather.is_borrowed and weather.known_rows < DAYS and (is_ahead or np.ptp(days) > 0.5):
+            row |= {
+                "weather_until": history.last_day,
+                "scenarios": list(filter(None, map(dated, days))),
+            }
         if not np.isfinite(middle):
             return row | {"reason": NEVER_REACHED}
+        earliest, latest = interval(draws)
         # Where the day may never come, the interval runs to the end of the season.
         latest = min(latest, max(FIRST_DAY[self.season] + DAYS - 1, middle + 2 * error))
         earliest, latest = max(earliest, middle - DAYS // 2), min(latest, middle + DAYS // 2)
         # Dates are whole days, so rounding an end outwards would hold more than it says.
         earliest, latest = min(np.ceil(earliest), middle), max(np.floor(latest), middle)
+        if (
+            today
+            and (now := today.toordinal() - year_start(year, self.place.is_south) + 1) < latest
+        ):
+            ahead = draws.round() - now
+            row |= {name: np.mean((ahead > 0) & (ahead <= n)) for name, n in CHANCE_DAYS.items()}
+            row["today"] = today
         return row | {"date": dated(middle), "earliest": dated(earliest), "latest": dated(latest)}
 
 
-@dataclass(frozen=True)
-class _Weather:
-    versions: list[Floats]  # of one window, alike in their known rows
-    known_rows: int
-    is_invented: bool = False  # the rest is a very cold and a very warm guess
+def _warmer(weather: Floats, change_c: Floats | float) -> Floats:
+    changed = weather.copy()
+    changed[: TMAX + 1] += change_c
+    return changed
+
+
+def _error_spells(count: int) -> Floats:
+    """Return (count, DAYS) of errors with a spread of 1. Each comes with its opposite."""
+    noise = np.random.default_rng(0).normal(size=(count // 2, DAYS + _ERROR_SPELL_DAYS - 1))
+    spells = sliding_window_view(noise, _ERROR_SPELL_DAYS, axis=1).sum(axis=2)
+    return np.vstack([spells, -spells]) / math.sqrt(_ERROR_SPELL_DAYS)

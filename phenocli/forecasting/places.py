@@ -6,20 +6,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError, setting, suggest
-from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMEAN, TNORMAL, Windows
+from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMEAN, TNORMAL, Season, Windows
 from phenocli.forecasting.observations import Site
+from phenocli.models.metrics import mean_of_defined
 from phenocli.numeric import Floats
-from phenocli.seasons.calendar import DAYS, Season, year_and_day, year_start
+from phenocli.seasons.calendar import DAYS, year_and_day, year_start
 from phenocli.tables.cells import name_key
 from phenocli.weather.station import Station
 
 LONGEST_FILLED_GAP_DAYS = 5
+PAST_YEARS = 20  # that a season is compared with; older weather is too much colder
 _NORMAL_YEARS = 30  # the length of a climate normal
 _JANUARY, _JULY = slice(0, 31), slice(181, 212)
 
@@ -31,37 +33,40 @@ class History:
     first_year: int
     values: Floats  # (variables, days), with long gaps set to the usual weather of their dates
     normal: Floats  # (days,): mean temperature of the date in the years before
-    is_known: NDArray[np.bool_]  # (variables, days): measured, or inside a short gap
-    last_day: date | None  # the last with a temperature
-    known_end: int  # the index after that day's
+    is_known: NDArray[np.bool_]  # (variables, days): measured, forecast, or inside a short gap
+    is_measured: NDArray[np.bool_]  # (days,): the mean temperature is known, and is no forecast
+    error_c: Floats  # (days,): the standard error of a forecast day, or of another station's
+    last_day: date | None  # the last with a measured temperature
+    known_end: int  # the index after the last known day
     filled_days: int
 
     @classmethod
-    def of(cls, station: Station, is_south: bool, as_of: date | None) -> Self:
-        """Nothing after `as_of` has any part in the result, not even in filling a gap."""
-        count = len(station.values) if as_of is None else as_of.toordinal() - station.first_day + 1
-        daily = station.values[: max(count, 0)].T.copy()
-        measured = np.flatnonzero(~np.isnan(daily[TMEAN]))
+    def of(cls, station: Station, is_south: bool) -> Self:
+        daily = station.values.T.copy()
+        given = np.flatnonzero(~np.isnan(daily[TMEAN]))
         for series in daily:
             _fill_short_gaps(series)
-        last = station.first_day + (int(measured[-1]) if len(measured) else -1)
+        last = station.first_day + (int(given[-1]) if len(given) else -1)
         first_year = year_and_day(station.first_day, is_south)[0] - 1
         years = range(first_year, year_and_day(last, is_south)[0] + 3)
         ordinals = np.add.outer([year_start(year, is_south) for year in years], np.arange(DAYS))
         places = ordinals - station.first_day
         padded = np.column_stack([daily, np.full(len(daily), np.nan)])
-        grid = padded[:, np.where((places >= 0) & (places < daily.shape[1]), places, -1)]
+        places = np.where((places >= 0) & (places < daily.shape[1]), places, -1)
+        grid = padded[:, places]
         is_known = ~np.isnan(grid)
-        was_measured = np.isin(places, measured)
+        is_measured = is_known[TMEAN] & ~np.append(station.is_forecast, False)[places]
         grid = np.where(is_known, grid, np.array([_usual_year(years) for years in grid])[:, None])
         return cls(
             first_year,
             grid.reshape(len(grid), -1),
-            _normals(grid[TMEAN], is_known[TMEAN]).ravel(),
+            _normals(grid[TMEAN], is_measured).ravel(),
             is_known.reshape(len(grid), -1),
-            date.fromordinal(last) if len(measured) else None,
+            is_measured.ravel(),
+            np.nan_to_num(np.append(station.error_c, 0))[places].ravel(),
+            station.last_measured,
             int((ordinals <= last).sum()),
-            int((is_known[TMEAN] & ~was_measured).sum()),
+            int((is_known[TMEAN] & ~np.isin(places, given)).sum()),
         )
 
     @property
@@ -75,11 +80,11 @@ class History:
         return np.logical_or.accumulate(self.is_known[TMEAN])
 
     @property
-    def summer_excess_c(self) -> float:
-        """How much warmer this calendar's July is than its January; 0 if either is unknown."""
+    def climate_c(self) -> tuple[float, float]:
+        """The mean temperatures of this calendar's January and July; NaN if one is unknown."""
         values, known = (days[TMEAN].reshape(-1, DAYS) for days in (self.values, self.is_known))
-        july, january = (values[:, days][known[:, days]] for days in (_JULY, _JANUARY))
-        return float(july.mean() - january.mean()) if len(july) and len(january) else 0.0
+        january, july = (mean_of_defined(values[:, d][known[:, d]]) for d in (_JANUARY, _JULY))
+        return january, july
 
     def covers(self, year: int, season: Season) -> bool:
         return not has_long_gap(self.is_known[TMEAN, self.window(year, season)])
@@ -127,6 +132,7 @@ def _normals(years: Floats, is_known: NDArray[np.bool_]) -> Floats:
 
 
 log = logging.getLogger(__name__)
+Value = TypeVar("Value")
 
 _REVERSED_SEASONS_C = 4.0  # a tropical rainy summer can be a little cooler than its winter
 
@@ -154,24 +160,35 @@ class Place:
         return {season: np.roll(lengths, 1 - first) for season, first in FIRST_DAY.items()}
 
 
+def camera_of(site: str) -> str:
+    """Return a site's name without its region. `dates` names a camera's regions `camera/region`."""
+    return site.rpartition("/")[0] or site
+
+
+def _of_site(by_key: Mapping[str, Value], site: str) -> Value | None:
+    return by_key.get(name_key(site), by_key.get(name_key(camera_of(site))))
+
+
 def locate(
     names: Iterable[str],
     sites: Mapping[str, Site] | Site,
     stations: Mapping[str, Station],
-    as_of: date | None = None,
+    histories: dict[tuple[str, bool], History],
 ) -> dict[str, Place]:
-    """Give each name its coordinates and weather. One site, or one station, serves all names."""
+    """Give each name its coordinates and weather. One site, or one station, serves all names.
+
+    `histories` keeps those of each station and hemisphere between calls.
+    """
     station_by_key = {name_key(name): station for name, station in stations.items()}
     site_by_key = {} if isinstance(sites, Site) else {name_key(n): s for n, s in sites.items()}
-    histories: dict[tuple[str, bool], History] = {}
-    places = {}
+    places, filled = {}, 0
     for name in names:
-        site = sites if isinstance(sites, Site) else site_by_key.get(name_key(name))
+        site = sites if isinstance(sites, Site) else _of_site(site_by_key, name)
         if site is None:
             raise InputError(
                 f"{setting('sites')} has no row for {name!r}.{suggest(name, site_by_key)}"
             )
-        station = station_by_key.get(name_key(name))
+        station = _of_site(station_by_key, name)
         if len(stations) == 1:
             (station,) = stations.values()
         if station is None:
@@ -181,8 +198,10 @@ def locate(
             )
         key = station.name, site.latitude < 0
         if key not in histories:
-            histories[key] = History.of(station, key[1], as_of)
-            if histories[key].summer_excess_c < -_REVERSED_SEASONS_C:
+            histories[key] = History.of(station, key[1])
+            filled += histories[key].filled_days
+            january_c, july_c = histories[key].climate_c
+            if july_c - january_c < -_REVERSED_SEASONS_C:
                 log.warning(
                     "The weather of %r has the seasons of the other hemisphere, so its dates will "
                     "be wrong. Check latitude %g: south is negative.",
@@ -190,7 +209,7 @@ def locate(
                     site.latitude,
                 )
         places[name] = Place(name, site, histories[key])
-    if filled := sum(history.filled_days for history in histories.values()):
+    if filled:
         log.info(
             "Filled %d missing day(s) of temperature, in gaps of up to %d days.",
             filled,

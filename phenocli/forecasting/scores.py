@@ -10,11 +10,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from phenocli.forecasting.data import FIRST_DAY, Target
+from phenocli.forecasting.data import FIRST_DAY, Season, Target
 from phenocli.models.metrics import deviation_of_defined, mean_of_defined
 from phenocli.numeric import Floats, Indices
-from phenocli.seasons.calendar import DAYS, Season
-from phenocli.tables.schema import NUMBER, TEXT, WHOLE, Schema, number
+from phenocli.seasons.calendar import DAYS
+from phenocli.tables.schema import DATE_MODEL_SCORES
+
+ENOUGH_DATES = 20  # chosen: an RMSE of fewer test dates is uncertain by over 15 %
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,12 @@ class HeldOut:
     years: Indices
     observed: Floats
     predicted: Floats  # NaN where the day never came
-    last_day: float  # of the window
+    season: Season
     doy_shift: Floats | float = 0.0  # from day numbers to the `doy` of the years as reported
 
     @property
-    def season(self) -> Season:
-        return "spring" if self.last_day < FIRST_DAY["spring"] + DAYS else "autumn"
+    def last_day(self) -> int:
+        return FIRST_DAY[self.season] + DAYS - 1
 
     @property
     def never_reached(self) -> int:
@@ -85,6 +87,32 @@ def with_observations(held_out: Sequence[HeldOut]) -> list[HeldOut]:
     return [result for result in held_out if len(result.observed)]
 
 
+def first_split(held_out: Sequence[HeldOut], season: Season) -> list[HeldOut]:
+    """Return a season's results on the split that decides which method is saved."""
+    own = [result for result in with_observations(held_out) if result.season == season]
+    return [result for result in own if result.split == own[0].split]
+
+
+def tested_dates(tests: Sequence[HeldOut]) -> int:
+    """Count each site, year and target once, however many runs and methods tested it."""
+    return len(_squared_errors(tests))
+
+
+def is_clearly_better(tests: Sequence[HeldOut], method: str, rival: str) -> bool:
+    """Tell whether, on enough dates, the gain in squared error exceeds its standard error."""
+    own, others = (_squared_errors([t for t in tests if t.method == m]) for m in (method, rival))
+    gains = np.array([others[key] - own[key] for key in own.keys() & others.keys()])
+    return len(gains) >= ENOUGH_DATES and bool(gains.mean() > gains.std() / len(gains) ** 0.5)
+
+
+def _squared_errors(tests: Sequence[HeldOut]) -> dict[tuple[Target, str, int], float]:
+    squares = defaultdict(list)
+    for result in tests:
+        for site, year, error in zip(result.sites, result.years, error_days(result), strict=True):
+            squares[result.target, site, year].append(error**2)
+    return {key: sum(own) / len(own) for key, own in squares.items()}
+
+
 def metrics_table(held_out: Sequence[HeldOut]) -> pl.DataFrame:
     rows = [
         (
@@ -102,14 +130,14 @@ def metrics_table(held_out: Sequence[HeldOut]) -> pl.DataFrame:
 
 
 def ranking(held_out: Sequence[HeldOut]) -> list[RankRow]:
-    """Return spring before autumn, the splits in their given order, and the lowest RMSE first."""
+    """Return the seasons and the splits in their order, and in each the lowest RMSE first."""
     groups: dict[tuple[Season, str, str], list[HeldOut]] = defaultdict(list)
     for result in with_observations(held_out):
         groups[result.season, result.split, result.method].append(result)
     splits = list(dict.fromkeys(split for _, split, _ in groups))
     return sorted(
         map(_rank_row, groups.values()),
-        key=lambda row: (row.season != "spring", splits.index(row.split), row.mean.rmse),
+        key=lambda row: (list(FIRST_DAY).index(row.season), splits.index(row.split), row.mean.rmse),
     )
 
 
@@ -139,18 +167,3 @@ def _rank_row(results: Sequence[HeldOut]) -> RankRow:
         mean=Scores(*map(mean_of_defined, by_metric)),
         sd=Scores(*map(deviation_of_defined, by_metric)),
     )
-
-
-# Held-out scores of the methods that predict dates.
-
-DATE_MODEL_SCORES = Schema(
-    {
-        **dict.fromkeys(("method", "split"), TEXT),
-        "run": WHOLE,
-        **dict.fromkeys(("species", "phase"), TEXT),
-        "n": WHOLE,
-        **dict.fromkeys(("rmse", "mae"), number("days")),
-        "r2": NUMBER,
-        "never_reached": WHOLE,
-    }
-)

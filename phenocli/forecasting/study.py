@@ -13,17 +13,25 @@ import numpy as np
 import polars as pl
 
 from phenocli.errors import InputError, setting
-from phenocli.forecasting.data import DRIVERS, FIRST_DAY, Dataset, Target
+from phenocli.forecasting.data import DRIVERS, Dataset, Season, Target
 from phenocli.forecasting.datasets import Evidence
 from phenocli.forecasting.forecaster import Forecaster, SeasonModel
 from phenocli.forecasting.intervals import USUAL_ERROR_DAYS, spread_factor
-from phenocli.forecasting.methods import NETWORKS, FitSettings, model_class, serves
+from phenocli.forecasting.methods import AUTO, MEAN_DATE, NETWORKS, FitSettings, model_class, serves
 from phenocli.forecasting.process.catalogue import PROCESSES
-from phenocli.forecasting.scores import HeldOut, error_days, ranking
+from phenocli.forecasting.scores import (
+    ENOUGH_DATES,
+    HeldOut,
+    error_days,
+    first_split,
+    is_clearly_better,
+    ranking,
+    tested_dates,
+)
 from phenocli.forecasting.splits import Parts, SplitName, make_parts, read_parts
 from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
 from phenocli.numeric import Floats, Indices
-from phenocli.seasons.calendar import DAYS, Season, to_date
+from phenocli.seasons.calendar import to_date
 
 if TYPE_CHECKING:
     from phenocli.forecasting.phenoformer.model import PhenoFormer
@@ -46,8 +54,11 @@ class Design:
 def compare(
     evidence: Evidence, methods: Sequence[str], design: Design, settings: FitSettings
 ) -> list[HeldOut]:
-    """Fit each method on each training part, and predict its test part."""
-    usable = _usable_methods(evidence, methods)
+    """Fit each method, and the mean date, on each training part, and predict its test part."""
+    usable = {
+        season: list(dict.fromkeys([*own, MEAN_DATE])) if own else []
+        for season, own in _usable_methods(evidence, methods).items()
+    }
     if settings.device == "cuda" and not set(methods) & set(NETWORKS):
         raise InputError(f"{setting('device', 'cuda')}, but only PhenoFormer trains on a GPU.")
     trials = [
@@ -67,7 +78,10 @@ def compare(
     scored = chain.from_iterable(with_progress(results, len(trials), "Comparing"))
     held_out = (_as_reported(result, evidence) for result in scored)
     splits = list(dict.fromkeys(trial.parts.split for trial in trials))
-    return sorted(held_out, key=lambda h: (splits.index(h.split), methods.index(h.method), h.run))
+    return sorted(
+        held_out,
+        key=lambda h: (splits.index(h.split), [*methods, MEAN_DATE].index(h.method), h.run),
+    )
 
 
 def _as_reported(result: HeldOut, evidence: Evidence) -> HeldOut:
@@ -96,27 +110,26 @@ class _Trial:
         windows, window_of = test.used_windows()
         predicted = model.predict(windows)
         trial = self.method, self.parts.split, self.parts.run
-        last_day = FIRST_DAY[test.windows.season] + DAYS - 1
         held_out = []
         for target in np.intersect1d(self.train.target_of, test.target_of):
             own = test.target_of == target
             seen = test.sites[own], test.years[own], test.day[own]
             days = predicted[window_of[own], target]
-            held_out.append(HeldOut(*trial, test.targets[target], *seen, days, last_day))
+            held_out.append(HeldOut(*trial, test.targets[target], *seen, days, windows.season))
         return held_out
 
 
 def fit_best(
     evidence: Evidence, methods: Sequence[str], held_out: Sequence[HeldOut], settings: FitSettings
 ) -> Forecaster:
-    """For each season, fit the method that did best on the first split, on all the dates."""
+    """For each season, fit the method that `choose` picks on all the dates."""
     ranks = ranking(held_out)
     seasons = {}
     for season, usable in _candidates(evidence, methods).items():
         data = evidence.datasets[season]
-        best = next((row for row in ranks if row.season == season), None)
-        method = best.method if best else usable[0]
-        own = [h for h in held_out if best and (h.method, h.split) == (method, best.split)]
+        tests = first_split(held_out, season)
+        method = choose(tests, usable)
+        own = [result for result in tests if result.method == method]
         seasons[season] = SeasonModel(
             method,
             model_class(method).fit(method, data, None, settings),
@@ -128,6 +141,19 @@ def fit_best(
     sites = {name: evidence.places[name].site for name in sorted(names)}
     rmse = {f"{row.season} {row.split} {row.method}": round(row.mean.rmse, 3) for row in ranks}
     return Forecaster(seasons, sites, _last_observation(evidence), {"held_out_rmse": rmse})
+
+
+def choose(tests: Sequence[HeldOut], methods: Sequence[str]) -> str:
+    """Return the best of `methods`, but `auto` unless another has clearly beaten it."""
+    ranked = [row.method for row in ranking(tests) if row.method in methods]
+    if not ranked:
+        return AUTO if AUTO in methods else methods[0]
+    if AUTO in ranked[1:] and not is_clearly_better(tests, ranked[0], AUTO):
+        log.info("%s scored best, but not clearly better than auto, which is kept.", ranked[0])
+        return AUTO
+    if AUTO not in ranked and len(ranked) > 1 and (count := tested_dates(tests)) < ENOUGH_DATES:
+        log.warning("%s won on %d test date(s), which may well be chance.", ranked[0], count)
+    return ranked[0]
 
 
 def attention(forecaster: Forecaster, evidence: Evidence) -> dict[Target, tuple[Indices, Floats]]:

@@ -1,4 +1,4 @@
-"""The plot of a forecast: predicted and observed dates, year by year."""
+"""The plot of a forecast: dates year by year, and the season's chill and heat."""
 
 import logging
 import math
@@ -11,11 +11,13 @@ import numpy as np
 import polars as pl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.observations import NAMES
 from phenocli.forecasting.outlook import Row
+from phenocli.forecasting.season_sums import CHILL, HEAT, sums_in_words
 from phenocli.reports.figures import (
     BLUE,
     GREY,
@@ -45,8 +47,13 @@ _MOST_TICKS = 7
 _TICK_CHOICES = ((1, (1, 5, 10, 15, 20, 25)), (1, (1, 10, 20)), (1, (1, 15)), (1, (1,)), (3, (1,)))
 
 
-def plot_forecasts(forecasts: pl.DataFrame, observed: pl.DataFrame, target: Path) -> None:
-    """Draw a panel for each site, species and phase of `forecasts`, with its `observed` dates."""
+def plot_forecasts(
+    forecasts: pl.DataFrame, observed: pl.DataFrame, sums: pl.DataFrame, target: Path
+) -> None:
+    """Draw a panel for each site, species and phase of `forecasts`, with its `observed` dates.
+
+    Below them come the `sums` of `season_sums`.
+    """
     named = forecasts.with_columns(pl.col(NAMES).fill_null(""))
     seen = observed.partition_by(NAMES, as_dict=True)
     panels = [
@@ -57,27 +64,74 @@ def plot_forecasts(forecasts: pl.DataFrame, observed: pl.DataFrame, target: Path
     if len(panels) > _MOST_PANELS:
         note = f"The first {_MOST_PANELS} of {len(panels)} combinations of site and target."
         log.warning("%s shows only %s", target, note.lower())
-    write_file(target, _draw(panels[:_MOST_PANELS], note, target.suffix.lower()[1:]))
-
-
-def _draw(
-    panels: Sequence[tuple[pl.DataFrame, pl.DataFrame]], note: str, file_format: str
-) -> bytes:
+    panels, by_site = panels[:_MOST_PANELS], sums.partition_by("site")
     columns = 1 if len(panels) < 3 else 2
     rows = max(math.ceil(len(panels) / columns), 1)
-    with drawing(_WIDTH_IN, 1.2 + 2.2 * rows) as figure:
-        legend: dict[str, Artist] = {}
-        if panels:
-            for axes, panel in zip(add_panels(figure, len(panels), columns), panels, strict=True):
-                _draw_panel(axes, *panel, text_width=84 // columns)
-                handles, names = axes.get_legend_handles_labels()
-                legend |= dict(zip(names, handles, strict=True))
-            figure.legend(
-                legend.values(), legend.keys(), loc="outside lower center", ncols=3, fontsize=8
-            )
+    heights = [0.8 + 2.3 * rows, *([0.4 + 2 * len(by_site)] if by_site else [])]
+    with drawing(_WIDTH_IN, sum(heights)) as figure:
+        dates, *below = figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat
+        for axes, panel in zip(
+            add_panels(dates, len(panels), columns) if panels else (), panels, strict=True
+        ):
+            _draw_panel(axes, *panel, text_width=84 // columns)
+        for part in below:
+            for pair, own in zip(
+                part.subplots(len(by_site), 2, squeeze=False), by_site, strict=True
+            ):
+                for axes, quantity in zip(pair, (CHILL, HEAT), strict=True):
+                    _draw_sums(
+                        axes,
+                        own.filter(quantity=quantity),
+                        f"{label(own['site'][0], 20)}: {quantity}",
+                    )
+        for part in (dates, *below):
+            _add_legend(part)
         if note:
             figure.suptitle(note, size=8, color=GREY)
-        return render(figure, file_format)
+        write_file(target, render(figure, target.suffix.lower()[1:]))
+
+
+def _add_legend(part: SubFigure) -> None:
+    entries: dict[str, Artist] = {}
+    for axes in part.axes:
+        handles, names = axes.get_legend_handles_labels()
+        entries |= dict(zip(names, handles, strict=True))
+    if entries:
+        part.legend(
+            entries.values(), entries.keys(), loc="outside lower center", ncols=4, fontsize=8
+        )
+
+
+def _draw_sums(axes: Axes, sums: pl.DataFrame, title: str) -> None:
+    axes.set_title(title, pad=16)
+    if sums.is_empty():
+        axes.set_axis_off()
+        return
+    days = sums["date"].to_numpy()
+    if sums["usual"].count():
+        axes.fill_between(
+            days,
+            sums["low"],
+            sums["high"],
+            color=PALE_BLUE,
+            lw=0,
+            alpha=0.6,
+            label="range of past years",
+        )
+        axes.plot(days, sums["usual"], color=BLUE, lw=1, label="their median")
+    for is_forecast, style, name in ((False, "-", "this season"), (True, ":", "weather forecast")):
+        if len(own := sums.filter(is_forecast=is_forecast).drop_nulls("value")):
+            axes.plot(own["date"].to_numpy(), own["value"], style, color=ORANGE, lw=1.8, label=name)
+    _write_below_title(axes, sums_in_words(sums))
+    months = [day for day in sums["date"] if day.day == 1]
+    months = months[:: len(months) // _MOST_TICKS + 1]
+    axes.set_xticks(np.array(months, "M8[D]"), [MONTHS[day.month - 1].title() for day in months])
+    axes.margins(x=0)
+    axes.set_ylim(bottom=0)
+
+
+def _write_below_title(axes: Axes, text: str) -> None:
+    axes.annotate(text, (0, 1), (0, 5), "axes fraction", "offset points", size=7, color=GREY)
 
 
 def _draw_panel(
@@ -97,15 +151,25 @@ def _draw_panel(
     ticks = MaxNLocator(text_width // 8, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
     axes.xaxis.set_major_locator(ticks)
     _mark_dates(axes)
-    _write_heading(axes, max(rows, key=lambda row: row["year"]), text_width)
+    _write_heading(
+        axes, next((row for row in rows if row["chance_14d"] is not None), rows[-1]), text_width
+    )
 
 
 def _write_heading(axes: Axes, latest: Row, text_width: int) -> None:
     target = Target(latest["species"], latest["phase"])
     names = label(latest["site"], text_width), target_label(target, text_width)
-    axes.set_title("\n".join(filter(None, names)), pad=16)
-    summary = textwrap.shorten(_summary(latest), int(1.3 * text_width), placeholder=" …")
-    axes.annotate(summary, (0, 1), (0, 5), "axes fraction", "offset points", size=7, color=GREY)
+    lines = [_summary(latest), _chances(latest), latest["remark"]]
+    lines = [textwrap.shorten(one, int(1.3 * text_width), placeholder=" …") for one in lines if one]
+    axes.set_title("\n".join(filter(None, names)), pad=7 + 9 * len(lines))
+    _write_below_title(axes, "\n".join(lines))
+
+
+def _chances(row: Row) -> str:
+    if not row["chance_14d"]:
+        return ""
+    week, fortnight = row["chance_7d"], row["chance_14d"]
+    return f"{week:.0%} within 7 days of {_spell(row['today'])}, {fortnight:.0%} within 14"
 
 
 def _draw_forecasts(axes: Axes, forecasts: Sequence[Row], size: float) -> None:
@@ -132,13 +196,11 @@ def _draw_season_under_way(axes: Axes, row: Row, width_years: float) -> None:
     if heights:
         # Spread sideways, so that scenarios with the same date can be counted.
         years = row["year"] + width_years * (0.8 + 1.4 * (np.arange(len(heights)) * _SCATTER % 1))
-        axes.plot(years, heights, ".", color=ORANGE, ms=3, label="with a past year's weather")
+        axes.plot(years, heights, ".", color=ORANGE, ms=3, label="as in a past year")
     if row["weather_until"] and heights:
         until = _height(row["weather_until"], row["year"])
         if min(heights) - until <= _FURTHEST_MARK_DAYS:
-            axes.plot(
-                row["year"], until, "^", color=ORANGE, ms=5, label="last day of known weather"
-            )
+            axes.plot(row["year"], until, "^", color=ORANGE, ms=5, label="last measured day")
 
 
 def _summary(row: Row) -> str:

@@ -6,21 +6,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
-from phenocli.forecasting.data import Target
+from phenocli.forecasting.data import Season, Target
+from phenocli.forecasting.methods import MEAN_DATE
 from phenocli.forecasting.scores import (
+    ENOUGH_DATES,
     HeldOut,
     RankRow,
     error_days,
+    first_split,
+    is_clearly_better,
     ranking,
     ranking_by_target,
+    tested_dates,
     with_observations,
 )
 from phenocli.numeric import Floats, Indices
@@ -39,16 +45,10 @@ from phenocli.reports.pages import write_page
 
 _HEADERS = ("method", "RMSE", "sd", "MAE", "R2", "never reached")
 _WIDTH_IN = 9
+_WORST_LISTED = 10
 _MOST_POINTS = 1000  # more are counted in cells
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#dcebf6", BLUE, "#08233a"])
 _ATTENTION_COLUMNS = 3
-
-
-class _SiteErrors(NamedTuple):
-    site: str
-    n: int
-    rmse: float
-    bias: float
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,44 @@ class _Section:
     ranks: list[RankRow]
     method: str
     plot: str
-    sites: list[_SiteErrors]
+    sites: list[dict[str, Any]]  # the largest RMSE first
+    worst: list[dict[str, Any]]  # the predictions that were furthest off
     ranks_by_target: dict[Target, dict[str, RankRow]]  # by method, best first
 
 
 def ranking_text(held_out: Sequence[HeldOut]) -> str:
     """Return a table for each season and split, best method first. Errors are in days."""
     return "\n\n".join(map(_table_text, _tables(held_out)))
+
+
+def verdicts(held_out: Sequence[HeldOut], saved: Mapping[Season, str]) -> list[str]:
+    """Say in plain words how well each season's saved method did, and how sure that is."""
+    said = []
+    for season, method in saved.items():
+        tests = first_split(held_out, season)
+        rmse = {row.method: row.mean.rmse for row in ranking(tests)}
+        if method not in rmse:
+            said.append(
+                f"{season.capitalize()}: {method} was not tested, so its error is not known."
+            )
+            continue
+        count = tested_dates(tests)
+        text = f"{season.capitalize()}: {method} was typically {rmse[method]:.1f} days off on "
+        text += f"{count} date{'s' * (count > 1)} that it had not seen."
+        if method != MEAN_DATE and MEAN_DATE in rmse:
+            text += f" The mean date was {rmse[MEAN_DATE]:.1f} days off"
+            if rmse[method] >= rmse[MEAN_DATE]:
+                text += ", so the model did no better than that."
+            elif is_clearly_better(tests, method, MEAN_DATE):
+                text += ", so the model is clearly better."
+            else:
+                text += ", but the model's lead may be chance."
+        if count < ENOUGH_DATES:
+            text += f" That is too few dates to judge by; it takes about {ENOUGH_DATES}."
+        if (best := next(iter(rmse))) not in (method, MEAN_DATE):
+            text += f" {best} scored {rmse[best]:.1f}, which is not clearly better."
+        said.append(text)
+    return said
 
 
 def _tables(held_out: Sequence[HeldOut]) -> list[list[RankRow]]:
@@ -101,7 +132,7 @@ def _spell(number: float, decimals: int = 2) -> str:
 def write_study_report(
     title: str,
     held_out: Sequence[HeldOut],
-    saved: Mapping[str, str],
+    saved: Mapping[Season, str],
     attention: Mapping[Target, tuple[ArrayLike, ArrayLike]],
     target: Path,
 ) -> None:
@@ -114,6 +145,9 @@ def write_study_report(
         target,
         title=title,
         saved=saved,
+        verdicts=verdicts(held_out, saved),
+        mean_date=MEAN_DATE,
+        enough_dates=ENOUGH_DATES,
         sections=[
             _section(ranks, comparisons[ranks[0].season, ranks[0].split], saved)
             for ranks in _tables(held_out)
@@ -126,39 +160,37 @@ def write_study_report(
 
 
 def _section(
-    ranks: list[RankRow], results: Sequence[HeldOut], saved: Mapping[str, str]
+    ranks: list[RankRow], results: Sequence[HeldOut], saved: Mapping[Season, str]
 ) -> _Section:
     method = next((row for row in ranks if row.method == saved.get(row.season)), ranks[0]).method
-    own = [result for result in results if result.method == method]
-    observed, predicted, errors, years, sites = map(
-        np.concatenate,
-        zip(
-            *(
-                (
-                    h.observed + h.doy_shift,
-                    h.predicted + h.doy_shift,
-                    error_days(h),
-                    h.years,
-                    h.sites,
-                )
-                for h in own
-            ),
-            strict=True,
-        ),
+    own = pl.concat(_predictions(result) for result in results if result.method == method)
+    error = pl.col("error")
+    sites = own.group_by("site").agg(n=pl.len(), rmse=error.pow(2).mean().sqrt(), bias=error.mean())
+    worst = own.sort(-error.abs(), maintain_order=True).unique(
+        ["site", "year", "species", "phase"], keep="first", maintain_order=True
     )
-    names, site_of, counts = np.unique(sites, return_inverse=True, return_counts=True)
-    rmse = np.sqrt(np.bincount(site_of, errors**2) / counts)
-    bias = np.bincount(site_of, errors) / counts
     return _Section(
         ranks,
         method,
-        plot_errors(observed, predicted, errors, years),
-        sorted(map(_SiteErrors, names.tolist(), counts, rmse, bias), key=lambda site: -site.rmse),
+        plot_errors(*(own[name].to_numpy() for name in ("observed", "predicted", "error", "year"))),
+        sites.sort(-pl.col("rmse"), "site").to_dicts(),
+        worst.head(_WORST_LISTED).to_dicts(),
         {
             target: {row.method: row for row in rows}
             for target, rows in ranking_by_target(results).items()
         },
     )
+
+
+def _predictions(result: HeldOut) -> pl.DataFrame:
+    columns = {
+        "site": result.sites,
+        "year": result.years,
+        "observed": result.observed + result.doy_shift,
+        "predicted": result.predicted + result.doy_shift,
+        "error": error_days(result),
+    }
+    return pl.DataFrame(columns | result.target._asdict())
 
 
 def plot_errors(observed: Floats, predicted: Floats, errors: Floats, years: Indices) -> str:

@@ -168,6 +168,8 @@ DATES = Schema(
         "cycle": WHOLE,
         "method": TEXT,
         "weather_until": DATE,
+        **dict.fromkeys(("chance_7d", "chance_14d"), number("0 to 1", 2)),
+        "remark": TEXT,
         "reason": TEXT,
         "threshold": _THRESHOLD,
         "provisional": FLAG,
@@ -175,7 +177,7 @@ DATES = Schema(
 )
 FORECAST_COLUMNS = (
     *("site", "year", "species", "phase", "doy", "date", "earliest", "latest"),
-    *("method", "weather_until", "reason"),
+    *("method", "weather_until", "reason", "chance_7d", "chance_14d", "remark"),
 )
 SERIES = Schema(
     {
@@ -250,4 +252,18 @@ SURVEY = Schema(
         "reason": TEXT,
     },
     FRAMES.of,  # a manifest's columns are passed on
+)
+
+# Held-out scores of the methods that predict dates.
+
+DATE_MODEL_SCORES = Schema(
+    {
+        **dict.fromkeys(("method", "split"), TEXT),
+        "run": WHOLE,
+        **dict.fromkeys(("species", "phase"), TEXT),
+        "n": WHOLE,
+        **dict.fromkeys(("rmse", "mae"), number("days")),
+        "r2": NUMBER,
+        "never_reached": WHOLE,
+    }
 )

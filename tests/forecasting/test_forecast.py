@@ -88,11 +88,12 @@ def test_a_season_under_way_needs_past_years(tmp_path):
 
     assert forecast(tmp_path, until(date(2018, 3, 1))).fails(1, "earlier years", "--weather")
     spring, autumn = forecast(tmp_path, until(date(2018, 7, 1))).rows
-    assert spring["date"] == forecast(tmp_path, until(date(2018, 12, 31))).rows[0]["date"]
+    later = forecast(tmp_path, until(date(2018, 12, 31))).rows[0]
+    assert abs((day_of(spring) - day_of(later)).days) <= 1
     assert (autumn["date"], autumn["reason"]) == ("", "needs_past_years")
 
 
-def test_short_gaps_are_filled_and_a_long_one_empties_its_season(tmp_path, record):
+def test_short_gaps_are_filled_and_a_long_one_is_noted(tmp_path, record):
     gaps = (date(2015, 3, 1), 3), (date(2016, 3, 1), 20), (date(2017, 8, 1), 40)
     missing = {start + timedelta(n) for start, length in gaps for n in range(length)}
     years = "--year", 2015, 2016, 2017
@@ -100,8 +101,9 @@ def test_short_gaps_are_filled_and_a_long_one_empties_its_season(tmp_path, recor
     result = forecast(
         tmp_path, {d: -999 if d in missing else t for d, t in DAYS.items()}, *record, *years
     )
-    assert [row["reason"] for row in result.rows] == ["", "weather_gap", ""]
-    assert [row["date"] for row in result.rows] == [whole[0]["date"], "", whole[2]["date"]]
+    assert [row["reason"] for row in result.rows] == ["", "", ""]
+    assert [bool(row["remark"]) for row in result.rows] == [False, True, False]
+    assert [row["date"] for row in result.rows[::2]] == [row["date"] for row in whole[::2]]
     assert "Filled 3 missing" in result.err
 
 
@@ -109,12 +111,54 @@ def test_the_shipped_model_says_what_it_is_in_both_hemispheres(tmp_path):
     north = forecast(tmp_path, DAYS, "--year", 2010, lat=44)
     south = forecast(tmp_path, temperatures(2001, 2020, south=True), "--year", 2010, lat=-44)
     assert "shipped" in north.err
-    assert "temperate" in forecast(tmp_path, DAYS, "--quiet", lat=5).err
     assert {(r["species"], r["method"]) for r in north.rows} == {("deciduous_broadleaf", "shipped")}
     for result, months in ((north, ((4, 5), (9, 10))), (south, ((10, 11), (3, 4)))):
         assert [row["phase"] for row in result.rows] == ["greenup", "senescence"]
         for row, expected in zip(result.rows, months, strict=True):
             assert (day_of(row).year, day_of(row).month in expected) == (2010, True)
+
+
+def test_the_shipped_model_widens_away_from_its_climates_and_then_gives_no_date(tmp_path):
+    def greenup(january_c, july_c):
+        mean, swing = (july_c + january_c) / 2, (july_c - january_c) / 2
+        days = {d: mean - swing * np.cos((d - date(2010, 1, 15)).days / 58.13) for d in DAYS}
+        result = forecast(tmp_path, days, "--year", 2010, "--phase", "greenup", "-q", lat=45)
+        return result.row, result.err
+
+    (near, quiet), (oceanic, warning), (tropical, _) = (
+        greenup(-5, 21),
+        greenup(5, 17),
+        greenup(20, 28),
+    )
+    widths = [(day_of(row, "latest") - day_of(row, "earliest")).days for row in (near, oceanic)]
+    assert widths[1] > 1.3 * widths[0]
+    assert (quiet, "temperate" in warning) == ("", True)
+    assert (tropical["date"], tropical["reason"]) == ("", "other_climate")
+
+
+def test_each_region_of_a_camera_gets_its_own_species(tmp_path):
+    regions = ("cam/crown", "beech", 0), ("cam/hedge", "", -20), ("cam/lawn", "", -40)
+    rows = [
+        (site, species, "greenup", TRUTH[year] + timedelta(later))
+        for site, species, later in regions
+        for year in (2011, 2012)
+    ]
+    sites = put(tmp_path / "s.csv", "site,latitude\ncam,50\n")
+    files = "--observations", write_dates(tmp_path / "d.csv", rows), "--year", 2012
+    found = forecast(tmp_path, DAYS, *files, "--site", "cam").rows
+    assert [row["species"] for row in found] == ["beech", "hedge", "lawn"]
+    for row, (site, _, later) in zip(found, regions, strict=True):
+        assert row["site"] == site
+        assert (day_of(row) - TRUTH[2012]).days == pytest.approx(later, abs=4)
+    assert run("forecast", "--weather", tmp_path / "w.csv", "--sites", sites, *files).rows == found
+
+
+def test_cultivars_get_their_own_dates(tmp_path):
+    text = "species,variety,date\nAlmond,Early,2010-03-20\nAlmond,Late,2010-04-17\nPear,,2010-05-01"
+    record = "--observations", put(tmp_path / "d.csv", text), "--year", 2010
+    rows = forecast(tmp_path, DAYS, *record, "--species", "almond").rows
+    assert [row["species"] for row in rows] == ["Almond Early", "Almond Late"]
+    assert (day_of(rows[1]) - day_of(rows[0])).days == pytest.approx(28, abs=1)
 
 
 def test_southern_dates_across_new_year(tmp_path):
@@ -144,14 +188,14 @@ def test_the_season_comes_from_the_dates_not_the_name(tmp_path):
     ]
     record = "--observations", write_dates(tmp_path / "d.csv", rows), "--year", 2016
     assert day_of(forecast(tmp_path, DAYS, *record).row).month == 9
-    assert forecast(tmp_path, DAYS, *record, "--method", "TT").fails(1, "autumn")
+    assert forecast(tmp_path, DAYS, *record, "--method", "SQ").fails(1, "cannot predict")
 
 
-def test_sites_have_habits_and_species_inform_each_other(tmp_path):
-    habits = dict(zip("abcdefgh", (-9, 9, -6, 6, -3, 3, -8, 8), strict=True))
+def test_sites_have_effects_and_species_inform_each_other(tmp_path):
+    effects = dict(zip("abcdefgh", (-9, 9, -6, 6, -3, 3, -8, 8), strict=True))
     rows = [
-        (site, species, "leaf", TRUTH[year] + timedelta(habit + later))
-        for site, habit in habits.items()
+        (site, species, "leaf", TRUTH[year] + timedelta(effect + later))
+        for site, effect in effects.items()
         for year in range(2001, 2013)
         for species, later in (("beech", 0), ("oak", 12))
         if (site, species) != ("b", "oak")
@@ -207,7 +251,8 @@ def test_a_season_that_is_missing_whole_keeps_its_row(tmp_path, record):
 
 
 def test_one_past_year_does_not_make_the_future_look_known(tmp_path):
-    record = "--observations", leaf_dates(tmp_path / "d.csv", [2017]), "--year", 2018
+    table = put(tmp_path / "p.csv", "parameter,value\nt0,102\nT_base,5\nF_crit,200")
+    record = "--method", "TT", "--parameters", table, "--year", 2018
     days = {day: t for day, t in DAYS.items() if day.year >= 2017}
     early, late = (
         forecast(tmp_path, days, *record, "--as-of", as_of).row
@@ -252,11 +297,11 @@ def test_the_plot_keeps_december_beside_january(tmp_path):
     assert ("observed" in drawn, " Jan<" in drawn, " Jul<" in drawn) == (True, True, False)
 
 
-def test_a_site_keeps_its_habit_under_another_spelling(tmp_path):
+def test_a_site_keeps_its_effect_under_another_spelling(tmp_path):
     def dates(name, spell):
         rows = [
-            (spell(site), spell("beech"), "leaf", TRUTH[year] + timedelta(habit))
-            for site, habit in (("early", -9), ("late", 9))
+            (spell(site), spell("beech"), "leaf", TRUTH[year] + timedelta(effect))
+            for site, effect in (("early", -9), ("late", 9))
             for year in range(2001, 2011)
         ]
         return "--observations", write_dates(tmp_path / name, rows)
@@ -292,7 +337,9 @@ def test_dataframes_give_what_files_do(tmp_path, record):
     seen = pl.read_csv(record[1], try_parse_dates=True)
     table = pc.forecast(weather, seen, lat=50, year=2018, as_of=date(2018, 3, 1))
     flags = *record, "--year", 2018, "--as-of", "2018-03-01"
-    assert table.write_csv() == forecast(tmp_path, DAYS, *flags).out
+    assert table.equals(
+        pl.read_csv(forecast(tmp_path, DAYS, *flags).out.encode(), schema=table.schema)
+    )
     parts = pl.DataFrame({"site": "wood", "year": [2001, 2002], "part": ["train", "test"]})
     scores = pc.train_forecast(
         weather, seen, lat=50, method="null", split=parts, out=tmp_path / "m"

@@ -166,3 +166,58 @@ def test_a_date_somewhere_in_a_long_gap_is_left_out(tmp_path):
     rows = "2022-04-20,2022-04-01,2022-05-16\n2023-04-20,2023-04-01,2023-05-17\n2024-04-20,,NA\n"
     path = put(tmp_path / "dates.csv", f"date,earliest,latest\n{rows}")
     assert read_observations([path])["year"].to_list() == [2022, 2024]
+
+
+def test_thresholds_are_not_mixed_and_provisional_dates_are_left_out(read):
+    header = "phase,date,threshold,provisional\n"
+    rows = "greenup,2021-05-01,10,false\ngreenup,2021-05-09,25,false\ngreenup,2021-05-20,50,false\n"
+    seen = read(f"{header}{rows}greenup,2022-05-09,25,true\nflowering,2021-06-01,,")
+    assert [row[2] for row in seen] == ["greenup_10pct", "greenup", "greenup_50pct", "flowering"]
+    assert read(f"{header}greenup,2021-05-20,50,false")[0][2] == "greenup"
+
+
+def test_an_onset_needs_a_no_in_the_month_before(read):
+    rows = [(1, 100, 30), (2, 101, 31), (3, 102, -9999), (3, 120, 3)]
+    text = "Individual_ID,First_Yes_DOY,NumDays_Since_Prior_No,First_Yes_Year\n"
+    seen = read(text + "".join(f"{plant},{doy},{since},2021\n" for plant, doy, since in rows))
+    assert [row[-1] for row in seen] == [date(2021, 4, 10)]
+
+
+@pytest.mark.parametrize(
+    ("name", "species"),
+    [
+        ("Acer(Acer_pseudoplatanus)", "Acer pseudoplatanus"),
+        ("Betula(Betula_pendula_(B._verrucosa))", "Betula pendula"),
+        ("Fagus", "Fagus"),
+    ],
+)
+def test_pep725_names_with_brackets(read, name, species):
+    assert read("PEP_ID;BBCH;YEAR;DAY\n7;11;2021;140", f"PEP725_LV_{name}.csv")[0][1] == species
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Pheno_year,bud burst,bloom\n2021,20210401,20210520\n2022,NA,",
+        "Year;bud burst;bloom;yield;bloom length\n2021;91;140;200;12",
+        "year,bud burst (doy),bloom_date,bloom_doy,notes\n2021,91,20.05.2021,140,wet",
+    ],
+)
+def test_a_column_for_each_phase(read, text):
+    assert [row[2:] for row in read(text)] == [
+        ("bud burst", 2021, date(2021, 4, 1)),
+        ("bloom", 2021, MAY_20),
+    ]
+
+
+@needs_real_data
+def test_more_real_downloads():
+    def read_file(name):
+        return read_observations([DATA / "weather-files/more" / name])
+
+    phases = read_file("obs-column-per-phase.csv")
+    assert phases.row(0)[2:] == ("First_bloom", 1958, date(1958, 5, 2))
+    assert phases["phase"].n_unique() == 3
+    assert read_file("obs-cherry.csv").row(0) == ("kyoto", "", "bloom", 1986, date(1986, 4, 12))
+    assert read_file("obs-cultivars.csv").row(0)[1::3] == ("Almond Fasciuneddu", date(2013, 3, 17))
+    assert len(read_file("npn_individual_live_oak.csv")) <= 301 - 68

@@ -17,19 +17,19 @@ from phenocli.forecasting.data import Target
 from phenocli.forecasting.forecast import SCHEMA
 from phenocli.forecasting.observations import NO_OBSERVATIONS
 from phenocli.forecasting.scores import HeldOut, metrics_table, ranking
+from phenocli.forecasting.season_sums import NO_SUMS
+from phenocli.forecasting.study import choose
 from phenocli.reports.forecast import plot_forecasts
-from phenocli.reports.study import ranking_text, write_study_report
+from phenocli.reports.study import ranking_text, verdicts, write_study_report
 
 OAK, ASH = Target("oak", "leaf_out"), Target("ash", "leaf_out")
 AWKWARD = "<b>$\\x$\x01桜"
 
 
-def held_out(observed, predicted, method="M1", run=1, target=OAK, last_day=263.0):
+def held_out(observed, predicted, method="M1", run=1, target=OAK, season="spring"):
     years = 2000 + np.arange(len(observed))
     days = np.array(observed, float), np.array(predicted, float)
-    return HeldOut(
-        method, "temporal", run, target, np.full(len(years), "a"), years, *days, last_day
-    )
+    return HeldOut(method, "temporal", run, target, np.full(len(years), "a"), years, *days, season)
 
 
 def svg_texts(data):
@@ -74,7 +74,7 @@ def test_targets_count_equally_however_many_observations_they_have():
 
 def test_the_terminal_shows_each_season_best_first():
     results = [
-        held_out([300], [None], "JM", last_day=365),
+        held_out([300], [None], "JM", season="autumn"),
         held_out([100, 120], [110, 110], "null"),
         held_out([100, 120], [101, 121]),
     ]
@@ -88,6 +88,32 @@ def test_the_terminal_shows_each_season_best_first():
         "method   RMSE  sd    MAE  R2  never reached",
         "JM      65.00   -  65.00   -              1",
     ]
+
+
+@pytest.mark.parametrize(
+    ("errors", "method", "verdict"),
+    [
+        ([1], "auto", "too few dates"),
+        ([1] * 19, "auto", "M1 scored 1.0, which is not clearly better"),
+        ([0, 4] * 10, "auto", "so the model is clearly better"),
+        ([1] * 20, "M1", "M1 was typically 1.0 days off on 20 dates"),
+    ],
+)
+def test_auto_is_saved_unless_it_is_clearly_beaten(errors, method, verdict):
+    seen = np.full(len(errors), 100)
+    predicted = {"M1": seen + errors, "auto": seen + 3, "null": seen + 5}
+    tests = [held_out(seen, days, name) for name, days in predicted.items()]
+    assert choose(tests, ["M1", "auto"]) == method
+    assert verdict in verdicts(tests, {"spring": method})[0]
+
+
+def test_a_page_opens_with_its_verdict_and_lists_the_worst_predictions(tmp_path):
+    tests = [held_out([100, 100], [101, 117]), held_out([100, 100], [103, 103], "null")]
+    write_study_report("study", tests, {"spring": "M1"}, {}, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.index("did no better") < page.index("root mean square") < page.index("<table>")
+    cells = re.findall(r">([^<>\s]+)</td>", page[page.index("Worst predictions") :])
+    assert cells[:7] == ["a", "2001", "oak", "leaf_out", "100", "117", "17"]
 
 
 def test_a_page_needs_no_results(tmp_path):
@@ -118,7 +144,7 @@ def forecast(day, site="garden", year=2024, **more):
 
 
 def plot(rows, target, observed=NO_OBSERVATIONS):
-    plot_forecasts(pl.DataFrame(rows, SCHEMA), observed, target)
+    plot_forecasts(pl.DataFrame(rows, SCHEMA), observed, NO_SUMS, target)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +168,7 @@ def test_a_season_under_way_across_new_year(tmp_path):
     texts = svg_texts((tmp_path / "a.svg").read_bytes())
     assert "2024: 2 Jan (26 Dec to 9 Jan), as of 15 Dec, auto" in texts
     assert texts.index("20 Dec") < texts.index("1 Jan")
-    assert {"observed", "no date", "last day of known weather"} <= set(texts)
+    assert {"observed", "no date", "last measured day"} <= set(texts)
 
 
 @pytest.mark.parametrize(("sites", "note"), [(13, "The first 12 of 13"), (0, "no forecasts")])

@@ -58,7 +58,7 @@ def test_all_methods_on_the_same_dates(files, tmp_path):
     spring = {row["method"]: float(row["rmse"]) for row in rows if row["phase"] == "leaf"}
     assert spring["TT"] < 2 < 5 < spring["null"]
     saved = json.loads((tmp_path / "model.json").read_text())["seasons"]["spring"]["method"]
-    assert spring[saved] == min(spring.values())
+    assert saved == "auto"  # six test dates cannot unseat it
     assert "RMSE" in result.err
     assert "beech" in (tmp_path / "report.html").read_text()
 
@@ -102,7 +102,7 @@ def test_a_saved_model_forecasts_as_the_fresh_one(files, tmp_path, method):
     assert len(saved) >= 39
 
 
-def test_a_saved_model_learns_a_new_sites_habit(files, tmp_path):
+def test_a_saved_model_learns_a_new_sites_effect(files, tmp_path):
     run("train-forecast", *files, "--phase", "leaf", "--out", tmp_path / "m")
     lime = "forecast", "--weather", SAMPLES / "weather.csv", "--lat", 52, "--model", tmp_path / "m"
     plain = run(*lime)

@@ -86,7 +86,12 @@ def test_a_species_model_gives_its_lists(old, model):
 def test_a_date_model_gives_its_dates(old, model):
     flags = "--weather", old / "weather.csv", "--lat", 52.43, "--year", 2021, 2022, 2023
     forecast = run("forecast", *flags, "--model", old / "models" / model, *QUICK)
-    assert_same(forecast.rows, read_csv(old / f"expected/{Path(model).stem}.csv"))
+    released = read_csv(old / f"expected/{Path(model).stem}.csv")
+    for row, before in zip(forecast.rows, released, strict=True):
+        if before["weather_until"]:  # the past years that complete a season are now warmed
+            assert int(row["doy"]) == pytest.approx(int(before["doy"]), abs=3)
+        else:
+            assert_same([row], [before])
 
 
 def test_a_manifest_passes_through_a_stage_with_the_users_column(old):

@@ -1,31 +1,30 @@
 """`--method auto`: the population's date plus the site effect, checked on later years."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from phenocli.forecasting.auto.members import (
-    SHORTEST_RUN_UP_DAYS,
-    TYPICAL,
-    Member,
-    fit_members,
-    prior_weights,
-)
-from phenocli.forecasting.auto.population import Population
+from phenocli.forecasting.auto.forcing import Ensemble
+from phenocli.forecasting.auto.population import Features, Member, Population, ProcessMember
 from phenocli.forecasting.auto.site_effects import Covariance, Parts, Residuals
-from phenocli.forecasting.data import FIRST_DAY, Dataset, Windows
-from phenocli.forecasting.intervals import USUAL_ERROR_DAYS, independent_count, spread_factor
+from phenocli.forecasting.data import FIRST_DAY, TMEAN, Dataset, Season, Windows
+from phenocli.forecasting.intervals import USUAL_ERROR_DAYS, spread_factor
 from phenocli.forecasting.methods import Arrays, DateModel, FitSettings
 from phenocli.frames.parallel import parallel_map
 from phenocli.numeric import Floats, Indices
-from phenocli.seasons.calendar import DAYS, Season
+from phenocli.seasons.calendar import DAYS
 
+# Chosen on the earlier years of the sets in docs/accuracy.md.
 _VALIDATION_SHARE = 0.5
 _PRIOR_YEARS = 4  # how many years of data the usual error counts for
 _OUTLIER_SD = 4.0
 _LONE_SITE_CAUTION = 0.2
-_NEIGHBOURLY_SHARE = 0.75
+_NEIGHBOURLY_SHARE = 0.5
+_RUN_UP_DAYS = 60  # before the usual date, a gap in the weather always counts
+# Where winters are warm, chill is short in some years, and every model errs more.
+_WINTER_ROWS, _WARM_WINTER_C, _WARM_WINTER_FACTOR = slice(71, 161), (7, 12), (1, 1.5)
+_FEWEST_YEARS_TO_JUDGE = 5
 
 
 @dataclass(frozen=True)
@@ -37,51 +36,56 @@ class Auto(DateModel):
     site_names: list[str]
     residuals: Residuals
     widths: list[float]  # by wanted target: what later years showed that the spread must be times
+    no_better_than_mean: list[int] = field(default_factory=list)  # targets, on those later years
 
     @classmethod
     def fit(
         cls, method: str, train: Dataset, validation: Dataset | None, settings: FitSettings
     ) -> Self:
         data = _without_replicates(train)
-        count = len(TYPICAL[data.windows.season])
-        weights = np.full((len(data.targets), count), 1 / count)
-        widths = [1.0] * data.wanted
+        model = cls._fit(data, settings)
         last_early_year = np.quantile(data.years, 1 - _VALIDATION_SHARE, method="lower")
-        early, later = data.where(data.years <= last_early_year), train.years > last_early_year
-        if later.any():
-            members = _members(early, settings)
-            weights = np.array(
-                [_weights(own, data, t, last_early_year) for t, own in enumerate(members)]
-            )
-            widths = cls._assemble(early, members, weights)._widths(train.where(later))
+        later = train.where((train.years > last_early_year) & (train.target_of < train.wanted))
+        if len(later):
+            early = data.where(data.years <= last_early_year)
+            widths, no_better = cls._fit(early, settings)._check(early, later)
+            model = replace(model, widths=widths, no_better_than_mean=no_better)
         # A few sites show too little of how a record can drift in the years to come.
-        caution = 1 + _LONE_SITE_CAUTION / len(set(data.sites))
-        widths = [width * caution for width in widths]
-        return replace(cls._assemble(data, _members(data, settings), weights), widths=widths)
+        caution = 1 + _LONE_SITE_CAUTION / len(np.unique(data.sites))
+        return replace(model, widths=[width * caution for width in model.widths])
 
     @classmethod
-    def _assemble(cls, data: Dataset, members: list[list[Member]], weights: Floats) -> Self:
+    def _fit(cls, data: Dataset, settings: FitSettings) -> Self:
         """Fit once to learn the covariance and find outliers, then again with both."""
+
+        def fit_ensemble(target: int) -> tuple[list[Member], float, Features, float]:
+            windows, days = data.of_target(target)
+            members: list[Member] = [Ensemble.fit(windows, days, settings.prior)]
+            usual_day = float(np.median(days))
+            return (
+                members,
+                usual_day,
+                Features.of(members, usual_day, windows),
+                _usual_error(windows),
+            )
+
+        targets = np.unique(data.target_of).tolist()
+        ensembles = list(parallel_map(fit_ensemble, targets, settings.workers))
         names, sites = np.unique(data.sites, return_inverse=True)
         scales = np.full(len(data.targets), USUAL_ERROR_DAYS[data.windows.season])
         covariance, days, residuals = Covariance(), data.day.copy(), np.zeros(len(data))
         populations: list[Population | None] = [None] * len(data.targets)
         for neighbourly in (0, _NEIGHBOURLY_SHARE):
-            for target in np.unique(data.target_of):
+            for target, (members, usual_day, features, usual_error) in zip(
+                targets, ensembles, strict=True
+            ):
                 own = data.target_of == target
-                windows = data.windows.take(data.window_of[own])
                 noise = Parts(*(part * scales[target] ** 2 for part in covariance.own))
                 populations[target] = fitted = Population.fit(
-                    members[target],
-                    weights[target],
-                    windows,
-                    days[own],
-                    sites[own],
-                    noise,
-                    neighbourly,
+                    members, usual_day, features, days[own], sites[own], noise, neighbourly
                 )
-                errors = np.nan_to_num(days[own] - fitted.days(windows))
-                residuals[own], scales[target] = _tamed(errors, sites[own], data.windows)
+                errors = np.nan_to_num(days[own] - fitted.days(features))
+                residuals[own], scales[target] = _without_outliers(errors, sites[own], usual_error)
                 days[own] -= errors - residuals[own]
             table = Residuals(sites, data.years, data.target_of, residuals / scales[data.target_of])
             if not neighbourly:  # afterwards the map has taken in what a new site would not get
@@ -91,14 +95,23 @@ class Auto(DateModel):
             data.wanted, populations, scales.tolist(), covariance, names.tolist(), table, widths
         )
 
-    def _widths(self, later: Dataset) -> list[float]:
-        later = later.where(later.target_of < self.wanted)
+    def _check(self, early: Dataset, later: Dataset) -> tuple[list[float], list[int]]:
+        """Return the widths that `later` asks for, and the targets that it predicts poorly."""
         windows, window_of = later.used_windows()
-        days, spread = self.predict_with_spread(windows)
-        errors = (later.day - days[window_of, later.target_of]) / spread[window_of, later.target_of]
-        pooled = spread_factor(errors, later.years, 1.0)
-        owns = (later.target_of == target for target in range(self.wanted))
-        return [spread_factor(errors[own], later.years[own], pooled) for own in owns]
+        days, spread = (
+            part[window_of, later.target_of] for part in self.predict_with_spread(windows)
+        )
+        errors, errors_of_mean = later.day - days, later.day - _site_means(early, later)
+        pooled = spread_factor(errors / spread, later.years, 1.0)
+        widths, no_better = [], []
+        for target in range(self.wanted):
+            own = later.target_of == target
+            widths.append(spread_factor((errors / spread)[own], later.years[own], pooled))
+            own &= np.isfinite(errors + errors_of_mean)
+            is_judged = len(np.unique(later.years[own])) >= _FEWEST_YEARS_TO_JUDGE
+            if is_judged and np.sum(errors[own] ** 2) >= np.sum(errors_of_mean[own] ** 2):
+                no_better.append(target)
+        return widths, no_better
 
     def predict(self, windows: Windows) -> Floats:
         return self.predict_with_spread(windows)[0]
@@ -115,20 +128,30 @@ class Auto(DateModel):
             )
             days[rows], variance[rows] = (part[year_of] for part in effect)
         for target, population in enumerate(self.populations[: self.wanted]):
+            if not population:
+                days[:, target] = np.nan
+                continue
+            features = population.features(windows)
             days[:, target] *= self.scales[target]
             variance[:, target] *= self.scales[target] ** 2
-            days[:, target] += population.days(windows) if population else np.nan
-            variance[:, target] += population.year_variance(windows.years) if population else 0
+            days[:, target] += population.days(features)
+            variance[:, target] += population.year_variance(windows.years) + features.variance
         first = FIRST_DAY[windows.season]
         return days.clip(first, first + DAYS + 30), np.sqrt(variance) * self.widths
 
     def first_day(self, target: int, season: Season) -> int:
         population = self.populations[target]
-        run_up = round(population.usual_day) - SHORTEST_RUN_UP_DAYS if population else DAYS
+        run_up = round(population.usual_day) - _RUN_UP_DAYS if population else DAYS
         return max(min(super().first_day(target, season), run_up), FIRST_DAY[season])
 
     def knows(self, site: str) -> bool:
         return site in self.site_names
+
+    def targets_seen_at(self, site: str) -> list[int]:
+        is_there = (
+            np.take(self.site_names, self.residuals.sites) == site if self.knows(site) else []
+        )
+        return list(map(int, np.unique(self.residuals.targets[is_there])))
 
     def with_record(self, data: Dataset) -> Self:
         """Return the model with site effects learnt from `data` too, which wins a clash."""
@@ -139,7 +162,8 @@ class Auto(DateModel):
         for target, population in enumerate(self.populations[: len(data.targets)]):
             windows, days = data.of_target(target)
             if population and len(days):
-                values = np.nan_to_num(days - population.days(windows)) / self.scales[target]
+                errors = days - population.days(population.features(windows))
+                values = np.nan_to_num(errors) / self.scales[target]
                 limit = _OUTLIER_SD * 2 * sum(self.covariance.own) ** 0.5
                 for site, year, value in zip(windows.sites, windows.years, values, strict=True):
                     record[site, year, target] = np.clip(value, -limit, limit)
@@ -168,27 +192,32 @@ class Auto(DateModel):
             "covariance": asdict(self.covariance),
             "site_names": self.site_names,
             "widths": self.widths,
+            "no_better_than_mean": self.no_better_than_mean,
         }
         return values, asdict(self.residuals)
 
     @classmethod
     def restore(cls, method: str, values: dict[str, Any], arrays: Arrays) -> Self:
         populations = [
-            given and Population(**given | {"members": [Member(**m) for m in given["members"]]})
+            given and Population(**given | {"members": list(map(_member, given["members"]))})
             for given in values["populations"]
         ]
         covariance = Covariance(**{k: Parts(*v) for k, v in values["covariance"].items()})
         names, residuals = list(map(str, values["site_names"])), Residuals(**arrays)
+        no_better = list(map(int, values.get("no_better_than_mean", ())))
         scales, widths = (list(map(float, values[key])) for key in ("scales", "widths"))
         if (
             not len(widths) == values["wanted"] <= len(populations) == len(scales)
             or not all(0 <= number < DAYS for number in (*scales, *widths))
             or {array.shape for array in arrays.values()} != {(len(residuals.values),)}
+            or not set(no_better) <= set(range(len(widths)))
             or not np.isin(residuals.sites, np.arange(len(names))).all()
             or not np.isin(residuals.targets, np.arange(len(scales))).all()
         ):
             raise ValueError("the parts of the model do not fit each other")
-        return cls(len(widths), populations, scales, covariance, names, residuals, widths)
+        return cls(
+            len(widths), populations, scales, covariance, names, residuals, widths, no_better
+        )
 
 
 def _without_replicates(data: Dataset) -> Dataset:
@@ -201,39 +230,31 @@ def _without_replicates(data: Dataset) -> Dataset:
     return replace(data, window_of=window_of, target_of=target_of, day=means)
 
 
-def _members(data: Dataset, settings: FitSettings) -> list[list[Member]]:
-    def fit(target: int) -> list[Member]:
-        windows, days = data.of_target(target)
-        if not len(days):
-            return []
-        return fit_members(windows, days, settings.seed, calibrated=target < data.wanted)
-
-    return list(parallel_map(fit, range(len(data.targets)), settings.workers))
+def _member(values: dict[str, Any]) -> Member:
+    return ProcessMember(**values) if "name" in values else Ensemble(**values)
 
 
-def _weights(members: list[Member], data: Dataset, target: int, last_early_year: float) -> Floats:
-    """Weigh members by their errors on the later years, less each site's mean error before."""
-    count = len(TYPICAL[data.windows.season])
-    windows, days = data.of_target(target)
-    later = windows.years > last_early_year
-    if not members or not later.any():
-        return np.full(count, 1 / count)
-    sites = np.unique(windows.sites, return_inverse=True)[1]
-    squares = []
-    for member in members:
-        errors = np.nan_to_num(days - member.days(windows), nan=60).clip(-60, 60)
-        offsets = np.bincount(sites, errors * ~later) / (np.bincount(sites, ~later) + 1)
-        squares.append(np.mean((errors - offsets[sites])[later] ** 2) + 1)
-    weights = (min(squares) / np.array(squares)) ** (independent_count(windows.years[later]) / 2)
-    weights *= prior_weights(windows)
-    return np.asarray(weights / weights.sum())
+def _usual_error(windows: Windows) -> float:
+    """Return the error in days to expect in this climate, before any date has tested the model."""
+    usual = USUAL_ERROR_DAYS[windows.season]
+    if windows.season != "spring":
+        return usual
+    winter_c = windows.weather[:, TMEAN, _WINTER_ROWS].mean()
+    return usual * float(np.interp(winter_c, _WARM_WINTER_C, _WARM_WINTER_FACTOR))
 
 
-def _tamed(errors: Floats, sites: Indices, windows: Windows) -> tuple[Floats, float]:
+def _site_means(early: Dataset, later: Dataset) -> Floats:
+    """Return for each later date the mean of its site and target in `early`, or NaN."""
+    site_of = np.unique(early.windows.sites, return_inverse=True)[1]
+    known, asked = (site_of[d.window_of] * len(d.targets) + d.target_of for d in (early, later))
+    sums, counts = (np.bincount(known, w, asked.max() + 1)[asked] for w in (early.day, None))
+    return np.asarray(sums / np.where(counts, counts, np.nan))
+
+
+def _without_outliers(errors: Floats, sites: Indices, usual: float) -> tuple[Floats, float]:
     """Return errors with outliers pulled in, and their standard deviation within a site."""
     sites = np.unique(sites, return_inverse=True)[1]
     counts = np.bincount(sites)
-    usual = USUAL_ERROR_DAYS[windows.season]
     overall = _OUTLIER_SD * 1.5 * max(1.48 * float(np.median(np.abs(errors))), 2 * usual)
     means = (np.bincount(sites, errors.clip(-overall, overall)) / counts)[sites]
     typical = 1.48 * np.median(np.abs(errors - means)[counts[sites] > 1]) if counts.max() > 1 else 0

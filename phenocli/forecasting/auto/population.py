@@ -1,29 +1,27 @@
-"""The date to expect at any site: the members' weighted dates, with a learnt correction."""
+"""The date to expect at any site: that of the forcing ensemble, with a learnt correction."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.forecasting.auto.members import Member
+from phenocli.forecasting.auto.forcing import FARTHEST_DAYS, Ensemble
 from phenocli.forecasting.auto.site_effects import Parts
 from phenocli.forecasting.data import FIRST_DAY, TMEAN, TNORMAL, Windows
+from phenocli.forecasting.process.catalogue import PROCESSES
+from phenocli.forecasting.process.simulation import crossing_rows
 from phenocli.numeric import Floats, Indices
-from phenocli.seasons.calendar import DAYS, Season
+from phenocli.seasons.calendar import DAYS
 
 _REACH_KM = 100.0
 _KM_A_DEGREE = 111.2
 _FEWEST_LANDMARKS, _MOST_LANDMARKS = 5, 120
 
 
-def coordinates(windows: Windows) -> Floats:
-    return np.column_stack([windows.latitude, windows.longitude])
-
-
-def landmarks(windows: Windows) -> Floats:
+def landmarks(sites: Floats) -> Floats:
     """Return the places from which the map of errors is drawn: the sites, or a sample of them."""
-    places = np.unique(coordinates(windows)[~np.isnan(windows.longitude)], axis=0)
+    places = np.unique(sites[~np.isnan(sites[:, 1])], axis=0)
     if len(places) < _FEWEST_LANDMARKS:
         return places[:0]
     return places[:: -(-len(places) // _MOST_LANDMARKS)]
@@ -41,9 +39,9 @@ def _on_globe(places: Floats) -> Floats:
     return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
 
 
-# Priors, in days for each unit. With little data the fit stays near the plain weighted mean.
-_TOTAL_WEIGHT: dict[Season, float] = {"spring": 1.0, "autumn": 0.35}
-_WEIGHT_SD = 0.2
+# Priors, in days for each unit. With little data the fit stays near the ensemble's date. They
+# were chosen on the PhenoCam and Swiss dates up to 2012.
+_SLOPE_SD = 0.2
 _PERIODS = ((-150, -90), (-90, -60), (-60, -30), (-30, 0))  # days from the usual date
 _PERIOD_SD = 0.05  # for each degree C
 _SITE_SD = (0.1, 0.1, 0.03, 8.0)  # usual temperature, latitude, longitude, km of elevation
@@ -51,7 +49,60 @@ _YEAR_SD, _TILT_SD, _TREND_STEP_SD = 1.5, 1.0, 0.3
 _LEAST_QUARTER = (3.0, 6.0, 0.4)  # degrees, degrees and km: a small network has one weather
 _YEARS_TO_LOOSEN = 12
 _FEWEST_SITES_A_YEAR = 4  # to tell a year's effect from noise
-_FARTHEST_MEMBER_DAYS = 75
+
+
+@dataclass(frozen=True)
+class ProcessMember:
+    """A process model. Those saved by version 0.1.0 have several of these for the ensemble."""
+
+    name: str
+    parameters: list[float]
+
+    def days_and_variance(self, windows: Windows) -> tuple[Floats, Floats]:
+        process, zeros = PROCESSES[self.name], np.zeros((len(windows), 4))
+        # Compiled code does not check its indices.
+        population = np.array(self.parameters, float).reshape(1, len(process.bounds))
+        rows = crossing_rows(process, population, windows.weather, zeros)[0]
+        return rows + FIRST_DAY[windows.season], zeros[:, 0]
+
+
+Member = Ensemble | ProcessMember
+
+
+class Features(NamedTuple):
+    """What the correction reads. Each array has a row for each window."""
+
+    # The members' days, mean temperatures of the periods, then the site's climate and coordinates.
+    values: Floats
+    never: NDArray[np.bool_]  # no member reaches its threshold
+    variance: Floats  # of the day, within the ensemble
+    years: Indices
+    places: Floats
+
+    @classmethod
+    def of(cls, members: list[Member], usual_day: float, windows: Windows) -> Self:
+        days, variances = np.array([m.days_and_variance(windows) for m in members]).swapaxes(0, 1)
+        farthest = usual_day - FARTHEST_DAYS, usual_day + FARTHEST_DAYS
+        row = usual_day - FIRST_DAY[windows.season]
+
+        def mean(driver: int, start: int, end: int) -> Floats:
+            first = int(np.clip(row + start, 0, DAYS - 1))
+            period = windows.weather[:, driver, first : max(int(row + end), first + 1)]
+            return np.asarray(period.mean(axis=1))
+
+        columns = [
+            *np.nan_to_num(days, nan=farthest[1]).clip(*farthest),
+            *(mean(TMEAN, *period) for period in _PERIODS),
+            *(
+                mean(TNORMAL, -120, 0),
+                windows.latitude,
+                windows.longitude,
+                windows.elevation / 1000,
+            ),
+        ]
+        places = np.column_stack([windows.latitude, windows.longitude])
+        never = np.asarray(np.isnan(days).all(axis=0))
+        return cls(np.column_stack(columns), never, variances.mean(axis=0), windows.years, places)
 
 
 @dataclass(frozen=True)
@@ -72,21 +123,24 @@ class Population:
     # What neighbouring sites have in common: latitude, longitude and weight of each landmark.
     landmarks: list[list[float]] = field(default_factory=list)
 
-    def days(self, windows: Windows) -> Floats:
+    def features(self, windows: Windows) -> Features:
+        return Features.of(self.members, self.usual_day, windows)
+
+    def days(self, given: Features) -> Floats:
         """Return the expected day numbers, or NaN where no member ever reaches its threshold."""
-        features, never = _features(self.members, self.usual_day, windows)
+        features = given.values
         days = self.usual_day + self.level + self._centred(features) @ self.coefficients
         if self.landmarks:
             places, weights = np.hsplit(np.array(self.landmarks), [2])
-            days += nearness(coordinates(windows), places) @ weights[:, 0]
+            days += nearness(given.places, places) @ weights[:, 0]
         if self.trend:
-            place = windows.years - self.first_year
+            place = given.years - self.first_year
             known = place.clip(0, len(self.trend) - 1)
             own = (np.take(self.year_effects, known, axis=0) * self._geography(features)).sum(
                 axis=1
             )
             days += np.take(self.trend, known) + own * (place == known)
-        return np.where(never, np.nan, days)
+        return np.where(given.never, np.nan, days)
 
     def year_variance(self, years: Indices) -> Floats:
         """Return the variance that the effect of a year adds, where that is not known."""
@@ -115,8 +169,8 @@ class Population:
     def fit(
         cls,
         members: list[Member],
-        weights: Floats,
-        windows: Windows,
+        usual_day: float,
+        given: Features,
         days: Floats,
         sites: Indices,
         noise: Parts,
@@ -126,49 +180,48 @@ class Population:
 
         `neighbourly` is the share of the sites' lasting differences that neighbours have in common.
         """
-        usual_day = float(np.median(days))
-        features = _features(members, usual_day, windows)[0]
+        features = given.values.copy()
         features[:, np.isnan(features).all(axis=0)] = 0
         low, high, centre = (
             f(features, axis=0).tolist() for f in (np.nanmin, np.nanmax, np.nanmean)
         )
-        first_year = int(windows.years.min())
+        first_year = int(given.years.min())
         model = cls(members, usual_day, low, high, centre, first_year=first_year)
 
-        years = np.arange(first_year, windows.years.max() + 1)
-        if len(days) < _FEWEST_SITES_A_YEAR * len(np.unique(windows.years)):
+        years = np.arange(first_year, given.years.max() + 1)
+        if len(days) < _FEWEST_SITES_A_YEAR * len(np.unique(given.years)):
             years = years[:0]
-        steps = np.greater_equal.outer(windows.years, years)
+        steps = np.greater_equal.outer(given.years, years)
         # A year's own effect tilts across the map, so one odd spring cannot set the coefficients.
         by_year = (
-            np.equal.outer(windows.years, years)[..., None] * model._geography(features)[:, None]
+            np.equal.outer(given.years, years)[..., None] * model._geography(features)[:, None]
         )
         design = np.column_stack(
             [np.ones(len(days)), model._centred(features), steps, by_year.reshape(len(days), -1)]
         )
-        places = landmarks(windows)[: None if neighbourly else 0]
+        places = landmarks(given.places)[: None if neighbourly else 0]
         local_sd = np.sqrt(neighbourly * noise.lasting)
         if len(places):
             noise = noise._replace(lasting=noise.lasting - local_sd**2)
         whitening = np.linalg.inv(
             np.linalg.cholesky(nearness(places, places) + 0.01 * np.eye(len(places)))
         ).T
-        design = np.column_stack([design, nearness(coordinates(windows), places) @ whitening])
+        design = np.column_stack([design, nearness(given.places, places) @ whitening])
         prior = np.zeros(design.shape[1])
-        prior[1 : 1 + len(members)] = _TOTAL_WEIGHT[windows.season] * weights
+        prior[1 : 1 + len(members)] = 1
         deviations = np.concatenate(
             [
-                [1000, *(_WEIGHT_SD * weights + 0.001), *[_PERIOD_SD] * len(_PERIODS), *_SITE_SD],
+                [1000, _SLOPE_SD, *[_PERIOD_SD] * len(_PERIODS), *_SITE_SD],
                 np.full(len(years), _TREND_STEP_SD),
                 np.tile([_YEAR_SD, _TILT_SD, _TILT_SD, _TILT_SD], len(years)),
                 np.full(len(places), local_sd),
             ]
         )
         # Sites share their weather, so it takes many years to earn a correction, not many dates.
-        freedom = np.clip(len(np.unique(windows.years)) / _YEARS_TO_LOOSEN, 1, 4)
+        freedom = np.clip(len(np.unique(given.years)) / _YEARS_TO_LOOSEN, 1, 4)
         deviations[1 + len(members) : features.shape[1]] *= freedom
         columns = np.column_stack([design, days - usual_day - design @ prior])
-        products = _weighted_products(columns, windows.years, sites, noise)
+        products = _weighted_products(columns, given.years, sites, noise)
         fitted = prior + np.linalg.solve(
             products[:-1, :-1] + np.diag(deviations**-2), products[:-1, -1]
         )
@@ -183,28 +236,6 @@ class Population:
             year_effects=effects.reshape(-1, 4).tolist(),
             landmarks=np.column_stack([places, whitening @ local]).tolist(),
         )
-
-
-def _features(
-    members: list[Member], usual_day: float, windows: Windows
-) -> tuple[Floats, NDArray[np.bool_]]:
-    dates = np.column_stack([member.days(windows) for member in members])
-    never = np.isnan(dates).all(axis=1)
-    farthest = usual_day - _FARTHEST_MEMBER_DAYS, usual_day + _FARTHEST_MEMBER_DAYS
-    row = usual_day - FIRST_DAY[windows.season]
-
-    def mean(driver: int, start: int, end: int) -> Floats:
-        first = int(np.clip(row + start, 0, DAYS - 1))
-        return np.asarray(
-            windows.weather[:, driver, first : max(int(row + end), first + 1)].mean(1)
-        )
-
-    columns = [
-        np.nan_to_num(dates, nan=farthest[1]).clip(*farthest),
-        *(mean(TMEAN, *period) for period in _PERIODS),
-        *(mean(TNORMAL, -120, 0), windows.latitude, windows.longitude, windows.elevation / 1000),
-    ]
-    return np.column_stack(columns), np.asarray(never)
 
 
 def _weighted_products(columns: Floats, years: Indices, sites: Indices, noise: Parts) -> Floats:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
-from phenocli.forecasting.data import DRIVERS, Dataset, Windows
+from phenocli.forecasting.data import DRIVERS, Dataset, Season, Windows
 from phenocli.numeric import Floats, Indices
-from phenocli.seasons.calendar import DAYS, Season
+from phenocli.seasons.calendar import DAYS
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,12 @@
 """The process models by name, with their parameters' bounds from Garnot et al."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from phenocli.forecasting.data import Season
 from phenocli.forecasting.process import equations as eq
 from phenocli.numeric import Floats
-from phenocli.seasons.calendar import Season
 
 Equation = Callable[[Floats, eq.Day, Floats, eq.State], eq.Step]
 
@@ -112,3 +112,12 @@ _PROCESSES = (
 )
 # fmt: on
 PROCESSES = {process.name: process for process in _PROCESSES}
+HEAT_SUMS = ("TT", "PTT", "PTTs", "M1")  # the spring models without chill also serve ripening
+
+
+def process_for(name: str, season: Season) -> Process:
+    """Return a model for a season's windows. In those of ripening, `t0` is a day of the year."""
+    process = PROCESSES[name]
+    if season != "ripening":
+        return process
+    return replace(process, season=season, bounds=process.bounds | {"t0": B(1, 263)})

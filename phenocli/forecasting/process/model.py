@@ -13,9 +13,9 @@ from typing import Any, Self
 import numpy as np
 
 from phenocli.errors import InputError
-from phenocli.forecasting.data import FIRST_DAY, Dataset, Windows
+from phenocli.forecasting.data import FIRST_DAY, Dataset, Season, Windows
 from phenocli.forecasting.methods import Arrays, DateModel, FitSettings
-from phenocli.forecasting.process.catalogue import PROCESSES, Process
+from phenocli.forecasting.process.catalogue import PROCESSES, Process, process_for
 from phenocli.forecasting.process.simulation import (
     crossing_rows,
     first_rows,
@@ -25,7 +25,7 @@ from phenocli.forecasting.process.simulation import (
 )
 from phenocli.frames.parallel import parallel_map
 from phenocli.numeric import Floats, Indices
-from phenocli.seasons.calendar import DAYS, Season
+from phenocli.seasons.calendar import DAYS
 from phenocli.tables.cells import match_names
 from phenocli.tables.reader import Source, read_table
 
@@ -160,7 +160,7 @@ class ProcessModel(DateModel):
     def fit(
         cls, method: str, train: Dataset, validation: Dataset | None, settings: FitSettings
     ) -> Self:
-        process = PROCESSES[method]
+        process = process_for(method, train.windows.season)
         usual_spring = {}
         if process.reads_spring_anomaly:
             usual_spring = usual_spring_rows(train.used_windows()[0])
@@ -203,11 +203,12 @@ class ProcessModel(DateModel):
         return np.array([[parameters[name] for name in self.process.bounds]], float)
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
-        return {"parameters": self.parameters, "usual_spring": self.usual_spring}, {}
+        values = {"parameters": self.parameters, "usual_spring": self.usual_spring}
+        return values | {"season": self.process.season}, {}
 
     @classmethod
     def restore(cls, method: str, values: dict[str, Any], arrays: Arrays) -> Self:
-        process = PROCESSES[method]
+        process = process_for(method, values.get("season", PROCESSES[method].season))
         parameters = [
             given and {name: float(given[name]) for name in process.bounds}
             for given in values["parameters"]
@@ -221,12 +222,12 @@ def _summer_of(process: Process, windows: Windows, usual_spring: Mapping[str, fl
     return np.zeros((len(windows), 4))
 
 
-def read_parameters(source: Source, process: Process) -> Parameters:
+def read_parameters(source: Source, method: str, known: Sequence[str]) -> Parameters:
     """Read `parameter,value`. Bounds are for calibration only, so any finite value will do."""
     table = read_table(source, ["parameter", "value"])
     given = table.text("parameter").fill_null("")
-    names = match_names(given, process.bounds)
-    wanted = f"{process.name} takes {', '.join(process.bounds)}."
+    names = match_names(given, known)
+    wanted = f"{method} takes {', '.join(known)}."
     parameters: dict[str, float] = {}
     for row, (name, value) in enumerate(zip(given, table.numbers("value"), strict=True)):
         if name not in names:
@@ -236,6 +237,6 @@ def read_parameters(source: Source, process: Process) -> Parameters:
         if names[name] in parameters:
             raise table.error(row, f"{name} is given twice. Keep one set of parameters.")
         parameters[names[name]] = value
-    if missing := [name for name in process.bounds if name not in parameters]:
+    if missing := [name for name in known if name not in parameters]:
         raise InputError(f"{table.name} lacks {', '.join(missing)}. {wanted}")
     return parameters
