@@ -20,6 +20,7 @@ _FUNCTIONS = {
     "classify": ("label", "train", "export_onnx", "predict", "explain"),
     "quadrats": ("survey", "import_checkpoint"),
     "seasons": ("dates", "evaluate"),
+    "weather": ("fetch_weather",),
     "forecasting": ("forecast", "train_forecast"),
     "nightly": ("init", "run", "doctor"),
 }
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from phenocli.api.quadrats import survey as survey
     from phenocli.api.seasons import dates as dates
     from phenocli.api.seasons import evaluate as evaluate
+    from phenocli.api.weather import fetch_weather as fetch_weather
 else:
 
     def __getattr__(name: str) -> Any:

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from phenocli.errors import InputError, UsageError, as_flag, setting, suggest
+from phenocli.tables.cells import name_key
 from phenocli.views.regions import is_box
 
 _MAX_BYTES = 2**20
@@ -110,6 +111,8 @@ _WANTED = {
     "float_parsing": "write decimal degrees with a point, such as 52.43 or -7.58",
     "model_type": "indented lines of `key: value` are expected; `phenocli init` writes an example",
     "dict_type": "give each camera's name on a line of its own, as `name:`, with no dash before it",
+    "tuple_type": "give a file, open-meteo, or a list such as [station.csv, open-meteo]",
+    "string_pattern_mismatch": "give an address such as http://localhost:8080, without a key",
     "path_type": "give one path, in quotes if it starts with a bracket",
     "string_type": "give one value, without brackets or in quotes",
 }
@@ -118,13 +121,13 @@ NETWORK_FILES = (
     *("daily.csv", "dates.csv", "forecast.csv", "health.csv"),
     *("index.html", "datapackage.json"),
 )
+OPEN_METEO = "open-meteo"
 _PATH_KEYS = (
     "frames",
     "roi_frame",
     "events",
     "model",
     "exposure_model",
-    "weather",
     "observations",
     "forecast_model",
 )
@@ -145,13 +148,26 @@ class CameraSettings(BaseModel):
     species: str | None = None
     model: Path | None = None
     exposure_model: Path | None = None
-    weather: Path | None = None
+    weather: tuple[Path, ...] | None = None  # in order; `open-meteo` becomes the file fetched
+    weather_columns: dict[str, str] | None = None
+    weather_url: str | None = Field(default=None, pattern=r"^https?://[^?@\s]+$")
     observations: Path | None = None
     forecast_model: Path | None = None
     units: Literal["metric", "imperial", "tenths"] | None = None
     time_format: str | None = None
     time_from: Literal["name", "exif", "mtime", "banner"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+
+    @field_validator("weather", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: object) -> object:
+        return [value] if isinstance(value, str | Path) else value
+
+    @property
+    def fetched_weather(self) -> Path | None:
+        """The file that `run` keeps up to date, if the config asks for that."""
+        ending = _fetched_weather(self.lat, self.lon).parts
+        return next((path for path in self.weather or () if path.parts[-2:] == ending), None)
 
     def files(self) -> Iterator[tuple[str, Path]]:
         """Yield each file or folder that is named, with its key."""
@@ -160,6 +176,10 @@ class CameraSettings(BaseModel):
             for one in value if isinstance(value, tuple) else values:
                 if isinstance(one, Path) or (key == "roi" and one and not is_box(one)):
                     yield key, Path(one)
+
+
+def _fetched_weather(lat: float | None, lon: float | None) -> Path:
+    return Path(OPEN_METEO, f"{lat or 0:.3f}_{lon or 0:.3f}.csv")
 
 
 class Config(BaseModel):
@@ -200,6 +220,12 @@ def read_network(path: Path) -> Network:
             settings["roi"] = {region: place_region(text) for region, text in roi.items()}
         elif roi:
             settings["roi"] = place_region(roi)
+        if settings["weather"]:
+            fetched = config.output / _fetched_weather(settings["lat"], settings["lon"])
+            settings["weather"] = [
+                place(fetched if name_key(str(source)) == name_key(OPEN_METEO) else source)
+                for source in settings["weather"]
+            ]
         cameras[name] = CameraSettings(**settings)
         for key, file in cameras[name].files():
             if os.path.realpath(file) in written:
@@ -262,6 +288,8 @@ def _read_config(path: Path) -> Config:
         place = " ".join(".".join(map(str, keys_given)).split())[:200] or "the top level"
         if problem["type"] != "extra_forbidden":
             wanted = _WANTED.get(problem["type"], problem["msg"])
+            if "weather_columns" in keys_given[-1:]:
+                wanted = "give headers by their role, as in {date: Zeit, tmean: Luft}"
             raise InputError(f"{path}, at {place}: {wanted}.") from error
         keys = (Config if len(problem["loc"]) == 1 else CameraSettings).model_fields
         hint = suggest(str(problem["loc"][-1]), keys) or f" The keys are {', '.join(keys)}."

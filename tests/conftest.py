@@ -13,6 +13,8 @@ settings.load_profile("quick")
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PHENOCLI_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("OPEN_METEO_URL", "none")  # a test that names no server fails, offline
+        patch.delenv("OPEN_METEO_API_KEY", raising=False)
         yield
 
 

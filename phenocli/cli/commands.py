@@ -14,7 +14,7 @@ COMMANDS_BY_JOB = {
     "Classify phases": ("label", "train", "export-onnx", "predict", "explain"),
     "Find season dates": ("greenness", "dates", "evaluate"),
     "List species": ("survey", "import-checkpoint"),
-    "Forecast dates": ("forecast", "train-forecast"),
+    "Forecast dates": ("forecast", "train-forecast", "fetch-weather"),
     "Run every night": ("init", "run", "doctor"),
 }
 COMMANDS = [name for names in COMMANDS_BY_JOB.values() for name in names]

@@ -23,6 +23,7 @@ from phenocli.nightly.install_checks import (
     check_output,
 )
 from phenocli.nightly.plan import CameraPlan
+from phenocli.nightly.weather import weather_files
 
 
 def check_config(path: Path) -> Iterator[Check]:
@@ -63,7 +64,7 @@ def _check_camera(name: str, settings: CameraSettings) -> Iterator[Check]:
     if plans and surveys and surveys[0].frames:
         yield attempt(f"{name}: latest frame", partial(_fit, plans[0], surveys[0]))
     if settings.weather:
-        yield attempt(f"{name}: weather", partial(_weather, name, settings, settings.weather))
+        yield attempt(f"{name}: weather", partial(_weather, name, settings))
     if settings.observations:
         yield attempt(f"{name}: observations", partial(_observations, settings.observations))
     if settings.forecast_model:
@@ -108,8 +109,17 @@ def _fit(plan: CameraPlan, found: Found) -> str:
     return f"{width}x{height} px, which fits the masks and models"
 
 
-def _weather(name: str, settings: CameraSettings, path: Path) -> str:
-    inputs = Inputs([path], latitude_deg=settings.lat or 0, site=name, units=settings.units)
+def _weather(name: str, settings: CameraSettings) -> str:
+    if not (files := weather_files(settings)):
+        return "the first run will fetch it"
+    inputs = Inputs(
+        files,
+        (),
+        settings.lat or 0,
+        site=name,
+        units=settings.units,
+        weather_columns=settings.weather_columns,
+    )
     inputs.places([name])  # fails where the file has several stations, and none is this camera's
     stations = inputs.stations.values()
     first = min(station.first_day for station in stations)

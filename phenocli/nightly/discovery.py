@@ -161,7 +161,7 @@ defaults:  # for every camera that does not say otherwise
 #   species: Tilia cordata
 #   model: phases.onnx             from train and export-onnx
 #   exposure_model: exposure.json  from train-exposure
-#   weather: station.csv           daily weather, for a forecast
+#   weather: station.csv           daily weather, for a forecast; open-meteo fetches it
 #   observations: earlier.csv      dates of the years before the camera
 #   forecast_model: dates/         from train-forecast
 cameras:"""

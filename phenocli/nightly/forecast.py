@@ -1,21 +1,23 @@
 """A camera's forecast, learnt from its own dates and its earlier observations."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import polars as pl
 
 from phenocli.nightly.plan import CameraPlan
+from phenocli.nightly.weather import WEATHER_STOPPED, remarks_hidden, weather_files
 from phenocli.tables.cells import match_names
 from phenocli.tables.reader import Source
 from phenocli.tables.schema import DATES, FORECAST_COLUMNS
 
 NO_HISTORY, NO_WEATHER_FILE, NO_PAST_WEATHER = "no_history", "no_weather_file", "no_past_weather"
+NOT_FETCHED = "weather_not_fetched"
 REASON_WORDS = {
     NO_HISTORY: "no earlier date to learn from",
     NO_WEATHER_FILE: "the config names no weather file",
     NO_PAST_WEATHER: "the weather does not cover the seasons of its dates",
+    NOT_FETCHED: "the weather has not been fetched yet",
+    WEATHER_STOPPED: "the weather stopped before it was due",
 }
 NO_FORECAST = pl.DataFrame(schema=DATES.dtypes(FORECAST_COLUMNS))
 
@@ -25,8 +27,8 @@ def camera_forecast(plan: CameraPlan, dates: pl.DataFrame, workers: int | None) 
     settings = plan.settings
     forecast = _forecast(plan, dates, workers)
     covered = match_names(dates["phase"], forecast["phase"])
-    if not settings.weather:
-        reason = pl.lit(NO_WEATHER_FILE)
+    if not weather_files(settings):
+        reason = pl.lit(NOT_FETCHED if settings.weather else NO_WEATHER_FILE)
     else:
         has_history = pl.col("date").is_not_null() & (settings.forecast_model is None)
         reason = pl.when(has_history).then(pl.lit(NO_PAST_WEATHER)).otherwise(pl.lit(NO_HISTORY))
@@ -43,28 +45,22 @@ def _forecast(plan: CameraPlan, dates: pl.DataFrame, workers: int | None) -> pl.
     settings = plan.settings
     history: list[Source] = [dates] if dates["date"].count() else []
     history += [settings.observations] if settings.observations else []
-    if not (settings.weather and (history or settings.forecast_model)):
+    if not ((weather := weather_files(settings)) and (history or settings.forecast_model)):
         return NO_FORECAST
     from phenocli.forecasting.datasets import NoUsableDatesError
     from phenocli.forecasting.forecast import ModelChoice, forecast
     from phenocli.forecasting.inputs import Inputs
     from phenocli.forecasting.methods import FitSettings
 
-    inputs = Inputs([settings.weather], history, settings.lat, site=plan.name, units=settings.units)
+    inputs = Inputs(
+        weather,
+        history,
+        settings.lat,
+        site=plan.name,
+        units=settings.units,
+        weather_columns=settings.weather_columns,
+    )
     choice, fitting = ModelChoice(settings.forecast_model), FitSettings(0, workers, "cpu")
-    with _remarks_hidden(), suppress(NoUsableDatesError):
+    with remarks_hidden(), suppress(NoUsableDatesError):
         return forecast(inputs, choice, (), fitting).select(FORECAST_COLUMNS)
     return NO_FORECAST
-
-
-@contextmanager
-def _remarks_hidden() -> Iterator[None]:
-    """The same warning every night would have cron send mail every night."""
-    log = logging.getLogger("phenocli.forecasting")
-    level = log.level
-    if not log.isEnabledFor(logging.DEBUG):
-        log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(level)

@@ -26,6 +26,7 @@ from phenocli.nightly.recovery import (
 from phenocli.nightly.report import update_report
 from phenocli.nightly.stages import digest, file_stamp
 from phenocli.nightly.store import Store
+from phenocli.nightly.weather import without_overdue
 from phenocli.reports.morning import PICTURES
 from phenocli.seasons.dating import find_dates
 from phenocli.tables.files import replacing
@@ -54,7 +55,8 @@ def publish(
     daily[GREENNESS] = with_empty_periods(daily[GREENNESS])
     found = find_dates(list(daily.values()), species=plan.settings.species or "")
     tables = {"daily": daily[GREENNESS], "series": found.series, "dates": found.dates}
-    tables["forecast"] = _forecast(store, plan, found.dates, inputs, workers)
+    forecast = _forecast(store, plan, found.dates, inputs, workers)
+    tables["forecast"] = without_overdue(forecast, store, plan, days)
     if store.set_fact("has_stale", any(day.stale for day in days.values())):
         _keep_stale_dates(store, folder)
     for name, table in tables.items():
@@ -99,7 +101,7 @@ def _stamps(folder: Path) -> list[object]:
 
 def _forecast_files(plan: CameraPlan) -> list[object]:
     """Return the size and time of each file that the forecast reads."""
-    paths = plan.settings.weather, plan.settings.observations, plan.settings.forecast_model
+    paths = *(plan.settings.weather or ()), plan.settings.observations, plan.settings.forecast_model
     files = (path / "model.json" if path and path.is_dir() else path for path in paths)
     return [
         (file.stat().st_size, file.stat().st_mtime_ns) for file in files if file and file.exists()

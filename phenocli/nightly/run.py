@@ -40,6 +40,7 @@ from phenocli.nightly.report import stored_sections
 from phenocli.nightly.scan import Scan, follow_settings, forget, scan
 from phenocli.nightly.screening import screen
 from phenocli.nightly.store import FILE_NAME, Store
+from phenocli.nightly.weather import fetch_weather, weather_findings
 from phenocli.reports.morning import CameraEntry, Sections, write_morning_report
 from phenocli.tables.cells import path_to_cell
 from phenocli.tables.files import remove_drafts
@@ -68,7 +69,7 @@ class Camera:
     def folder(self) -> Path:
         return self.output / folder_name(self.name)
 
-    def run(self) -> list[Finding]:
+    def run(self, fetch_problems: Mapping[Path, str]) -> list[Finding]:
         plan = CameraPlan(self.name, self.settings, self.device)
         self.folder.mkdir(exist_ok=True)
         remove_drafts(self.folder)
@@ -83,6 +84,7 @@ class Camera:
                 read += measure(store, plan, self.workers)
             publish(store, plan, days, ledger, self.workers)
             findings = [*camera_findings(store, plan, days, found, self.others)]
+            findings += weather_findings(store, plan, days, fetch_problems)
             store.commit()
         device = f", predicting on {plan.device}" if plan.device and read else ""
         log.info("%s: %d new or changed file(s), %d read%s.", self.name, found.new, read, device)
@@ -122,10 +124,11 @@ def run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
         settings = {camera.name: camera.settings for camera in cameras}
         rename_folders(output, earlier_folders(output, settings))
         left = _results_left(output, cameras)
+        fetch_problems = fetch_weather(settings.values())
         sections, findings, unwritten = {}, {}, []
         for camera in cameras:
             try:
-                findings[camera.name] = camera.run() + left.get(camera.name, [])
+                findings[camera.name] = camera.run(fetch_problems) + left.get(camera.name, [])
             except Exception as error:  # noqa: BLE001
                 log.debug("%s", traceback.format_exc())
                 findings[camera.name] = [_failure(camera, error)]
