@@ -26,11 +26,20 @@ CAMERAS = {
     "test": ("cam1102", "CCAM12", "cole1", "millhaft", "meidase", "reconyx", "wingscapes"),
 }
 MOST_FRAMES = 12
+# In the two times.csv, with what the pictures show.
+MISTAKES = {
+    "2023-10-05 06:33:31": "2023-10-05 06:38:31",
+    "2022-07-22 09:00:29": "2022-07-22 09:00:30",
+}
 
 
 def rows(path):
     with path.open() as stream:
         return list(csv.DictReader(stream))
+
+
+def printed_time(row):
+    return MISTAKES.get(row["printed_time"], row["printed_time"])
 
 
 def series(data, camera):
@@ -39,11 +48,10 @@ def series(data, camera):
     if own := [r for r in rows(films / "garibaldi/times.csv") if r["path"].startswith(camera)]:
         with av.open(films / "garibaldi" / own[0]["path"]) as film:
             pictures = [frame.to_image() for frame in film.decode(video=0)]
-        yield pictures, [r["printed_time"] for r in own], exact
+        yield pictures, list(map(printed_time, own)), exact
     elif own := [r for r in rows(films / "browning_banner/times.csv") if camera in r["path"]]:
         pictures = [Image.open(films / "browning_banner" / r["path"]) for r in own]
-        mended = [r["printed_time"].replace("06:33:31", "06:38:31") for r in own]  # see its README
-        yield pictures, mended, exact
+        yield pictures, list(map(printed_time, own)), exact
     elif own := [r for r in rows(data / "cameras/times.csv") if r["path"].startswith(camera)]:
         for r in own:
             yield [Image.open(data / "cameras" / r["path"])], [r["printed_time"]], exact

@@ -14,6 +14,7 @@ __version__ = "0.1.0"
 
 # By their module in api/, which is imported on first use so that the command starts quickly.
 _FUNCTIONS = {
+    "films": ("extract_frames",),
     "frames": ("sunfilter",),
     "exposure": ("score_exposure", "train_exposure"),
     "indices": ("greenness",),
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from phenocli.api.classify import train as train
     from phenocli.api.exposure import score_exposure as score_exposure
     from phenocli.api.exposure import train_exposure as train_exposure
+    from phenocli.api.films import extract_frames as extract_frames
     from phenocli.api.forecasting import forecast as forecast
     from phenocli.api.forecasting import train_forecast as train_forecast
     from phenocli.api.frames import sunfilter as sunfilter

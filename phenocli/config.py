@@ -157,6 +157,7 @@ class CameraSettings(BaseModel):
     time_format: str | None = None
     time_from: Literal["name", "exif", "mtime", "banner"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    films: bool | None = None
 
     @field_validator("weather", mode="before")
     @classmethod

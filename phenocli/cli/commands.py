@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 from phenocli.cli.running import as_command
 
 COMMANDS_BY_JOB = {
-    "Filter frames": ("sunfilter", "score-exposure", "train-exposure"),
+    "Filter frames": ("extract-frames", "sunfilter", "score-exposure", "train-exposure"),
     "Classify phases": ("label", "train", "export-onnx", "predict", "explain"),
     "Find season dates": ("greenness", "dates", "evaluate"),
     "List species": ("survey", "import-checkpoint"),

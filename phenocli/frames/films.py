@@ -29,8 +29,8 @@ from phenocli.frames.cameras import above_layout_folders, camera_name
 from phenocli.frames.finding import (
     FILM,
     FILM_RECORD,
+    films_among,
     frames_by_folder,
-    has_image_suffix,
     kind_of_non_frame,
 )
 from phenocli.frames.parallel import parallel_map, with_progress
@@ -105,8 +105,8 @@ def find_films(sources: Sequence[Path], camera: str | None) -> list[Film]:
         path = os.path.abspath(source)
         if source.is_dir():
             listing = frames_by_folder(path, Counter(), (), films=True)
-            files = (os.path.join(folder, name) for folder, names in listing for name in names)
-            for film in sorted(file for file in files if not has_image_suffix(file)):
+            films = (os.path.join(top, name) for top, own in listing for name in films_among(own))
+            for film in sorted(films):
                 roots.setdefault(film, path)
         elif not source.exists():
             raise InputError(f"{source} does not exist.")
@@ -237,7 +237,7 @@ def _look_through(one: Extract, timing: Timing) -> list[_Glance]:
     elif not (one.problem or timing.start or has_banner):
         one.problem = UsageError(
             f"No time can be read in the banner of {one.film.path}. "
-            f"Extract it with {setting('start')} and {setting('interval')}."
+            f"Give extract-frames its {setting('start')} and {setting('interval')}."
         )
     return [] if one.problem else glances
 

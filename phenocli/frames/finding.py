@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
 
 from phenocli.errors import InputError
@@ -32,6 +32,13 @@ ADVICE = {
 
 def has_image_suffix(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def films_among(names: Sequence[str]) -> set[str]:
+    """Pick the films out of a folder's frames and films."""
+    text = "/".join(names).lower()  # most folders have none, and many frames
+    has_any = any(suffix in text for suffix in _FILM_SUFFIXES)
+    return {name for name in names if kind_of_non_frame(name) == FILM} if has_any else set()
 
 
 def is_junk_folder(name: str) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from datetime import date
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from phenocli.config import CameraSettings, as_key, read_network
-from phenocli.errors import InputError, word
+from phenocli.errors import InputError, explain, word
 from phenocli.forecasting.forecaster import Forecaster
 from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.observations import read_observations
@@ -74,6 +75,13 @@ def _check_camera(name: str, settings: CameraSettings) -> Iterator[Check]:
 
 
 def _frames(found: Found, settings: CameraSettings, *, is_formatted: bool) -> str:
+    has_films = found.films and settings.films is not False
+    if has_films or settings.time_from == "banner":
+        for package in "av", "rapidocr":
+            if not find_spec(package):
+                raise InputError(explain(ModuleNotFoundError(name=package)))
+    if has_films and not found.frames:
+        return f"{found.films} film(s)"
     if not found.frames:
         raise CaveatError(f"{found.folder} has no frames. Is its disk mounted?")
     if found.names_conflict:
@@ -85,7 +93,7 @@ def _frames(found: Found, settings: CameraSettings, *, is_formatted: bool) -> st
         raise CaveatError(f"{found.folder} has frames of {sites}. Give each camera its own folder.")
     if found.dated:
         return f"{found.frames}, from {found.span}"
-    if settings.time_from != "mtime":
+    if settings.time_from not in ("mtime", "banner"):
         raise InputError(
             f"No time is found for {found.examples[-1]}. Give a time_format that fits."
         )

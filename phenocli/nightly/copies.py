@@ -7,9 +7,9 @@ of it or to a sound new version. A pointer, or a damaged or shrunk copy, leaves 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from phenocli.frames.resets import FACTORY_YEAR
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import Row
-from phenocli.nightly.screening import FACTORY_YEAR
 from phenocli.nightly.store import Retry, Store, StoredFrame
 
 _DAY_NS = 86_400 * 10**9

@@ -16,7 +16,7 @@ import yaml
 from phenocli.errors import InputError, UsageError
 from phenocli.frames.cameras import above_layout_folders, site_in_name
 from phenocli.frames.dating import Clock, date_frames
-from phenocli.frames.finding import frames_by_folder
+from phenocli.frames.finding import films_among, frames_by_folder
 from phenocli.frames.frame import Frame, FrameError
 from phenocli.frames.manifest import TIME_FORMAT, frames_of, manifest_of_frames
 from phenocli.frames.pictures import Picture, Size
@@ -37,6 +37,7 @@ class Found:
 
     folder: Path
     frames: int = 0
+    films: int = 0
     dated: list[tuple[datetime, str]] = field(default_factory=list)  # the first and last few
     examples: list[str] = field(default_factory=list)
     sites: Counter[str] = field(default_factory=Counter)  # in the files' names
@@ -47,6 +48,7 @@ class Found:
 
     def add(self, other: "Found") -> None:
         self.frames += other.frames
+        self.films += other.films
         self.dated = sorted(self.dated + other.dated)
         self.examples += other.examples
         self.sites += other.sites
@@ -82,13 +84,14 @@ def survey_folders(
     if not root.is_dir():
         raise InputError(f"There is no folder {root}.")
     places: dict[Path, Found] = {}
-    for folder, names in frames_by_folder(str(root), Counter(), masks):
+    for folder, names in frames_by_folder(str(root), Counter(), masks, films=True):
         if names:
             place = Path(above_layout_folders(folder))
             place = place if place.is_relative_to(root) else root
-            own = _look_at(
-                place, [os.path.join(folder, name) for name in sorted(names)], clock or Clock()
-            )
+            films = films_among(names)
+            paths = [os.path.join(folder, name) for name in sorted(names) if name not in films]
+            own = _look_at(place, paths, clock or Clock()) if paths else Found(place)
+            own.films = len(films)
             places.setdefault(place, Found(place)).add(own)
     return [places[place] for place in sorted(places)]
 
@@ -193,6 +196,23 @@ def _names(cameras: Sequence[Found]) -> list[str]:
 
 def _camera(name: str, camera: Found) -> Iterator[str]:
     yield f"  {_quote(name)}:"
+    if camera.frames:
+        yield from _about_frames(camera)
+    if camera.films:
+        yield f"    # {camera.films} film(s), whose times are read from their banners"
+    yield f"    frames: {_quote(str(camera.folder))}"
+    yield "    lat:  # degrees; south is negative"
+    yield "    lon:  # degrees; west is negative"
+    if camera.names_conflict:
+        yield "    time_from:  # name or exif: they are over a day apart, so say which is right"
+    if camera.frames and not camera.dated:
+        yield '    time_format:  # how the names give the time, such as "%d-%m-%Y_%H%M"'
+    masks = sorted(camera.folder.glob("ROI/*roi.csv")) or sorted(camera.folder.glob("ROI/*"))
+    for mask in masks[:3]:
+        yield f"    # roi: {_quote(str(mask))}"
+
+
+def _about_frames(camera: Found) -> Iterator[str]:
     span = f", {camera.span}" if camera.dated else ""
     sample = camera.latest_readable()
     size = "{}x{} px".format(*sample.size) if sample else "the latest are unreadable"
@@ -200,16 +220,6 @@ def _camera(name: str, camera: Found) -> Iterator[str]:
     example = os.path.relpath(sample.path if sample else camera.examples[-1], camera.folder)
     source = "the names" if camera.named else "EXIF" if camera.dated else "neither names nor EXIF"
     yield f"    # times are in {source}; a frame is named like {_quote(example)}"
-    yield f"    frames: {_quote(str(camera.folder))}"
-    yield "    lat:  # degrees; south is negative"
-    yield "    lon:  # degrees; west is negative"
-    if camera.names_conflict:
-        yield "    time_from:  # name or exif: they are over a day apart, so say which is right"
-    if not camera.dated:
-        yield '    time_format:  # how the names give the time, such as "%d-%m-%Y_%H%M"'
-    masks = sorted(camera.folder.glob("ROI/*roi.csv")) or sorted(camera.folder.glob("ROI/*"))
-    for mask in masks[:3]:
-        yield f"    # roi: {_quote(str(mask))}"
 
 
 def _mixed_folder(camera: Found) -> Iterator[str]:

@@ -7,8 +7,8 @@ from difflib import get_close_matches
 
 import polars as pl
 
-from phenocli.config import CameraSettings
-from phenocli.errors import suggest
+from phenocli.config import CameraSettings, as_key
+from phenocli.errors import suggest, word
 from phenocli.indices.summaries import MIN_ELEVATION_DEG, measurements
 from phenocli.indices.summaries import STAGE_NAME as GREENNESS
 from phenocli.nightly.health.clock import noon_elevation_deg
@@ -71,6 +71,11 @@ def _folder_findings(plan: CameraPlan, found: Scan) -> Iterator[Finding]:
     if found.unlistable:
         step = "Let the user who runs phenocli read it."
         yield Finding("folder_unlistable", None, found.unlistable[0], step)
+    if found.unread_films:
+        evidence = word(found.unread_films[0], as_key)
+        others = f" So do {len(found.unread_films) - 1} more." if found.unread_films[1:] else ""
+        step = "To pass over this camera's films, set films: false."
+        yield Finding("film_unread", None, f"{evidence} It gives no frames.{others}", step)
     if not os.path.isdir(plan.root):
         evidence = f"There is no folder {plan.root}. The stored results stand."
         step = "Mount its disk, or correct frames in the config."

@@ -1,6 +1,6 @@
 """What is to be done for one camera: its settings, with masks and models loaded."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime, tzinfo
 
 from phenocli import __version__
@@ -33,7 +33,9 @@ class CameraPlan:
         self.name, self.settings, self.root = name, settings, str(settings.frames)
         self.zone: tzinfo = parse_zone(settings.tz or "")
         self.site = Site(settings.lat or 0, settings.lon or 0, self.zone)
-        self.clock = Clock.from_settings(settings.time_format, settings.time_from)
+        self.clock = Clock.from_settings(
+            settings.time_format, settings.time_from, settings.date_order
+        )
         self.network_events = read_events(settings.events)
         self.events = self.network_events.of(name)
         self._clock_events = self.events.of(name, CLOCK)
@@ -41,6 +43,7 @@ class CameraPlan:
         self.use_regions(load_regions(settings.roi, settings.roi_frame) or {"": Region()})
         # What `screening` has found in the record as a whole.
         self.last_unset_day = ""
+        self.resets: Sequence[tuple[datetime, datetime]] = ()  # spans of times as stamped
         self.other_sites: Collection[str] = ()
 
     def use_regions(self, regions: Mapping[str, Region]) -> None:

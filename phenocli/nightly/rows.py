@@ -9,10 +9,11 @@ import polars as pl
 
 from phenocli.frames.frame import UNREADABLE, Frame, Value
 from phenocli.frames.manifest import manifest_of_frames
+from phenocli.frames.resets import CLOCK_RESET
 from phenocli.frames.sun import judge_light
 from phenocli.nightly.health.days import Look, Sighting
 from phenocli.nightly.plan import CameraPlan
-from phenocli.nightly.screening import CLOCK_RESET, OTHER_CAMERA, site_of
+from phenocli.nightly.screening import OTHER_CAMERA, site_of
 from phenocli.nightly.stages import Part, Step
 from phenocli.nightly.store import Result, Retry, StoredFrame
 from phenocli.tables.schema import FRAMES, STALE
@@ -127,7 +128,10 @@ class Rows:
             sun.rows(), excluded, strict=True
         ):
             stored, frame, doubt = frames[index], listed[index], None
-            if stored.day <= plan.last_unset_day:
+            is_reset = (
+                time and frame.time == stored.time and any(a <= time <= b for a, b in plan.resets)
+            )
+            if is_reset or stored.day <= plan.last_unset_day:
                 dark, doubt = None, CLOCK_RESET  # until the clock is corrected, any may be lit
             elif plan.other_sites and site_of(frame.path, plan) in plan.other_sites:
                 doubt = OTHER_CAMERA

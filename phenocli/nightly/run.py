@@ -39,7 +39,7 @@ from phenocli.nightly.recovery import (
 from phenocli.nightly.report import stored_sections
 from phenocli.nightly.scan import Scan, follow_settings, forget, scan
 from phenocli.nightly.screening import screen
-from phenocli.nightly.store import FILE_NAME, Store
+from phenocli.nightly.store import FILE_NAME, FILM_FRAMES, Store
 from phenocli.nightly.weather import fetch_weather, weather_findings
 from phenocli.reports.morning import CameraEntry, Sections, write_morning_report
 from phenocli.tables.cells import path_to_cell
@@ -77,7 +77,7 @@ class Camera:
         with closing(Store(self.folder / FILE_NAME)) as store:
             follow_settings(store, plan)
             recover(store, plan, ledger)
-            found, forgotten = self._scan(store, plan)
+            found, forgotten = self._scan(store, plan, self.folder / FILM_FRAMES)
             store.commit()
             read = measure(store, plan, self.workers)
             while screen(store, plan, days := store.health()):
@@ -109,8 +109,10 @@ class Camera:
         with closing(Store(self.folder / FILE_NAME, is_trial=True)) as store:
             return stored_sections(store)
 
-    def _scan(self, store: Store, plan: CameraPlan) -> tuple[Scan, int]:
-        found = scan(store, plan, str(self.output), self.workers)
+    def _scan(
+        self, store: Store, plan: CameraPlan, film_frames: Path | None = None
+    ) -> tuple[Scan, int]:
+        found = scan(store, plan, str(self.output), self.workers, film_frames)
         forgotten = forget(store, plan.root, self.to_forget)
         screen(store, plan, store.health())
         return found, forgotten

@@ -14,14 +14,16 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import islice
+from pathlib import Path
 
 from phenocli.errors import UsageError
 from phenocli.frames.dating import Clock, date_frames, name_conflict
 from phenocli.frames.driver import read_outcomes
 from phenocli.frames.exif import exif_time
-from phenocli.frames.finding import frames_by_folder
+from phenocli.frames.finding import films_among, frames_by_folder
 from phenocli.frames.frame import UNREADABLE, Frame, FrameError
 from phenocli.frames.manifest import (
+    BANNER,
     MTIME,
     NAME,
     TIME_FORMAT,
@@ -29,7 +31,10 @@ from phenocli.frames.manifest import (
     frames_of,
     manifest_of_frames,
 )
+from phenocli.frames.resets import file_order
+from phenocli.nightly.films import extract_new
 from phenocli.nightly.plan import CameraPlan
+from phenocli.nightly.screening import note_resets
 from phenocli.nightly.stages import SIDECAR_SUFFIX, digest
 from phenocli.nightly.store import FORMAT_1_COLUMNS, UNDATED, File, Retry, Store, StoredFrame
 from phenocli.nightly.thumbnails import ViewReader
@@ -45,6 +50,7 @@ class Scan:
 
     new: int = 0  # files that are new or changed
     unlistable: list[str] = field(default_factory=list)  # a message for each such folder
+    unread_films: list[str] = field(default_factory=list)  # and for each such film
 
 
 def follow_settings(store: Store, plan: CameraPlan) -> None:
@@ -62,14 +68,27 @@ def follow_settings(store: Store, plan: CameraPlan) -> None:
             store.mark_due(days[bisect_left(days, start[:10]) : bisect_right(days, end[:10])])
 
 
-def scan(store: Store, plan: CameraPlan, output: str, workers: int | None) -> Scan:
-    """Record the new and changed files, but none under the folder `output`."""
+def scan(
+    store: Store,
+    plan: CameraPlan,
+    output: str,
+    workers: int | None,
+    film_frames: Path | None = None,
+) -> Scan:
+    """Record the new and changed files, but none under the folder `output`.
+
+    New films are extracted to the folder `film_frames`, if it is given.
+    """
     store.mark_due({day for day, _ in store.waiting(Retry.EVERY_RUN)})
     # Kept by folder: one that is away when these settings change is dated again on its return.
-    clock = digest(plan.settings.time_format, plan.settings.time_from)
+    clock = digest(
+        plan.settings.time_format,
+        plan.settings.time_from,
+        *filter(None, [plan.settings.date_order]),
+    )
     found, earlier = Scan(), store.folders()
     intake = _Intake(store, plan, workers)
-    for folder, files, sidecars in _listings(plan.root, {output, *plan.masks}, found.unlistable):
+    for folder, files, sidecars in _listings(store, plan, output, film_frames, workers, found):
         listing = hashlib.sha1(marshal.dumps(files, 2), usedforsecurity=False).digest()
         earlier_listing, earlier_clock = earlier.pop(folder, (None, clock))
         if earlier_clock != clock:
@@ -85,6 +104,7 @@ def scan(store: Store, plan: CameraPlan, output: str, workers: int | None) -> Sc
         if gone_listing:
             store.set_folder(folder, None, earlier_clock)
             _mark_waiting(store, folder, set())
+    note_resets(store, plan, intake.numbered)
     if plan.clock.is_default:
         for day in sorted(intake.days):
             _check_names(store.frames_of_day(day), plan.root)
@@ -142,22 +162,42 @@ def _mark_late_sidecars(store: Store, folder: bytes, sidecars: Mapping[bytes, in
 
 
 def _listings(
-    root: str, exclude: Collection[str], unlistable: list[str]
+    store: Store,
+    plan: CameraPlan,
+    output: str,
+    film_frames: Path | None,
+    workers: int | None,
+    found: Scan,
 ) -> Iterator[tuple[bytes, list[_Listed], dict[bytes, int]]]:
-    """Yield each folder that has frames, relative to `root`, with their files and sidecars.
+    """Yield each folder that has frames, as the store names it, with their files and sidecars.
 
     The sidecars are by stem, each with the time at which it was last written or moved.
     """
-    if not os.path.isdir(root):
-        return
-    for folder, names in frames_by_folder(root, Counter(), exclude, unlistable, sidecars=True):
+    root, films, has_stills = plan.root, [], False
+    listing = frames_by_folder(
+        root, Counter(), {output, *plan.masks}, found.unlistable, sidecars=True, films=True
+    )
+    for folder, names in listing if os.path.isdir(root) else ():
         sidecars = {}
         for name in [name for name in names if name.endswith(SIDECAR_SUFFIX)]:
             with suppress(OSError):
                 stem = os.fsencode(name.removesuffix(SIDECAR_SUFFIX))
                 sidecars[stem] = os.stat(f"{folder}{os.sep}{name}").st_ctime_ns
-        if frames := [name for name in names if not name.endswith(SIDECAR_SUFFIX)]:
+        frames = [name for name in names if not name.endswith(SIDECAR_SUFFIX)]
+        if own_films := films_among(frames):
+            films += [os.path.join(folder, name) for name in own_films]
+            frames = [name for name in frames if name not in own_films]
+        if frames:
+            has_stills = True
             yield os.fsencode(folder[len(root) :].lstrip(os.sep)), _files(folder, frames), sidecars
+    if film_frames and films and plan.settings.films is not False:
+        found.unread_films = extract_new(
+            store, plan, films, film_frames, workers, has_stills=has_stills
+        )
+    if film_frames and film_frames.is_dir():
+        for folder, names in frames_by_folder(os.path.abspath(film_frames), Counter(), ()):
+            if names:
+                yield os.fsencode(folder), _files(folder, names), {}
 
 
 def _files(folder: str, names: Sequence[str]) -> list[_Listed]:
@@ -177,6 +217,7 @@ class _Intake:
     def __init__(self, store: Store, plan: CameraPlan, workers: int | None) -> None:
         self._store, self._plan, self._workers = store, plan, workers
         self.days: set[str] = set()  # of the frames that it has added
+        self.numbered: set[bytes] = set()  # the folders of those whose names have a counter
         # `_check_names` compares names with EXIF, in a way that does not depend on what is new.
         self._clock = Clock(time_from="name") if plan.clock.is_default else plan.clock
         self._ids = cache(store.ids_by_name_and_size)  # few nights need them
@@ -209,7 +250,13 @@ class _Intake:
 
     def _date(self, batch: Sequence[StoredFrame]) -> None:
         frames = [Frame(one.path_under(self._plan.root), self._plan.name) for one in batch]
-        dated = date_frames(manifest_of_frames(frames), self._clock, self._workers, need="instant")
+        is_of_film = any(one.is_of_film for one in batch)  # then its name has the banner's time
+        clock = Clock(time_from="name") if is_of_film else self._clock
+        dated = date_frames(manifest_of_frames(frames), clock, self._workers, need="instant")
+        if is_of_film:
+            dated = dated.with_columns(dated["time_source"].replace(NAME, BANNER))
+        if batch and file_order(dated).height:
+            self.numbered.add(batch[0].folder)
         columns = frames_of(dated), dated["time_source"], dated[WHY_UNDATED]
         for stored, frame, source, why_undated in zip(batch, *columns, strict=True):
             stored.time, stored.time_source = frame.time, source or ""

@@ -5,11 +5,14 @@ They are measured, so that they can be archived, but no date rests on them.
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date, datetime, timedelta
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from phenocli.frames.cameras import site_in_name
+from phenocli.frames.frame import Frame
+from phenocli.frames.manifest import manifest_of_frames
+from phenocli.frames.resets import CLOCK_RESET, card_of, find_resets, last_unset_day
 from phenocli.nightly.health.days import Day
 from phenocli.nightly.health.findings import Finding, Remedy
 from phenocli.nightly.plan import CameraPlan
@@ -17,9 +20,10 @@ from phenocli.nightly.store import UNDATED, Store
 from phenocli.tables.cells import name_key, readable
 from phenocli.views.events import CLOCK, SEEN, spell_shift
 
-CLOCK_RESET, OTHER_CAMERA = "clock_reset", "other_camera"  # a frame's reason, and a finding
-FACTORY_YEAR = 2000  # a clock that lost its battery starts again in 1970, 1980, 1999 or 2000
+OTHER_CAMERA = "other_camera"  # a frame's reason, and a finding
+_RESETS = "resets"  # a fact: by its first time, each reset's last time, shift and first file
 _LEAST_SHARE = 0.1  # of the named frames; if no name has so many, names hold a counter
+_WITH_TRUE_TIME = "With the true time of one of them in place of this guess"
 _SAME_SHIFT = timedelta(hours=1)
 
 
@@ -33,9 +37,15 @@ def screen(store: Store, plan: CameraPlan, days: Mapping[date, Day]) -> bool:
     last = None if CLOCK_RESET in overruled else last_unset_day(map(date.fromisoformat, all_days))
     plan.last_unset_day = str(last or "")
     plan.other_sites = set() if OTHER_CAMERA in overruled else _other_sites(days, plan.name)
+    resets = {} if CLOCK_RESET in overruled else _uncorrected_resets(store, plan)
+    spans = {(first, last) for first, (last, *_) in resets.items()}
+    plan.resets = [(datetime.fromisoformat(a), datetime.fromisoformat(b)) for a, b in sorted(spans)]
+    changed_spans = spans ^ set(map(tuple, store.fact("screened resets", [])))
+    store.set_fact("screened resets", sorted(spans))
+    store.mark_due(day for a, b in changed_spans for day in all_days if a[:10] <= day <= b[:10])
     earlier_day, earlier_sites = store.fact("screened", ("", []))
     if (earlier_day, set(earlier_sites)) == (plan.last_unset_day, plan.other_sites):
-        return False
+        return bool(changed_spans)
     store.set_fact("screened", (plan.last_unset_day, sorted(plan.other_sites)))
     first, second = sorted((earlier_day, plan.last_unset_day))
     store.mark_due(day for day in all_days if first < day <= second)
@@ -44,21 +54,39 @@ def screen(store: Store, plan: CameraPlan, days: Mapping[date, Day]) -> bool:
     return True
 
 
-def last_unset_day(days: Iterable[date]) -> date | None:
-    """Return the last of a camera's sorted days that an unset clock has given, if any.
+def note_resets(store: Store, plan: CameraPlan, folders: Collection[bytes]) -> None:
+    """Look for resets in the file order of the cards that these folders belong to.
 
-    Those begin by 2 January 2000, or in that year and over a year before the next frame.
+    What is found stands, since the frames before a reset may later be archived.
     """
-    last, start = None, None
-    for day, following in pairwise([*days, None]):
-        assert day
-        start = start or day
-        if following is None or (following - day).days > 366:
-            is_factory_date = start < date(FACTORY_YEAR, 1, 3)
-            if is_factory_date or (following and start.year <= FACTORY_YEAR):
-                last = day
-            start = None
-    return last
+    cards = {card_of(os.sep + os.fsdecode(folder)) for folder in folders}
+    frames = {}
+    for folder in store.folders() if cards else ():
+        if card_of(os.sep + os.fsdecode(folder)) in cards:
+            pages = store.frames_in(folder)
+            frames |= {one.path_under(plan.root): one for page in pages for one in page}
+    # Archived frames count up to the first that is at hand. Those after it are an older card's.
+    paths = sorted(frames)
+    at_hand = [frames[path].is_listed(plan.root) for path in paths]
+    first = at_hand.index(True) if any(at_hand) else 0
+    paths = paths[:first] + list(compress(paths, at_hand))
+    times = (frames[path].time for path in paths)
+    listed = [Frame(path, "", t and plan.local(t)) for path, t in zip(paths, times, strict=True)]
+    noted = store.fact(_RESETS, {})
+    for reset in find_resets(manifest_of_frames(listed)) if listed else ():
+        name = os.path.basename(paths[reset.rows[0]])
+        noted[str(reset.first)] = [str(reset.last), spell_shift(reset.shift), name]
+    store.set_fact(_RESETS, noted)
+
+
+def _uncorrected_resets(store: Store, plan: CameraPlan) -> dict[str, list[str]]:
+    """Return by its first time each reset that no `clock` event spans."""
+    spans = [(str(event.start), str(event.end)) for event in plan.events.of(plan.name, CLOCK)]
+    return {
+        first: rest
+        for first, rest in store.fact(_RESETS, {}).items()
+        if not any(start <= first and rest[0] <= end for start, end in spans)
+    }
 
 
 def site_of(path: str, plan: CameraPlan) -> str:
@@ -97,6 +125,17 @@ def screening_findings(
     """Report the frames that do not count. `sharers` are the cameras with the same folder."""
     if plan.last_unset_day:
         yield _clock_reset(store, plan, days)
+    for first, last in plan.resets:
+        _, shift, name = store.fact(_RESETS)[str(first)]
+        if str(last.date()) > plan.last_unset_day:
+            yield Finding(
+                CLOCK_RESET,
+                first.date(),
+                f"The time steps back to {first} at {readable(name)}, as after a loss of power. "
+                f"The frames dated from then to {last} are left out.",
+                "Set the camera's clock.",
+                Remedy(_WITH_TRUE_TIME, CLOCK, first, last, shift),
+            )
     if strangers := set(plan.other_sites).difference(map(name_key, sharers)):
         mixed = {day: sum(one.sites.get(s, 0) for s in strangers) for day, one in days.items()}
         yield Finding(
@@ -124,7 +163,7 @@ def _clock_reset(store: Store, plan: CameraPlan, days: Mapping[date, Day]) -> Fi
         gaps = pairwise([*(day for day in days if day > unset[-1]), date.max])
         before = (old for old, new in gaps if new - old > unset[-1] - unset[0] + timedelta(1))
         shift = next(before, plan.today - timedelta(len(unset))) + timedelta(1) - unset[0]
-        basis = "With the true time of one of them in place of this guess"
+        basis = _WITH_TRUE_TIME
     return Finding(
         CLOCK_RESET,
         unset[0],

@@ -27,11 +27,12 @@ from phenocli.tables.schema import FRAMES
 
 FILE_NAME = "store.sqlite"
 FORMAT_VERSION = 2
+FILM_FRAMES = "film-frames"  # the folder beside the store that films are extracted to
 UNDATED = "~"  # the day of frames without a time, which sorts last
 _PAGE_FRAMES = 5000
 
 # Folders are relative to the camera's, so that it can move. One that the camera has left behind is
-# absolute. Paths may hold any bytes.
+# absolute, and so is that of a film's frames. Paths may hold any bytes.
 _FORMAT_1 = """
 CREATE TABLE fact (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE folder (path BLOB PRIMARY KEY, listing BLOB, clock TEXT NOT NULL) WITHOUT ROWID;
@@ -106,13 +107,18 @@ class StoredFrame:
     def path_under(self, root: str) -> str:
         return os.path.join(root, os.fsdecode(self.folder), os.fsdecode(self.file.name))
 
+    @property
+    def is_of_film(self) -> bool:
+        home = os.path.basename(os.path.dirname(self.folder))
+        return os.path.isabs(self.folder) and home == FILM_FRAMES.encode()
+
     def is_at_hand(self, root: str) -> bool:
         """Tell that its picture can be read from its path under `root`."""
         return not self.is_stub and self.is_listed(root)
 
     def is_listed(self, root: str) -> bool:
         """Tell that its path, under `root`, still holds the very file that was listed."""
-        if os.path.isabs(self.folder):
+        if os.path.isabs(self.folder) and not self.is_of_film:
             return False
         try:
             status = os.stat(self.path_under(root))
