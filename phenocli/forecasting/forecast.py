@@ -78,9 +78,12 @@ def forecast(
         wanted = set(inputs.wanted(wanted))
     springs = spring_days(_respelt(inputs.seen, forecaster), places)
     rows: list[outlook.Row] = []
+    with_regions = {camera_of(name) for name in places if camera_of(name) != name}
     for place in places.values():
         distance = forecaster.distance_c(place.history.climate_c)
-        own = wanted & _targets_at(place.name, inputs, forecaster)
+        own = wanted
+        if camera_of(place.name) in with_regions:
+            own = wanted & _targets_at(place.name, inputs, forecaster)
         for season, model in forecaster.seasons.items():
             if own.intersection(model.wanted):
                 view = outlook.Outlook(model, season, place, springs, distance)
@@ -99,10 +102,8 @@ def forecast(
 
 
 def _targets_at(site: str, inputs: Inputs, forecaster: Forecaster) -> set[Target]:
-    """Return the model's targets or, for a camera's region, those of the species in it."""
+    """Return the targets of the species that were seen at a site or, if none was, all."""
     targets = {target for model in forecaster.seasons.values() for target in model.wanted}
-    if camera_of(site) == site:
-        return targets
     species = set(_respelt(inputs.seen, forecaster).filter(site=site)["species"])
     for model in forecaster.seasons.values():
         if isinstance(model.predictor, Auto):

@@ -230,7 +230,7 @@ class Outlook:
         ):
             ahead = draws.round() - now
             row |= {name: np.mean((ahead > 0) & (ahead <= n)) for name, n in CHANCE_DAYS.items()}
-            row["today"] = today
+            row |= {"today": today, "weather_until": history.last_day}
         return row | {"date": dated(middle), "earliest": dated(earliest), "latest": dated(latest)}
 
 

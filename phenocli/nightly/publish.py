@@ -11,7 +11,7 @@ from phenocli.config import TABLES, as_key
 from phenocli.errors import InputError, word
 from phenocli.indices.summaries import STAGE_NAME as GREENNESS
 from phenocli.indices.summaries import with_empty_periods
-from phenocli.nightly.forecast import NO_FORECAST, camera_forecast
+from phenocli.nightly.forecast import NO_FORECAST, SEASON_SUMS, camera_forecast
 from phenocli.nightly.health.days import Day
 from phenocli.nightly.measure import daily_rows
 from phenocli.nightly.network import SCHEMAS, provenance
@@ -30,6 +30,7 @@ from phenocli.nightly.weather import without_overdue
 from phenocli.reports.morning import PICTURES
 from phenocli.seasons.dating import find_dates
 from phenocli.tables.files import replacing
+from phenocli.tables.schema import FORECAST_COLUMNS
 from phenocli.tables.writer import render_csv
 
 FORECAST_ERROR = "forecast_error"  # a fact
@@ -82,11 +83,13 @@ def _forecast(
     store: Store, plan: CameraPlan, dates: pl.DataFrame, inputs: str, workers: int | None
 ) -> pl.DataFrame:
     """Forecast again if `inputs` or the dates have changed. If that fails, the last one stands."""
-    basis = digest(inputs, dates.select("site", "year", "species", "phase", "date").rows())
+    basis = digest(inputs, FORECAST_COLUMNS, dates.rows())
     problem = ""
     if store.fact("forecast") != basis:
         try:
-            store.cache_table("forecast", camera_forecast(plan, dates, workers))
+            table, sums = camera_forecast(plan, dates, workers)
+            store.cache_table("forecast", table)
+            store.cache_table(SEASON_SUMS, sums)
             store.set_fact("forecast", basis)
         except InputError as error:
             problem = word(error.message, as_key)

@@ -13,7 +13,7 @@ import polars as pl
 from phenocli.frames.finding import THUMBNAIL_SUFFIX
 from phenocli.frames.frame import Frame, FrameError
 from phenocli.frames.pictures import Size
-from phenocli.nightly.forecast import NO_HISTORY, NO_WEATHER_FILE, REASON_WORDS
+from phenocli.nightly.forecast import NO_HISTORY, NO_WEATHER_FILE, REASON_WORDS, SEASON_SUMS
 from phenocli.nightly.health.days import Day
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import Rows
@@ -52,6 +52,7 @@ def update_report(
         views=list(_views(plan, sizes, tables["daily"])),
         latest=latest,
         rejected=_thumbnails(store, plan, (REJECTED,), REJECTED_DAYS),
+        season_sums=store.cached_table(SEASON_SUMS) if has_weather else None,
     )
     store.set_fact(SECTIONS, morning.draw_camera(report, folder))
 

@@ -77,6 +77,7 @@ class CameraReport:
     views: Sequence[View]
     latest: Thumbnail | None  # the latest kept frame
     rejected: Sequence[Thumbnail]  # one of each of the latest days that had any
+    season_sums: pl.DataFrame | None = None  # chill and heat, as `season_sums` gives them
 
 
 class Sections(NamedTuple):
@@ -143,6 +144,7 @@ def draw_camera(report: CameraReport, folder: Path) -> Sections:
         "morning_camera.html",
         **shared,
         forecasts=_in_order(forecast),
+        sums=year_plots.sum_plots(report.season_sums),
         recent=[year for year in years if year.number in recent],
         other=[year for year in years if year.number not in recent],
         plots=plots,

@@ -53,3 +53,41 @@ def paths(days: pl.DataFrame, column: str, scale: Scale, *, joined: bool) -> dic
     marks = pl.when(goes_on).then("L" + point).otherwise("M" + point + "h0")
     drawn = days.drop_nulls(column).select(year=year, mark=marks)
     return dict(drawn.group_by("year").agg(pl.col("mark").str.join()).sort("year").rows())
+
+
+class SumPlot(NamedTuple):
+    """A season's running sum over those of past years, a unit wide for each day."""
+
+    quantity: str
+    caption: str
+    top: float
+    days: int
+    months: list[tuple[int, str]]  # where each begins, and its name
+    points: dict[str, str]  # of `range`, `usual`, `measured` and `forecast`
+
+
+def sum_plots(sums: pl.DataFrame | None) -> list[SumPlot]:
+    """Draw each quantity of one site's `season_sums`."""
+    if sums is None or sums.is_empty():
+        return []
+    return list(map(_sum_plot, sums.partition_by("quantity")))
+
+
+def _sum_plot(sums: pl.DataFrame) -> SumPlot:
+    from phenocli.forecasting.season_sums import sums_in_words
+
+    sums = sums.with_row_index("x")
+    top = max(sums.select(pl.max_horizontal("value", "high").max()).item() or 0, 1)
+
+    def points(rows: pl.DataFrame, column: str) -> str:
+        drawn = rows.select("x", HEIGHT * (1 - pl.col(column) / top)).drop_nulls()
+        return " ".join(f"{x},{y:.1f}" for x, y in drawn.rows())
+
+    lines = {
+        "range": f"{points(sums, 'low')} {points(sums.reverse(), 'high')}",
+        "usual": points(sums, "usual"),
+        "measured": points(sums.filter(is_forecast=False), "value"),
+        "forecast": points(sums.filter(is_forecast=True), "value"),
+    }
+    months = [(x, f"{day:%b}") for x, day in enumerate(sums["date"]) if day.day == 1]
+    return SumPlot(sums["quantity"][0], sums_in_words(sums), top, len(sums), months, lines)

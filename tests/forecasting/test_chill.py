@@ -11,7 +11,7 @@ import pytest
 import phenocli as pc
 from phenocli.forecasting.chill import chill_portions, daily_portions
 from tests.forecasting.climate import day_of, temperatures, warm_day, write_dates, write_weather
-from tests.support import DATA, needs_real_data, put, run, to_csv
+from tests.support import DATA, TREE, needs_real_data, put, read_csv, run, to_csv
 
 DAYS = temperatures(2001, 2020)
 CHILLR = {"yc": 40, "zc": 190, "s1": 0.5, "Tu": 25, "E0": 3372.8, "E1": 9900.3, "A0": 6319.5}
@@ -213,3 +213,17 @@ def test_marlboroughs_veraison_is_earlier_in_a_warm_season():
         for change_c in (0, 4)
     )
     assert warm < usual - 15
+
+
+def test_the_morning_report_shows_the_chances_and_the_sums(tmp_path):
+    today = LEAF[-1] - timedelta(10)
+    table(DAYS).filter(pl.col("date") <= today).write_csv(tmp_path / "w.csv")
+    seen(LEAF[:-1]).write_csv(tmp_path / "d.csv")
+    put(tmp_path / f"lime/lime_{today:%Y%m%d}_120000.jpg", TREE)
+    camera = "frames: lime, lat: 50, lon: 17, tz: UTC, weather: w.csv, observations: d.csv"
+    run("run", put(tmp_path / "c.yaml", f"output: results\ncameras:\n  lime: {{{camera}}}"))
+    page = (tmp_path / "results/lime/index.html").read_text("utf-8")
+    chance = float(read_csv(tmp_path / "results/lime/forecast.csv")[17]["chance_14d"])
+    heat = sum(max(t - 5, 0) for day, t in DAYS.items() if date(2018, 1, 1) <= day <= today)
+    assert f"{100 * chance:.0f} % within 14" in page
+    assert f"degree days above 5 °C</strong>: {heat:.0f} by {today.day} " in page

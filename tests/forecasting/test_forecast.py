@@ -137,7 +137,12 @@ def test_the_shipped_model_widens_away_from_its_climates_and_then_gives_no_date(
 
 
 def test_each_region_of_a_camera_gets_its_own_species(tmp_path):
-    regions = ("cam/crown", "beech", 0), ("cam/hedge", "", -20), ("cam/lawn", "", -40)
+    regions = (
+        ("cam", "oak", 9),
+        ("cam/crown", "beech", 0),
+        ("cam/hedge", "", -20),
+        ("cam/lawn", "", -40),
+    )
     rows = [
         (site, species, "greenup", TRUTH[year] + timedelta(later))
         for site, species, later in regions
@@ -146,7 +151,7 @@ def test_each_region_of_a_camera_gets_its_own_species(tmp_path):
     sites = put(tmp_path / "s.csv", "site,latitude\ncam,50\n")
     files = "--observations", write_dates(tmp_path / "d.csv", rows), "--year", 2012
     found = forecast(tmp_path, DAYS, *files, "--site", "cam").rows
-    assert [row["species"] for row in found] == ["beech", "hedge", "lawn"]
+    assert [row["species"] for row in found] == ["oak", "beech", "hedge", "lawn"]
     for row, (site, _, later) in zip(found, regions, strict=True):
         assert row["site"] == site
         assert (day_of(row) - TRUTH[2012]).days == pytest.approx(later, abs=4)
