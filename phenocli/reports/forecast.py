@@ -98,7 +98,7 @@ def _add_legend(part: SubFigure) -> None:
         entries |= dict(zip(names, handles, strict=True))
     if entries:
         part.legend(
-            entries.values(), entries.keys(), loc="outside lower center", ncols=4, fontsize=8
+            entries.values(), entries.keys(), loc="outside lower center", ncols=3, fontsize=8
         )
 
 
@@ -169,7 +169,7 @@ def _chances(row: Row) -> str:
     if not row["chance_14d"]:
         return ""
     week, fortnight = row["chance_7d"], row["chance_14d"]
-    return f"{week:.0%} within 7 days of {_spell(row['today'])}, {fortnight:.0%} within 14"
+    return f"{week:.0%} chance within 7 days of {_spell(row['today'])}, {fortnight:.0%} within 14"
 
 
 def _draw_forecasts(axes: Axes, forecasts: Sequence[Row], size: float) -> None:

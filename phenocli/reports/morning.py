@@ -199,9 +199,10 @@ def _labelled(dates: pl.DataFrame, camera: str) -> pl.DataFrame:
     """Add `plant`, which names a row's region and species, and keep a threshold among several."""
     dates = pl.concat([dates, pl.DataFrame(schema=_DATE_COLUMNS)], how="diagonal_relaxed")
     region = pl.col("site").str.strip_prefix(camera).str.strip_prefix("/").replace("", None)
+    species = pl.when(region.ne_missing(pl.col("species"))).then("species")
     return dates.with_columns(
         is_of_class=_is_of_class(),
-        plant=pl.concat_str(region, "species", separator=", ", ignore_nulls=True),
+        plant=pl.concat_str(region, species, separator=", ", ignore_nulls=True),
         threshold=pl.when(pl.col("threshold").drop_nulls().n_unique() > 1).then("threshold"),
     )
 
