@@ -104,7 +104,8 @@ def test_frames_give_the_dates_of_their_daily_table_and_feed_a_forecast(tmp_path
     forecasts = run(
         "forecast", *weather, "--observations", put(tmp_path / "d.csv", result.out)
     ).rows
-    assert {row["phase"] for row in forecasts if row["date"]} == {"greenup", "senescence"}
+    # The record ends too soon after senescence, so that date is provisional and teaches nothing.
+    assert {row["phase"] for row in forecasts if row["date"]} == {"greenup"}
 
 
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF")])
