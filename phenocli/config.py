@@ -145,6 +145,7 @@ class CameraSettings(BaseModel):
     roi: str | dict[str, str] | None = None
     roi_frame: Path | None = None
     events: Path | None = None
+    aliases: tuple[str, ...] = ()  # for `run`: other site names in this camera's file names
     species: str | None = None
     model: Path | None = None
     exposure_model: Path | None = None
@@ -159,7 +160,7 @@ class CameraSettings(BaseModel):
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     films: bool | None = None
 
-    @field_validator("weather", mode="before")
+    @field_validator("weather", "aliases", mode="before")
     @classmethod
     def _one_or_several(cls, value: object) -> object:
         return [value] if isinstance(value, str | Path) else value

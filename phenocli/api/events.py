@@ -12,7 +12,6 @@ from phenocli.frames.resets import CLOCK_RESET, Reset, find_resets, last_unset_d
 from phenocli.tables.times import format_time
 from phenocli.views.events import (
     CLOCK,
-    SEEN,
     Events,
     correct_clocks,
     event_line,
@@ -47,13 +46,8 @@ def apply_events(manifest: pl.DataFrame, need: TimeNeed, events: Events | None) 
 
 
 def _reject_resets(manifest: pl.DataFrame, events: Events) -> pl.DataFrame:
-    overruled = [
-        camera
-        for camera in manifest["camera"].unique()
-        if any(event.value == CLOCK_RESET for event in events.of(camera, SEEN))
-    ]
-    is_trusted = pl.col("camera").is_in(overruled) | pl.col("time_source").str.ends_with(CORRECTED)
-    trusted = manifest.select(is_trusted).to_series()
+    trusted = events.confirms(manifest["camera"], manifest["time_local"])
+    trusted |= manifest["time_source"].str.ends_with(CORRECTED).fill_null(False)
     resets = [reset for reset in find_resets(manifest) if not trusted[reset.rows[0]]]
     in_order = {row for reset in resets for row in reset.rows}
     resets += [
@@ -94,5 +88,5 @@ def _warn_of(reset: Reset, first: pl.DataFrame) -> None:
         CLOCK_RESET,
         setting("events"),
         event_line(camera, reset.first, reset.last, CLOCK, spell_shift(reset.shift)),
-        event_line(camera, None, None, SEEN, CLOCK_RESET),
+        event_line(camera, reset.first, reset.last, CLOCK, spell_shift(timedelta())),
     )

@@ -90,7 +90,7 @@ def _frames(found: Found, settings: CameraSettings, *, is_formatted: bool) -> st
         raise InputError(f"time_format fits no frame, such as {found.examples[-1]}.")
     if found.is_mixed:
         sites = ", ".join(site for site, _ in found.sites.most_common(8))
-        raise CaveatError(f"{found.folder} has frames of {sites}. Give each camera its own folder.")
+        raise CaveatError(f"{found.folder} has frames of {sites}. Only this camera's will count.")
     if found.dated:
         return f"{found.frames}, from {found.span}"
     if settings.time_from not in ("mtime", "banner"):

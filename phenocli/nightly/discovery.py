@@ -161,6 +161,7 @@ defaults:  # for every camera that does not say otherwise
 
 # A camera may also have:
 #   roi: mask.png                  black inside; or a PhenoCam ROI list, or x,y,w,h
+#   events: events.csv             your log of days to leave out, wrong clocks and new cameras
 #   species: Tilia cordata
 #   model: phases.onnx             from train and export-onnx
 #   exposure_model: exposure.json  from train-exposure

@@ -5,9 +5,11 @@ They are measured, so that they can be archived, but no date rests on them.
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import date, datetime, timedelta
 from itertools import compress, pairwise
+
+import polars as pl
 
 from phenocli.frames.cameras import site_in_name
 from phenocli.frames.frame import Frame
@@ -18,7 +20,7 @@ from phenocli.nightly.health.findings import Finding, Remedy
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.store import UNDATED, Store
 from phenocli.tables.cells import name_key, readable
-from phenocli.views.events import CLOCK, SEEN, spell_shift
+from phenocli.views.events import CLOCK, spell_shift
 
 OTHER_CAMERA = "other_camera"  # a frame's reason, and a finding
 _RESETS = "resets"  # a fact: by its first time, each reset's last time, shift and first file
@@ -32,12 +34,12 @@ def screen(store: Store, plan: CameraPlan, days: Mapping[date, Day]) -> bool:
 
     `days` are those that have been measured so far.
     """
-    overruled = {event.value for event in plan.events.of(plan.name, SEEN)}
     all_days = [day for day in store.days() if day != UNDATED]
-    last = None if CLOCK_RESET in overruled else last_unset_day(map(date.fromisoformat, all_days))
-    plan.last_unset_day = str(last or "")
-    plan.other_sites = set() if OTHER_CAMERA in overruled else _other_sites(days, plan.name)
-    resets = {} if CLOCK_RESET in overruled else _uncorrected_resets(store, plan)
+    dates = pl.Series(all_days, dtype=pl.String).str.to_date("%Y-%m-%d")
+    is_confirmed = plan.events.confirms(pl.repeat(plan.name, len(dates), eager=True), dates)
+    plan.last_unset_day = str(last_unset_day(dates.filter(~is_confirmed)) or "")
+    plan.other_sites = _other_sites(days, plan.name, plan.settings.aliases)
+    resets = _uncorrected_resets(store, plan)
     spans = {(first, last) for first, (last, *_) in resets.items()}
     plan.resets = [(datetime.fromisoformat(a), datetime.fromisoformat(b)) for a, b in sorted(spans)]
     changed_spans = spans ^ set(map(tuple, store.fact("screened resets", [])))
@@ -95,18 +97,20 @@ def site_of(path: str, plan: CameraPlan) -> str:
     return name_key(readable(site_in_name(stamp.prefix))) if stamp else ""
 
 
-def _other_sites(days: Mapping[date, Day], camera: str) -> set[str]:
+def _other_sites(days: Mapping[date, Day], camera: str, aliases: Iterable[str]) -> set[str]:
     """Name the sites whose frames came while the camera's own did. A renamed site's follow them.
 
     The camera's own site is the one of its name, or else the one with the most frames.
     """
+    own = name_key(camera)
+    same = dict.fromkeys(map(name_key, aliases), own)
     counts: Counter[str] = Counter()
     spans: dict[str, tuple[date, date]] = {}
     for day, health in days.items():
-        for site, count in health.sites.items():
+        for name, count in health.sites.items():
+            site = same.get(name, name)
             counts[site] += count
             spans[site] = spans.get(site, (day,))[0], day
-    own = name_key(camera)
     if own not in counts:
         own = max(sorted(counts), key=counts.__getitem__, default="")
         if counts[own] <= _LEAST_SHARE * counts.total() or counts[own] < 2:
@@ -143,8 +147,8 @@ def screening_findings(
             min(day for day, count in mixed.items() if count),
             f"{sum(mixed.values())} frame(s) in {plan.root} are named for "
             f"{', '.join(sorted(strangers)[:8])}, and are left out.",
-            "Give each a camera of that name in the config, with this folder or its own.",
-            Remedy("If they are all this camera's", SEEN, None, None, OTHER_CAMERA),
+            "Give each a camera of that name in the config, with this folder or its own. If they "
+            "are this camera's, list all its names as aliases.",
         )
 
 

@@ -81,6 +81,10 @@ class Events:
                 is_covered[rows] = (latest >= 0) & (moments[rows] <= reach)
         return pl.Series(kind, is_covered)
 
+    def confirms(self, cameras: pl.Series, times: pl.Series) -> pl.Series:
+        """Tell the times that a `clock` event calls right, by adding nothing to them."""
+        return Events([one for one in self.all if not one.shift]).covers(CLOCK, cameras, times)
+
     def clock_shift(self, stamped: datetime, modified_s: float | None) -> timedelta:
         """Return what to add to a frame's time. These must be the events of its camera.
 

@@ -74,6 +74,16 @@ def test_the_line_for_a_reset_clock_dates_its_archived_frames(tmp_path):
     assert frames_of(config) == before
 
 
+def test_a_record_that_truly_begins_in_2000_can_be_vouched_for(tmp_path):
+    config = with_events(tmp_path)
+    put(tmp_path / "lime/lime_20000601_120000.jpg", TREE)
+    for line, reason in (",,,seen,clock_reset,", "clock_reset"), (",,2000-12-31,clock,+00:00,", ""):
+        add(config, line)
+        night(config)
+        piped = run("sunfilter", tmp_path / "lime", "--config", config, "--camera", "lime")
+        assert frames_of(config)[0]["reason"] == piped.rows[0]["reason"] == reason
+
+
 def test_a_retired_camera_is_quiet_and_keeps_its_tables(tmp_path):
     night(config := with_events(tmp_path))
     before = frames_of(config)
@@ -101,6 +111,11 @@ def test_two_sites_in_one_folder_are_never_pooled(tmp_path):
     counts = [row["image_count"] for row in read_csv(tmp_path / "results/lime/daily.csv")]
     assert counts[1] == "1"
     assert "1 frame(s)" in finding(config, "other_camera")["evidence"]
+    take_advice(config, "other_camera")  # marking it as seen changes no result
+    night(config)
+    assert frames_of(config)[2]["reason"] == "other_camera"
+    night(put(tmp_path / "both.yaml", config.read_text().replace("roi:", "aliases: oak\n    roi:")))
+    assert frames_of(config)[2]["reason"] == ""
     night(put(config, config.read_text().replace("cameras:", "cameras:\n  oak: {frames: lime}")))
     assert [row["path"] for row in frames_of(config, "oak") if row["keep"] == "true"] == [str(oak)]
     assert {kind for _, kind in findings_of(config)} == {"silent"}
