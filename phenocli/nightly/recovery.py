@@ -129,6 +129,7 @@ def note_frames(store: Store, plan: CameraPlan, days: Mapping[date, Day], ledger
     """Note that frames.csv is the store's, and what taking its rows back would have to know."""
     store.set_fact(FRAMES_STAMP, stamp := file_stamp(ledger.folder / "frames.csv"))
     sizes = [(day, (one.width, one.height)) for day, one in days.items() if one.width]
+    ledger.note("root", plan.root)
     ledger.note("keys", plan.keys)
     ledger.note("sizes", [next(run) for _, run in groupby(sizes, itemgetter(1))])
     ledger.note(FRAMES_STAMP, stamp)
@@ -221,7 +222,11 @@ def _take_rows(
 
 def _complete(store: Store, stored: StoredFrame, found: StoredFrame, is_behind: bool) -> bool:
     """Give a stored frame the results and path that only the table has. Tell if there were any."""
-    lacking = {key: one for key, one in found.results.items() if key not in stored.results}
+    lacking = {
+        key: one
+        for key, one in found.results.items()
+        if key not in stored.results or (is_behind and _is_newer(one, stored.results[key]))
+    }
     if stored.look and all(key.startswith(STALE) for key in lacking):
         lacking = {}
     has_moved = (stored.folder, stored.file.name) != (found.folder, found.file.name)
@@ -235,6 +240,11 @@ def _complete(store: Store, stored: StoredFrame, found: StoredFrame, is_behind: 
         store.save(stored)
         store.mark_due([stored.day])
     return bool(lacking) or has_moved
+
+
+def _is_newer(found: Result, stored: Result) -> bool:
+    """Tell that a frame was measured again after the store's backup, as for a late `.meta` file."""
+    return any(stored.values.get(name) != value for name, value in found.values.items())
 
 
 def _stored_frame(row: Mapping[str, Any], plan: CameraPlan, ledger: Ledger) -> StoredFrame:
@@ -289,9 +299,22 @@ def _later_columns(plan: CameraPlan, step: Step) -> Iterator[str]:
     return (c for later in plan.steps[plan.steps.index(step) + 1 :] for c in later.stage.columns)
 
 
+def result_folders(output: Path) -> list[Path]:
+    """Return the folders that hold some camera's results."""
+    files = (file for name in (FILE_NAME, "frames.csv") for file in output.glob(f"*/{name}"))
+    return sorted({file.parent for file in files})
+
+
+def _origin(folder: Path) -> tuple[str | None, list[StoredFrame]]:
+    """Return the frames folder that these results are of, and the latest files in their store."""
+    store = folder / FILE_NAME
+    root, latest = stored_origin(store) if store.exists() else (None, [])
+    return root or Ledger(folder).notes.get("root"), latest
+
+
 def earlier_folders(output: Path, cameras: Mapping[str, CameraSettings]) -> dict[str, Path]:
     """Find the results of cameras that have been renamed, by the frames that their stores name."""
-    origins = {path.parent: stored_origin(path) for path in sorted(output.glob(f"*/{FILE_NAME}"))}
+    origins = {folder: _origin(folder) for folder in result_folders(output)}
 
     def fits(folder: Path, camera: str) -> bool:
         root, latest = origins.get(folder, (None, []))

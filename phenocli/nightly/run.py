@@ -35,6 +35,7 @@ from phenocli.nightly.recovery import (
     earlier_folders,
     recover,
     rename_folders,
+    result_folders,
 )
 from phenocli.nightly.report import stored_sections
 from phenocli.nightly.scan import Scan, follow_settings, forget, scan
@@ -179,8 +180,8 @@ def dry_run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
 
 
 def _results_left(output: Path, cameras: Sequence[Camera]) -> dict[str, list[Finding]]:
-    """Tell each new camera of the stores that no camera has, in case it is one of them renamed."""
-    stores = {path.parent for path in output.glob(f"*/{FILE_NAME}")}
+    """Tell each new camera of the results that no camera has, in case it is one of them renamed."""
+    stores = set(result_folders(output))
     left = sorted(folder.name for folder in stores - {camera.folder for camera in cameras})
     evidence = f"It starts with no results, and no camera has those in {', '.join(left[:8])}."
     step = "If they are its own, give that folder the name of its new one, in place of that."

@@ -207,8 +207,7 @@ class History:
             put(table, table.read_text()[: self.chance.choice([0, 3000, None])].replace("tr", "Tr"))
 
     def rename_camera(self):
-        if not self.lost_store:
-            self.camera += "x"
+        self.camera += "x"
 
     def change_region(self):
         if all(shot.state in ("whole", "half") for shot in self.shots):
