@@ -15,14 +15,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 from brisque import BRISQUE
-from exposure_frames import (
-    OPEN_SETS,
-    bad_version,
-    labelled_frames,
-    read_scene,
-    write_jpeg,
-    write_training_set,
-)
+from degradations import FAULTS, harmless, write_jpeg
+from exposure_frames import OPEN_SETS, labelled_frames, open_frames, read_scene
 from sklearn.neural_network import MLPRegressor
 
 from phenocli.exposure import brisque
@@ -81,11 +75,23 @@ def report(name, paths):
     )
 
 
+def write_version(path, frame, random, fault=None):
+    """Save a frame at about 640 px in another light, and with a fault if one is named."""
+    picture = harmless(read_scene(frame).astype(np.float32), random).clip(0, 255)
+    picture = FAULTS[fault](picture, random, random.random()) if fault else picture
+    write_jpeg(path, picture, random.choice([65, 75, 82, 90, 96]))
+    return path
+
+
 def main(frames_folder):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_training_set(frames_folder, folder, versions_per_camera=40, seed=1)
-        network = fit(*measure(sorted(folder.glob("*.jpg"))))
+        real, random = [row[0] for row in open_frames(frames_folder)], np.random.default_rng(1)
+        versions = [
+            write_version(folder / f"{n}.jpg", frame, random, n % 2 and random.choice(list(FAULTS)))
+            for n, frame in enumerate(random.choice(real, 1600))
+        ]
+        network = fit(*measure(real + versions))
         record = {
             "credit": "Fitted to scores of the brisque package (Apache-2.0) on PhenoCam Network "
             "and NEON imagery (CC BY 4.0) by scripts/fit_brisque.py.",
@@ -97,9 +103,8 @@ def main(frames_folder):
         report("other cameras", [row[0] for row in unseen])
         random, degraded = np.random.default_rng(0), []
         for number, row in enumerate(row for row in unseen if row[2] == "good"):
-            degraded.append(folder / f"unseen{number}.jpg")
             fault = ("blur", "fog", "noise", "dark")[number % 4]
-            write_jpeg(degraded[-1], bad_version(read_scene(row[0]), random, fault), 85)
+            degraded.append(write_version(folder / f"unseen{number}.jpg", row[0], random, fault))
         report("other cameras, degraded", degraded)
 
 

@@ -1,47 +1,91 @@
-"""Fit phenocli/exposure/default-model.json as `phenocli train-exposure` does.
+"""Fit phenocli/exposure/faults.json: a logistic regression for each kind of fault.
 
 Usage: python scripts/fit_exposure.py FRAMES_FOLDER
 
-Prints, for each kind of fault, what the folds said about cameras that they had not seen.
+Each regression sees only the few features that bear on its fault, so a sharp frame cannot make up
+for a cast, and little of the generated faults' own look is learnt.
 """
 
 import json
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
-from exposure_frames import write_training_set
+from exposure_frames import training_set
+from sklearn.linear_model import LogisticRegression
 
-from phenocli.exposure.stage import DEFAULT_MODEL
-from phenocli.exposure.training import ExposureSettings, fit_exposure
-from phenocli.frames.inputs import Inputs
-from phenocli.views.regions import Region
+from phenocli.exposure.scene import scene_features
+from phenocli.exposure.stage import SHIPPED_MODEL
 
-CREDIT = "Fitted on PhenoCam Network and NEON imagery (CC BY 4.0) by scripts/fit_exposure.py."
+CREDIT = "Fitted on PhenoCam Network and NEON imagery (CC BY 4.0) by scripts/{}."
+REAL_WEIGHT = 5  # of a real frame, against a generated one
+# Of all frames with a fault, against all good ones: 0.5, since losing a good frame costs more.
+# These were lowered until the validation cameras of benchmarks/exposure_accuracy.py kept theirs.
+FAULT_WEIGHTS = {"glare": 0.1, "fog": 0.3, "noise": 0.4, "smoke": 0.2}
+# By regression: the faults that it learns, and its features.
+REGRESSIONS = {
+    "dark": ("dark night", "luma_50 luma_75 luma_95"),
+    "burnt_out": ("overexposed blown_out", "ground_burnt burnt luma_3 ground_luma_10"),
+    "glare": (
+        "glare backlight",
+        "halo_across halo_down burnt luma_3 luma_95 ground_luma_10 local_veil_5 local_veil_50 "
+        "saturation_90",
+    ),
+    "fog": (
+        "fog",
+        "edges_90 edges_96 top_edges_85 bottom_edges_85 veil_5 local_veil_5 halo_down luma_95 "
+        "focus_50",
+    ),
+    "lens": (
+        "blur drops mist",
+        "focus_20 focus_50 focus_80 coarse_focus_50 texture_93 edges_90 edges_96 "
+        "bottom_edges_50 bottom_edges_85",
+    ),
+    "noise": ("noise", "grain_10 grain_50 colour_grain_10"),
+    "smoke": (
+        "smoke",
+        "orange_2 orange_15 orange_50 orange_98 green_2 warm_2 burnt edges_90",
+    ),
+    "magenta": (
+        "magenta infrared_leak",
+        "green_2 green_50 green_85 green_98 magenta_50 highlight_magenta shadow_magenta warm_50",
+    ),
+}
 
 
-def main(frames_folder):
-    with tempfile.TemporaryDirectory() as folder:
-        table = write_training_set(frames_folder, Path(folder), versions_per_camera=300)
-        fit = fit_exposure(Inputs([table]), ExposureSettings(Region(), trials=12))
-    model = json.loads(fit.model_json)
-    model["learner"]["attributes"]["credit"] = CREDIT
-    DEFAULT_MODEL.write_text(json.dumps(model, separators=(",", ":")) + "\n")
+def fit_regression(rows, names, targets, weights):
+    """Return a regression on the features `names`, as `Regressions` reads it."""
+    inputs = np.array([[row[name] for name in names] for row in rows])
+    mean, spread = inputs.mean(axis=0), inputs.std(axis=0)
+    fitted = LogisticRegression(C=0.1).fit((inputs - mean) / spread, targets, weights)
+    slopes = fitted.coef_[0] / spread
+    return {
+        "intercept": round(float(fitted.intercept_[0] - mean @ slopes), 4),
+        "weights": dict(zip(names, slopes.round(4).tolist(), strict=True)),
+    }
 
-    held_out = fit.evaluation
-    is_right = held_out.probabilities.argmax(axis=1) == held_out.data.targets
-    kinds = np.array(
-        [
-            f"{'generated' if frame.path.startswith(folder) else 'real'} "
-            f"{frame.cells['fault'] or 'good'}"
-            for frame in held_out.data.frames
-        ]
-    )
-    print(f"balanced accuracy {held_out.rows[0].scores['balanced_accuracy']:.3f}")
-    for kind in np.unique(kinds):
-        print(f"{kind}: {is_right[kinds == kind].sum()} of {(kinds == kind).sum()} right")
+
+def save_regressions(regressions, target, script):
+    record = {"credit": CREDIT.format(script), "regressions": regressions}
+    target.write_text(json.dumps(record, indent=1) + "\n")
+
+
+def fit_faults(examples):
+    """Fit to (features, fault, whether the frame is real)."""
+    regressions = {}
+    for name, (faults, features) in REGRESSIONS.items():
+        own = [example for example in examples if example[1] in ("", *faults.split())]
+        is_good = np.array([not fault for _, fault, _ in own])
+        weights = np.array([REAL_WEIGHT if is_real else 1.0 for *_, is_real in own])
+        weights[~is_good] *= (
+            FAULT_WEIGHTS.get(name, 0.5) * weights[is_good].sum() / weights[~is_good].sum()
+        )
+        rows = [row for row, *_ in own]
+        regressions[name] = fit_regression(rows, features.split(), is_good, weights)
+    return regressions
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    frames = training_set(Path(sys.argv[1]), versions_per_camera=150)
+    measured = [(scene_features(scene), fault, is_real) for scene, _, fault, is_real in frames]
+    save_regressions(fit_faults(measured), SHIPPED_MODEL, "fit_exposure.py")

@@ -11,7 +11,6 @@ from pathlib import Path
 import cv2
 import degradations
 import numpy as np
-from exposure_frames import write_jpeg
 
 SIZE = 640, 480
 SCALE = 2  # drawn at twice the size, for smooth edges
@@ -151,7 +150,8 @@ def render(tree, taken, condition):
     if condition == "twilight":
         return degradations.with_noise(picture * [0.17, 0.18, 0.28], random, 2)
     if condition == "fog":
-        return degradations.veiled(cv2.GaussianBlur(picture, (0, 0), 1), random, 0.17)
+        airlight = random.uniform(150, 245) * random.uniform(0.96, 1.04, 3).astype(np.float32)
+        return degradations.mixed(0.17, cv2.GaussianBlur(picture, (0, 0), 1), airlight)
     if condition == "glare":
         return degradations.glare(picture, random, 0.3)
     return picture
@@ -196,7 +196,7 @@ def main(target):
         (target / folder).mkdir(parents=True, exist_ok=True)
     for folder, taken, condition in schedule():
         path = target / folder / f"lime_{taken:%Y%m%d_%H%M%S}.jpg"
-        write_jpeg(path, render(tree, taken, condition), 72)
+        degradations.write_jpeg(path, render(tree, taken, condition), 72)
         if condition == "cut off":
             path.write_bytes(path.read_bytes()[:20_000])
     write_mask(tree, target / "ROI" / "crown.png")

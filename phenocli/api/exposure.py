@@ -9,7 +9,7 @@ from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput
 from phenocli.api.outputs import check_output_file, deliver
 from phenocli.api.parameters import Split, public
 from phenocli.errors import UsageError, check_range, setting
-from phenocli.exposure.stage import CLASSES, DEFAULT_MODEL, ExposureModel, ExposureStage
+from phenocli.exposure.stage import CLASSES, ExposureModel, ExposureStage
 from phenocli.frames.dating import DateOrder, TimeFrom
 from phenocli.frames.driver import run_stage
 from phenocli.frames.inputs import load_frames
@@ -44,7 +44,7 @@ def score_exposure(
     link_to: FilePath | None = None,
     copy_to: FilePath | None = None,
 ) -> pl.DataFrame:
-    """Score image quality, and reject dark, burnt-out, foggy, blurred and infrared frames.
+    """Score image quality, and reject dark, foggy, blurred, tinted, corrupt and infrared frames.
 
     Args:
         model: A model from `train_exposure`. Default: the shipped one.
@@ -61,9 +61,9 @@ def score_exposure(
     with FrameJob(
         inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
     ) as job:
-        roi = job.setting("roi", roi)
+        roi, model = job.setting("roi", roi), job.setting("exposure_model", model)
         stage = ExposureStage(
-            ExposureModel(Path(job.setting("exposure_model", model) or DEFAULT_MODEL)),
+            ExposureModel(Path(model)) if model else None,
             None if roi is None else load_region(str(roi)),
             threshold=threshold,
             full_size=full_size,

@@ -27,7 +27,7 @@ def score_exposure(
     ] = False,
     workers: Workers = None,
 ) -> None:
-    """Score image quality, and reject dark, burnt-out, foggy, blurred and infrared frames.
+    """Score image quality, and reject dark, foggy, blurred, tinted, corrupt and infrared frames.
 
     Example: phenocli score-exposure dump/ --roi mask.png --out good.csv
     """

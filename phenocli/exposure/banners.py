@@ -77,29 +77,30 @@ def _text(rows: Pixels) -> int:
 
 def _is_written(column: Pixels, stroke_per_cent: NDArray[np.uint16], end: int) -> bool:
     """Tell text from twigs and skylines: it stands on a line, on ground that is even throughout."""
-    profile = np.concatenate([[0, 0], stroke_per_cent[: end + 2].astype(int), [0]])
-    rise = profile[2:] - profile[:-2]
-    if min(rise.max(), -rise.min()) < 0.55 * profile.max():
+    profile = [0, 0, *stroke_per_cent[: end + 2].tolist(), 0]
+    rise = [later - earlier for earlier, later in zip(profile, profile[2:], strict=False)]
+    if min(max(rise), -min(rise)) < 0.55 * max(profile):
         return False
     ink = _ink(column[: end + 1], end)
-    on_ground = np.abs(ink) <= _GROUND_TOLERANCE
+    depth = np.abs(ink)
+    on_ground = depth <= _GROUND_TOLERANCE
     lighter, darker = np.count_nonzero(ink > 40), np.count_nonzero(ink < -40)
     return bool(
-        on_ground.mean() >= 0.45
-        and on_ground[end].mean() >= 0.85
+        np.count_nonzero(on_ground) >= 0.45 * ink.size
+        and np.count_nonzero(on_ground[end]) >= 0.85 * ink.shape[1]
         and min(lighter, darker) <= 0.1 * max(lighter, darker)
-        and np.count_nonzero(np.abs(ink) >= 80) >= 0.02 * ink.size
+        and np.count_nonzero(depth >= 80) >= 0.02 * ink.size
     )
 
 
 def _plate_end(column: Pixels, stroke_per_cent: NDArray[np.uint16], text_end: int) -> int:
     """Follow the text's ground inwards, over further and shorter lines, to the plate's edge."""
-    on_ground = (np.abs(_ink(column, text_end)) <= _GROUND_TOLERANCE).mean(axis=1)
-    last_line = text_end
+    on_ground = (np.abs(_ink(column, text_end)) <= _GROUND_TOLERANCE).mean(axis=1).tolist()
+    last_line, strokes = text_end, stroke_per_cent.tolist()
     for row in range(text_end, len(column)):
         if on_ground[row] < 0.2:
             return row + 2
-        if stroke_per_cent[row] >= _BUSY_PER_CENT and row - last_line <= 10:
+        if strokes[row] >= _BUSY_PER_CENT and row - last_line <= 10:
             last_line = row
         elif row - last_line > 24:  # no plate: the text is written on the picture
             break

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from cv2.typing import MatLike
 
-from phenocli.frames.pictures import Pixels
+from phenocli.frames.pictures import Pixels, resize
 from phenocli.numeric import Floats
 
 _STRIP_PIXELS = 80_000  # as 32-bit RGB, about 1 MB
@@ -29,6 +29,14 @@ def strips(pixels: MatLike, overlap: int = 0) -> Iterator[tuple[MatLike, slice, 
         above = min(top, overlap)
         strip = pixels[top - above : top + step + overlap]
         yield strip, slice(above, above + step), slice(top, top + step)
+
+
+def halved(pixels: Pixels, longest_px: int) -> Pixels:
+    """Halve a picture until no side is over `longest_px`. That is quicker than any other scale."""
+    while max(pixels.shape[:2]) > longest_px and min(pixels.shape[:2]) > 1:
+        height, width = pixels.shape[0] // 2, pixels.shape[1] // 2
+        pixels = resize(pixels[: 2 * height, : 2 * width], (width, height))
+    return pixels
 
 
 def eroded(inside: Pixels | None, reach_px: int) -> Pixels | None:

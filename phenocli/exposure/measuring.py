@@ -1,7 +1,8 @@
-"""From a picture and its region to the exposure model's inputs."""
+"""From a picture and its region to the exposure features."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import cv2
@@ -12,18 +13,21 @@ from phenocli.exposure.brisque import brisque_scores, contrast_moments, sampled_
 from phenocli.exposure.features import (
     colour_features,
     halo_features,
+    halved,
     sharpness_features,
     tone_features,
 )
+from phenocli.exposure.scene import scene_of
 from phenocli.frames.pictures import Picture, Pixels, every_nth, is_grey, largest_shrink, resize
 from phenocli.numeric import Floats
 from phenocli.tables.schema import EXPOSURE_FEATURES
 from phenocli.views.regions import Area
 
 WORKING_SIZE_PX = 640  # sharpness depends on size; this one most cameras reach
+_OVERVIEW_PX = 1000
 _SIZE_TOLERANCE = 1.1  # 648 px, half a PhenoCam frame, is near enough to need no resizing
 
-# Beside the twelve features the model sees quantiles of lightness and gradient, ratios and halos.
+# What a user's model sees: the twelve features, quantiles of lightness and gradient, ratios, halos.
 MODEL_INPUTS = (
     *EXPOSURE_FEATURES,
     *("l_low", "l_median", "sobel_25", "sobel_50", "sobel_90", "sobel_99"),
@@ -32,34 +36,51 @@ MODEL_INPUTS = (
 )
 
 
+class Overview:
+    """The whole frame at 500 to 1000 px, and where its picture lies within banners and borders."""
+
+    def __init__(self, picture: Picture, shrink: int) -> None:
+        self.rgb = halved(picture.pixels(shrink), _OVERVIEW_PX)
+        self.grey = _grey(self.rgb)
+        self.bounds = picture_bounds(self.grey)
+
+    @property
+    def is_grey(self) -> bool:
+        return is_grey(self.rgb, 8, self.bounds)
+
+    @cached_property
+    def scene(self) -> Pixels:
+        left, top, right, bottom = self.bounds
+        height, width = self.grey.shape
+        return scene_of(self.rgb[top : height - bottom, left : width - right])
+
+
 @dataclass(frozen=True)
 class Measurement:
     features: dict[str, float]  # all but `brisque`, which is scored a batch at a time
     contrast_moments: Floats
-    is_grey: bool  # the whole frame is, as from an infrared camera
     is_reduced: bool  # fewer pixels were measured than the area has
 
 
-def measure_exposure(picture: Picture, area: Area, size_px: int | None) -> Measurement:
+def measure_exposure(
+    picture: Picture, area: Area, size_px: int | None, *, with_halos: bool = True
+) -> tuple[Measurement, Overview]:
     """Measure the area with its long side at about `size_px`, or every pixel of it if None."""
     shrink = largest_shrink(max(area.size) * _SIZE_TOLERANCE / size_px) if size_px else 1
-    frame = picture.pixels(shrink)
-    overview = _overview(frame)
-    overview_grey = _grey(overview)
-    bounds = picture_bounds(overview_grey)
-
+    overview = Overview(picture, shrink)
     rgb = area.cut(picture, shrink)
     if size_px and max(rgb.shape) > size_px * _SIZE_TOLERANCE:
         rgb = _reduce(rgb, size_px)
-    grey = overview_grey if rgb is overview else _grey(rgb)
+    grey = overview.grey if rgb is overview.rgb else _grey(rgb)
     inside = area.mask_at((rgb.shape[1], rgb.shape[0]))
-    window = _window(bounds, overview_grey, picture, area, grey)
+    window = _window(overview, picture, area, grey)
     if grey[window].size and (inside is None or inside[window].any()):
         rgb, grey = rgb[window], np.ascontiguousarray(grey[window])
         inside = None if inside is None else inside[window]
 
     features = tone_features(grey, inside) | sharpness_features(grey, inside)
-    features |= halo_features(grey, inside)
+    if with_halos:
+        features |= halo_features(grey, inside)
     # A reduced picture is an estimate already, and samples of it give much the same statistics.
     is_reduced = size_px is not None and max(area.size) > size_px * _SIZE_TOLERANCE
     if is_reduced and (inside is None or every_nth(inside, 3).any()):
@@ -69,7 +90,7 @@ def measure_exposure(picture: Picture, area: Area, size_px: int | None) -> Measu
     else:
         features |= colour_features(rgb, inside)
         moments = contrast_moments(grey, inside)
-    return Measurement(features, moments, is_grey(overview, 8, bounds), is_reduced)
+    return Measurement(features, moments, is_reduced), overview
 
 
 def feature_rows(measurements: Sequence[Measurement]) -> list[dict[str, float]]:
@@ -100,21 +121,12 @@ def _reduce(rgb: Pixels, long_side_px: int) -> Pixels:
     return resize(rgb, (max(round(rgb.shape[1] * scale), 1), max(round(rgb.shape[0] * scale), 1)))
 
 
-def _overview(frame: Pixels) -> Pixels:
-    """Return the whole frame at 500 to 1000 px, by halving, which is quick."""
-    while max(frame.shape) > 1000 and min(frame.shape[:2]) > 1:
-        height, width = frame.shape[0] // 2, frame.shape[1] // 2
-        frame = resize(frame[: 2 * height, : 2 * width], (width, height))
-    return frame
-
-
-def _window(
-    bounds: tuple[int, int, int, int], overview: Pixels, picture: Picture, area: Area, patch: Pixels
-) -> tuple[slice, slice]:
+def _window(overview: Overview, picture: Picture, area: Area, patch: Pixels) -> tuple[slice, slice]:
     """Carry the overview's bounds over to the rows and columns of the area's patch."""
+    bounds = overview.bounds
 
     def along(axis: int) -> slice:
-        to_frame = picture.size[axis] / overview.shape[1 - axis]
+        to_frame = picture.size[axis] / overview.grey.shape[1 - axis]
         to_patch = patch.shape[1 - axis] / area.size[axis]
         edges = bounds[axis] * to_frame, picture.size[axis] - bounds[axis + 2] * to_frame
         return slice(*(max(round((edge - area.box[axis]) * to_patch), 0) for edge in edges))

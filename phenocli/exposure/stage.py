@@ -1,37 +1,47 @@
-"""The exposure model, and scoring with it as a frame stage.
-
-The model is XGBoost's JSON, evaluated with NumPy. Importing XGBoost takes as long as scoring a
-night's frames, and it cannot share a process with torch on macOS. Only fitting needs it.
-"""
+"""Scoring exposure as a frame stage, with the shipped model or with the user's own."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from phenocli.exposure.measuring import MODEL_INPUTS, Measurement, feature_rows, measure_exposure
+from phenocli.exposure.measuring import (
+    MODEL_INPUTS,
+    WORKING_SIZE_PX,
+    Measurement,
+    feature_rows,
+    measure_exposure,
+)
+from phenocli.exposure.scene import is_corrupt, scene_features
 from phenocli.frames.cameras import is_infrared_twin
 from phenocli.frames.driver import Stage, Verdict
 from phenocli.frames.frame import INFRARED, Frame
 from phenocli.frames.pictures import MAX_PIXELS, Picture
+from phenocli.models.logistic import Regressions, logistic
 from phenocli.models.records import EXPOSURE, RECORD_KEY, check_record, read_json, reading_model
 from phenocli.models.trees import Tree, Trees
 from phenocli.numeric import Floats
 from phenocli.tables import schema
 from phenocli.views.regions import Region
 
-BAD_EXPOSURE = "bad_exposure"
+BAD_EXPOSURE, CORRUPT = "bad_exposure", "corrupt"
 CLASSES = ("bad", "good")
-DEFAULT_MODEL = Path(__file__).with_name("default-model.json")
+SHIPPED_MODEL = Path(__file__).with_name("faults.json")
+# A choice: the colour of a region that is mostly black or white means little.
+_MOST_CLIPPED, _CLIPPED_MARGIN = 0.8, 0.04
 _TREE_KEYS = ("left_children", "right_children", "split_indices", "split_conditions")
 
 
 class ExposureModel:
-    """A model from `train-exposure`, or the shipped one."""
+    """A model from `train-exposure`: XGBoost's JSON, evaluated with NumPy.
 
-    def __init__(self, path: Path = DEFAULT_MODEL) -> None:
+    Importing XGBoost takes as long as scoring a night's frames, and it cannot share a process with
+    torch on macOS. Only fitting needs it.
+    """
+
+    def __init__(self, path: Path) -> None:
         with reading_model(path, EXPOSURE):
             learner = read_json(path)["learner"]
             record = check_record(json.loads(learner["attributes"][RECORD_KEY]), EXPOSURE, path)
@@ -61,42 +71,73 @@ class ExposureModel:
 class _Measured:
     shown: Measurement
     scored: Measurement  # always at the size that the model was trained at
-    is_infrared: bool
+    scene: dict[str, float]  # empty under a user's model
+    flaw: str | None  # a reason that no score outweighs
 
 
-@dataclass
 class ExposureStage(Stage[_Measured]):
     """Adds the twelve features and `exposure_score`, and rejects frames that score too low."""
 
-    model: ExposureModel = field(default_factory=ExposureModel)
-    region: Region | None = None  # None is the model's own
-    threshold: float = 0.5  # frames that score above it are kept
-    full_size: bool = False
-    keep_infrared: bool = False
-
     name = "exposure"
+    version = 2
     activity = "Scoring"
     may_fork = True
     columns = schema.EXPOSURE
-    reasons = frozenset((BAD_EXPOSURE, INFRARED))
+    reasons = frozenset((BAD_EXPOSURE, CORRUPT, INFRARED))
+
+    def __init__(
+        self,
+        model: ExposureModel | None = None,
+        region: Region | None = None,
+        *,
+        threshold: float = 0.5,
+        full_size: bool = False,
+        keep_infrared: bool = False,
+    ) -> None:
+        """Without a `model` the shipped one judges. Without a `region`, the model's own serves."""
+        self._model, self._shipped = model, Regressions(SHIPPED_MODEL)
+        self._region = region or (model.region if model else Region())
+        self._size_px = model.size_px if model else WORKING_SIZE_PX
+        self._threshold, self._full_size, self._keep_infrared = threshold, full_size, keep_infrared
 
     def measure(self, picture: Picture, frame: Frame) -> _Measured:
-        area = (self.region or self.model.region).area_for(frame.time, picture.size)
-        shown = scored = measure_exposure(picture, area, self.model.size_px)
-        if self.full_size and scored.is_reduced:
-            shown = measure_exposure(picture, area, None)
-        return _Measured(shown, scored, scored.is_grey or is_infrared_twin(frame.path))
+        area = self._region.area_for(frame, picture.size)
+        scored, overview = measure_exposure(
+            picture, area, self._size_px, with_halos=bool(self._model)
+        )
+        shown = scored
+        if self._full_size and scored.is_reduced:
+            shown, _ = measure_exposure(picture, area, None)
+        flaw = None
+        if not self._keep_infrared and (overview.is_grey or is_infrared_twin(frame.path)):
+            flaw = INFRARED
+        elif is_corrupt(overview.scene):
+            flaw = CORRUPT
+        return _Measured(shown, scored, {} if self._model else scene_features(overview.scene), flaw)
 
     def conclude(self, measurements: list[_Measured]) -> list[Verdict]:
         rows = feature_rows([measured.scored for measured in measurements])
-        scores = self.model.probabilities(rows)
-        if self.full_size:
+        if self._model:
+            scores = self._model.probabilities(rows)
+        else:
+            scores = shipped_scores(self._shipped, [m.scene for m in measurements], rows)
+        if self._full_size:
             rows = feature_rows([measured.shown for measured in measurements])
         verdicts = []
-        for measured, row, score in zip(measurements, rows, scores, strict=True):
-            reason = None if score > self.threshold else BAD_EXPOSURE
-            if measured.is_infrared and not self.keep_infrared:
-                reason = INFRARED
+        for measured, row, score in zip(measurements, rows, scores.tolist(), strict=True):
+            reason = measured.flaw or (None if score > self._threshold else BAD_EXPOSURE)
             values = [float(row[name]) for name in schema.EXPOSURE_FEATURES]
-            verdicts.append(Verdict([*values, float(score)], reason))
+            verdicts.append(Verdict([*values, 0.0 if reason == CORRUPT else score], reason))
         return verdicts
+
+
+def shipped_scores(
+    faults: Regressions, scenes: Sequence[dict[str, float]], regions: Sequence[dict[str, float]]
+) -> Floats:
+    """Return the probability that each frame is free of its likeliest fault.
+
+    The region only has to be exposed: it may be dark, plain or soft in a perfectly good frame.
+    """
+    clipped = np.array([region["clip_low"] + region["clip_high"] for region in regions])
+    is_exposed = logistic((_MOST_CLIPPED - clipped) / _CLIPPED_MARGIN)
+    return np.minimum(faults.probabilities(scenes).min(axis=1), is_exposed)

@@ -74,8 +74,8 @@ class _FeatureReader(Reader[Measurement, list[float]]):
     may_fork = True
 
     def measure(self, picture: Picture, frame: Frame) -> Measurement:
-        area = self.region.area_for(frame.time, picture.size)
-        return measure_exposure(picture, area, self.size_px)
+        area = self.region.area_for(frame, picture.size)
+        return measure_exposure(picture, area, self.size_px)[0]
 
     def conclude(self, measurements: list[Measurement]) -> list[list[float]]:
         return [[row[name] for name in MODEL_INPUTS] for row in feature_rows(measurements)]

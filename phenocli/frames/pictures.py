@@ -151,4 +151,5 @@ def is_grey(frame: Pixels, step: int, bounds: tuple[int, int, int, int] = (0, 0,
     count = np.count_nonzero(midtones)
     if count < 0.1 * green.size or np.count_nonzero(midtones & (chroma > 2)) > 0.05 * count:
         return False
-    return bool(green.std() > 4)
+    # A grey day in snow has faint colours that vary. Night mode has none, or one tint throughout.
+    return bool(green.std() > 4 and (red.astype(np.int16) - blue)[midtones].std() < 0.7)

@@ -13,7 +13,7 @@ import polars as pl
 from phenocli import __version__
 from phenocli.config import TABLES, CameraSettings, folder_name
 from phenocli.errors import InputError
-from phenocli.exposure.stage import DEFAULT_MODEL
+from phenocli.exposure.stage import SHIPPED_MODEL
 from phenocli.nightly.recovery import Ledger
 from phenocli.nightly.stages import file_digest, file_stamp
 from phenocli.tables.cells import readable
@@ -65,7 +65,7 @@ def provenance(settings: CameraSettings, masks: set[str]) -> dict[str, Any]:
     files |= {path for folder in files if folder.is_dir() for path in folder.iterdir()}
     digests = {str(path): file_digest(path) for path in sorted(files) if path.is_file()}
     if not settings.exposure_model:
-        digests["the shipped exposure model"] = file_digest(DEFAULT_MODEL)
+        digests["the shipped exposure model"] = file_digest(SHIPPED_MODEL)
     given = settings.model_dump(exclude_none=True)
     return {"version": __version__, "settings": given, "sha256": digests}
 

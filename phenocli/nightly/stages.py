@@ -23,7 +23,7 @@ from PIL import Image, ImageOps
 
 from phenocli.config import CameraSettings
 from phenocli.errors import InputError, UsageError
-from phenocli.exposure.stage import DEFAULT_MODEL, ExposureModel, ExposureStage
+from phenocli.exposure.stage import ExposureModel, ExposureStage
 from phenocli.frames.driver import Stage
 from phenocli.frames.finding import has_image_suffix
 from phenocli.frames.frame import Frame
@@ -147,7 +147,7 @@ class Step:
 
 def steps_of(settings: CameraSettings, regions: Mapping[str, Region], device: str) -> list[Step]:
     """Return a camera's stages in order. A frame that one rejects does not reach the next."""
-    exposure_model = ExposureModel(settings.exposure_model or DEFAULT_MODEL)
+    exposure_model = ExposureModel(settings.exposure_model) if settings.exposure_model else None
     whole = joined_region(regions)
     exposure = ExposureStage(exposure_model, whole if settings.roi else None)
     steps = [

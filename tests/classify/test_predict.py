@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from phenocli.exposure.stage import DEFAULT_MODEL
+from tests.released.test_released import unpack
 from tests.support import (
     POZNAN,
     SAMPLES,
@@ -100,7 +100,7 @@ def test_a_gpu_that_does_not_work_falls_back_without_spoiling_the_csv(lime_onnx,
 
 def test_a_model_of_the_wrong_kind_is_named(lime_onnx, lime_folder, tmp_path):
     cut = put(tmp_path / "cut.onnx", lime_onnx.read_bytes()[:99_999])
-    for wrong in (DEFAULT_MODEL, cut, tmp_path):
+    for wrong in (unpack(tmp_path / "old") / "models/exposure.json", cut, tmp_path):
         assert run("predict", TREE, "--model", wrong).fails(1, wrong.name, "phase classifier")
     for wrong in (lime_onnx, lime_folder):
         assert run("score-exposure", TREE, "--model", wrong).fails(1, wrong.name, "exposure model")

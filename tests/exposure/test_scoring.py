@@ -2,6 +2,7 @@ import csv
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -19,6 +20,7 @@ from tests.support import (
     modules_loaded_by,
     needs_real_data,
     pixels_of,
+    put,
     read_csv,
     run,
     save,
@@ -93,6 +95,26 @@ def test_real_infrared_frames(tmp_path):
     assert run("score-exposure", renamed, "--keep-infrared").row["keep"] == "true"
 
 
+@pytest.mark.parametrize("flags", [(), ("--roi", FRAMES / "pointreyes/ROI/slope.png")])
+@needs_real_data
+def test_a_coast_keeps_its_overcast_days_and_loses_fog_and_blur(flags):
+    labelled = read_csv(FRAMES / "pointreyes/exposure_labels.csv")
+    kept = run("score-exposure", FRAMES / "pointreyes/images", *flags).column("keep")
+    wrong = [
+        r for r in labelled if (kept[Path(r["path"]).name] == "true") != (r["label"] == "good")
+    ]
+    assert wrong == []
+
+
+@needs_real_data
+def test_real_smoke_goes_and_a_snowfield_stays():
+    for row in run("score-exposure", FRAMES / "neon_smoke/labels.csv").rows:
+        assert row["reason"] == {"smoke": "bad_exposure", "clear": ""}[row["label"]], row["path"]
+    snow = DATA / "cameras/wingscapes_timelapsecam_pro"
+    grey_day = FRAMES / "canadaojp/images/canadaojp_2019_01_01_120000.jpg"
+    assert [row["keep"] for row in run("score-exposure", snow, grey_day).rows] == ["true"] * 2
+
+
 def test_the_sample_season(season):
     rejected = {row["time_local"][5:16]: row["reason"] for row in read_csv(season) if row["reason"]}
     assert rejected == {
@@ -140,6 +162,63 @@ def test_grey_is_infrared_but_black_and_white_are_badly_exposed(tmp_path):
     }
     assert result.column("brisque")["black.jpg"] == "100"
     assert run("score-exposure", tmp_path, "--keep-infrared").column("keep")["grey.jpg"] == "true"
+
+
+def test_a_grey_day_is_not_infrared_but_a_tinted_night_mode_is(tmp_path):
+    tree = pixels_of(TREE).astype(float)
+    grey = tree.mean(axis=2, keepdims=True).round()
+    save(tmp_path / "faint.png", (grey + 0.02 * (tree - grey)).round())
+    save(tmp_path / "tinted.png", grey + np.array([1, 0, -1]))
+    expected = {"faint.png": "", "tinted.png": "infrared"}
+    assert run("score-exposure", tmp_path).column("reason") == expected
+    assert run("greenness", tmp_path).column("reason") == expected
+
+
+def under_grey_sky(ground):
+    """Return a view of mostly sky, whose exposure leaves the ground dark."""
+    view = np.linspace(205, 170, 480)[:, None, None] * np.ones((640, 3)) + [0, 0, 4]
+    view[340:] = ground[130:270, :640]
+    return view
+
+
+def test_the_frame_shows_the_weather_and_the_region_only_its_clipping(tmp_path):
+    view = under_grey_sky(0.3 * cv2.resize(pixels_of(TREE)[:, 170:470], (640, 480)))
+    save(tmp_path / "clear.jpg", view)
+    save(tmp_path / "fog.jpg", 0.12 * view + 160)
+    view[400:, :100] = 0
+    save(tmp_path / "black.jpg", view)
+    kept = run("score-exposure", tmp_path, "--roi", "20,420,60,40").column("keep")
+    assert kept == {"clear.jpg": "true", "fog.jpg": "false", "black.jpg": "false"}
+    assert run("score-exposure", tmp_path / "black.jpg").row["keep"] == "true"
+
+
+def test_smoke_and_magenta_go_and_autumn_stays(tmp_path):
+    tree = pixels_of(TREE).astype(float)
+    save(tmp_path / "smoke.jpg", (0.7 * tree + 50) * [1.15, 0.72, 0.3])
+    save(tmp_path / "magenta.jpg", tree @ np.array([[1, 0, 0], [0.55, 0.75, 0.5], [0, 0, 0.7]]))
+    put(tmp_path / "autumn.jpg", SAMPLES / "dump/lime_20221016_120000.jpg")
+    reasons = run("score-exposure", tmp_path).column("reason")
+    assert reasons == {"smoke.jpg": "bad_exposure", "magenta.jpg": "bad_exposure", "autumn.jpg": ""}
+
+
+@pytest.mark.parametrize("kind", ["noise", "smear", "grey", "green"])
+def test_rows_that_are_no_picture_make_a_frame_corrupt(tmp_path, kind):
+    frame = pixels_of(TREE)
+    start = len(frame) // 2
+    frame[start:] = {
+        "noise": np.random.default_rng(0).integers(256, size=frame[start:].shape),
+        "smear": frame[start],
+        "grey": 128,
+        "green": (0, 135, 0),
+    }[kind]
+    row = run("score-exposure", save(tmp_path / "a.jpg", frame)).row
+    assert (row["reason"], row["exposure_score"]) == ("corrupt", "0.000000")
+
+
+def test_a_verdict_does_not_depend_on_the_batch(season):
+    alone = run("score-exposure", FOGGY_TREE).row
+    (among,) = (row for row in read_csv(season) if row["path"] == alone["path"])
+    assert numbers(alone) == numbers(among)
 
 
 def test_blur_is_caught_at_any_resolution(tmp_path):

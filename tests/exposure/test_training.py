@@ -43,17 +43,16 @@ def test_scores_confusion_and_gains_are_written(own_model):
     assert "Confusion matrix" in own_model.with_name("own-report.html").read_text()
 
 
-def test_our_tree_walk_equals_xgboosts():
+def test_our_tree_walk_equals_xgboosts(own_model):
     code = """
-import json, numpy, xgboost
-from phenocli.exposure.stage import DEFAULT_MODEL
-booster = xgboost.Booster(model_file=DEFAULT_MODEL)
+import json, sys, numpy, xgboost
+booster = xgboost.Booster(model_file=sys.argv[1])
 inputs = numpy.random.default_rng(0).lognormal(-1, 3, (200, booster.num_features()))
 print(json.dumps([inputs.tolist(), booster.inplace_predict(inputs.astype("f4")).tolist()]))
 """
-    inputs, expected = json.loads(subprocess.check_output([sys.executable, "-c", code]))
+    inputs, expected = json.loads(subprocess.check_output([sys.executable, "-c", code, own_model]))
     rows = [dict(zip(MODEL_INPUTS, row, strict=True)) for row in inputs]
-    assert ExposureModel().probabilities(rows) == pytest.approx(expected, abs=1e-5)
+    assert ExposureModel(own_model).probabilities(rows) == pytest.approx(expected, abs=1e-5)
 
 
 def test_frames_that_the_shipped_model_rejected_are_learnt(tmp_path):

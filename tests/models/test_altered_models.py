@@ -9,9 +9,9 @@ import shutil
 import onnx
 import pytest
 
-from phenocli.exposure.stage import DEFAULT_MODEL as EXPOSURE_MODEL
 from phenocli.forecasting.forecaster import DEFAULT_MODEL as DATE_MODEL
 from tests.quadrats.plants import write_colour_model
+from tests.released.test_released import unpack
 from tests.support import SAMPLES, TREE, put, run
 
 WEATHER = "--weather", SAMPLES / "weather.csv", "--lat", "52.43", "--year", "2020"
@@ -56,7 +56,7 @@ def with_records(source, target):
 
 
 def test_an_exposure_model(tmp_path):
-    learner = json.loads(EXPOSURE_MODEL.read_bytes())["learner"]
+    learner = json.loads((unpack(tmp_path) / "models/exposure.json").read_bytes())["learner"]
     del learner["gradient_booster"]["model"]["trees"][2:]
     record = json.loads(learner["attributes"]["phenocli"])
     area = {"name": "box", "box": [0, 0, 64, 64], "frame_size": None, "mask_png": None}

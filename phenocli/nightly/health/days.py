@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
+from phenocli.exposure.stage import BAD_EXPOSURE, CORRUPT
 from phenocli.frames.frame import INFRARED, NO_REGION, UNREADABLE, WRONG_SIZE
 
 # Below this, dark and grey frames are what a healthy camera sends.
@@ -98,7 +99,7 @@ def summarise_day(sightings: Iterable[Sighting]) -> Day:
         reasons[WRONG_SIZE] + reasons[NO_REGION],
         in_daylight.total(),
         in_daylight[INFRARED],
-        in_daylight["bad_exposure"],
+        in_daylight[BAD_EXPOSURE] + in_daylight[CORRUPT],
         width,
         height,
         *_last_run([(when, look) for when, look in looks if look.colour] or looks),
