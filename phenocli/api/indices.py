@@ -1,7 +1,7 @@
 """`greenness`."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -9,7 +9,7 @@ from typing import Literal
 import polars as pl
 
 from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput, summary
-from phenocli.api.outputs import check_outputs
+from phenocli.api.outputs import check_outputs, table_target
 from phenocli.api.parameters import public
 from phenocli.errors import InputError, UsageError, check_range, setting
 from phenocli.frames.dating import TimeFrom, TimeNeed
@@ -21,8 +21,10 @@ from phenocli.indices import network_files, summaries
 from phenocli.indices.stage import GreennessStage
 from phenocli.tables.reader import FilePath
 from phenocli.tables.schema import DAILY, regions_in
-from phenocli.tables.writer import write_table
-from phenocli.views.regions import Region, load_region, name_regions
+from phenocli.tables.writer import STANDARD_OUTPUT, write_table
+from phenocli.views.following import follow, mark_views
+from phenocli.views.region_files import Roi, load_regions, name_regions
+from phenocli.views.regions import Region
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +33,8 @@ log = logging.getLogger(__name__)
 def greenness(
     inputs: FrameInputs,
     *,
-    roi: FilePath | Sequence[FilePath] | Mapping[str, FilePath] | None = None,
+    roi: Roi = None,
+    roi_frame: FilePath | None = None,
     days: Literal[1, 3] | None = None,
     min_elevation: float = summaries.MIN_ELEVATION_DEG,
     format: Literal["csv", "phenocam"] = "csv",
@@ -55,30 +58,32 @@ def greenness(
     opening a frame, unless `roi` is given.
 
     Args:
-        roi: A mask image (black inside), a PhenoCam ROI list, or `x,y,w,h` in pixels. Give several
-            as a list, or as a dict by name. Default: the whole frame.
+        roi: A regions file, a mask image (black inside), a PhenoCam ROI list, or `x,y,w,h` in
+            pixels. Give several as a list, or as a dict by name. Default: the whole frame.
         days: Return a row for each period of this many days, and not for each frame.
         min_elevation: The lowest sun that counts in a period, in degrees.
-        format: `phenocam` writes `out` as the network's file, or all three if it is a folder.
+        format: `phenocam` writes `out` as the network's file, or all three if it names a folder.
 
     Returns:
         The manifest with `gcc`, `rcc`, `bcc` (0 to 1) and each channel's statistics (0 to 255), as
-        `gcc_<name>` for named regions. With `days`: `camera`, `roi`, `date`, `image_count`,
-        `gcc_mean`, `gcc_50`, `gcc_75`, `gcc_90` and the network's other columns.
+        `gcc_<name>` for named regions, and `view`, which changes at a break. With `days`:
+        `camera`, `roi`, `date`, `image_count`, `gcc_90` and the network's other columns.
     """
     check_range("min_elevation", min_elevation, -90, 90)
     is_manifest = not days and format == "csv"
-    folder = Path(out) if out and format == "phenocam" and Path(out).is_dir() else None
+    folder = Path(out) if out and format == "phenocam" and _names_folder(out) else None
     output = FrameOutput(None if folder else out, kept_only, link_to, copy_to)
     tables = network_files.FrameTables()
     with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
-        regions = name_regions(job.setting("roi", roi or None))
+        drawn = job.setting("roi", roi or None)
+        roi_frame = roi_frame if roi else job.setting("roi_frame", roi_frame)
+        regions = name_regions(drawn)
         check_outputs({"out": output.out}, [*regions.values(), *job.sources * (not is_manifest)])
         site = job.site_if_given(lat, lon, tz)
         found = replace(job.inputs(*output.folders, *regions.values()), read=tables.read)
         manifest = _frames_under_sun(found, site, "optional" if is_manifest else "local")
         if is_manifest or roi or not tables.has_measured(manifest):
-            manifest = _measure(manifest, regions, workers)
+            manifest = _measure(manifest, load_regions(drawn, roi_frame), workers)
     if is_manifest:
         return output.deliver(manifest, found)
 
@@ -104,6 +109,13 @@ def greenness(
     return result
 
 
+def _names_folder(out: FilePath) -> bool:
+    """Tell a folder, also one that is still to be made: a network file's name has a suffix."""
+    if table_target(out) == STANDARD_OUTPUT:
+        return False
+    return Path(out).is_dir() or not (Path(out).suffix or Path(out).exists())
+
+
 def _frames_under_sun(inputs: Inputs, site: Site | None, need: TimeNeed) -> pl.DataFrame:
     """List and date the frames. With a `site`, those that sunfilter has not seen get a sun."""
     manifest = list_frames(inputs, ("time_utc", "sun_elevation") if site else ())
@@ -113,16 +125,16 @@ def _frames_under_sun(inputs: Inputs, site: Site | None, need: TimeNeed) -> pl.D
 
 
 def _measure(
-    manifest: pl.DataFrame, regions: Mapping[str, str], workers: int | None
+    manifest: pl.DataFrame, regions: Mapping[str, Region], workers: int | None
 ) -> pl.DataFrame:
-    loaded = {name: load_region(text) for name, text in regions.items()}
-    if not loaded:
+    if not regions:
         log.info(
             "No %s is given, so the whole frame is measured, with its sky and banner.",
             setting("roi"),
         )
-    stage = GreennessStage(loaded or {"": Region()}, regions_in(manifest.columns))
-    return run_stage(manifest, stage, workers)
+    regions = follow(manifest, regions or {"": Region()}, workers)
+    stage = GreennessStage(regions, regions_in(manifest.columns))
+    return mark_views(run_stage(manifest, stage, workers), regions)
 
 
 def _dated_measurements(manifest: pl.DataFrame, *, with_all_statistics: bool) -> pl.DataFrame:

@@ -3,7 +3,15 @@ from typing import Annotated, Literal
 import typer
 
 import phenocli as pc
-from phenocli.cli.options import FrameOptions, FramePaths, ManifestOptions, SiteOptions, Workers
+from phenocli.cli.options import (
+    FrameOptions,
+    FramePaths,
+    ManifestOptions,
+    RoiFrame,
+    Rois,
+    SiteOptions,
+    Workers,
+)
 
 
 def greenness(
@@ -11,13 +19,8 @@ def greenness(
     frames: FrameOptions,
     output: ManifestOptions,
     site: SiteOptions,
-    roi: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="[NAME=]REGION",
-            help="A mask (black inside), a PhenoCam ROI list, or x,y,w,h. Repeat it for several.",
-        ),
-    ] = None,
+    roi: Rois = None,
+    roi_frame: RoiFrame = None,
     days: Annotated[
         Literal["1", "3"] | None, typer.Option(help="Write a row per period, not per frame.")
     ] = None,
@@ -38,6 +41,7 @@ def greenness(
     pc.greenness(
         paths,
         roi=roi,
+        roi_frame=roi_frame,
         days=None if days is None else 1 if days == "1" else 3,
         min_elevation=min_elevation,
         format=format,

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 _NAMING, _OUTPUT = "Cameras and times", "Output"
+_REGION = "A regions file, a mask (black inside), a PhenoCam ROI list, or x,y,w,h"
 
 FramePaths = Annotated[
     list[Path],
@@ -14,7 +15,17 @@ FramePaths = Annotated[
 ]
 Roi = Annotated[
     str | None,
-    typer.Option(metavar="REGION", help="A mask (black inside), a PhenoCam ROI list, or x,y,w,h."),
+    typer.Option(metavar="REGION", help=f"{_REGION}."),
+]
+Rois = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[NAME=]REGION", help=f"{_REGION}. Repeat it for several."),
+]
+RoiFrame = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FRAME", help="The frame that a mask or box was drawn on, so that it follows moves."
+    ),
 ]
 OutTable = Annotated[
     str | None,

@@ -1,7 +1,8 @@
 """Exact colour statistics of a region's pixels, from histograms and sums of squares."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import reduce
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ Tally = NDArray[np.float64]  # (channel, 257): a histogram, then the squared dis
 
 _CHUNK_BYTES = 3 * 2**16  # stays in the CPU's cache, and OpenCV's float32 counts it exactly
 _LEVELS = np.arange(256.0)
+_RUNS: WeakKeyDictionary[Area, dict[int, list[list[slice]]]] = WeakKeyDictionary()  # by frame width
 
 
 def tally(frame: Pixels, area: Area) -> Tally:
@@ -25,25 +27,30 @@ def tally(frame: Pixels, area: Area) -> Tally:
         chunks = (flat[start : start + _CHUNK_BYTES] for start in range(0, len(flat), _CHUNK_BYTES))
     else:
         chunks = (b"".join([flat[run] for run in runs]) for runs in _runs(area, frame.shape[1]))
-    counts = np.zeros((3, 257))
-    for chunk in chunks:
-        planes = cv2.split(np.frombuffer(chunk, np.uint8).reshape(1, -1, 3))
-        for channel, plane in enumerate(planes):
-            counts[channel, :256] += cv2.calcHist([plane], [0], None, [256], [0, 256]).ravel()
-            counts[channel, 256] += round(cv2.norm(plane, planes[channel - 2], cv2.NORM_L2SQR))
+    return reduce(np.add, map(_tally_chunk, chunks))
+
+
+def _tally_chunk(chunk: bytes | memoryview) -> Tally:
+    counts = np.empty((3, 257))
+    planes = cv2.split(np.frombuffer(chunk, np.uint8).reshape(1, -1, 3))
+    for channel, plane in enumerate(planes):
+        counts[channel, :256] = cv2.calcHist([plane], [0], None, [256], [0, 256]).ravel()
+        counts[channel, 256] = round(cv2.norm(plane, planes[channel - 2], cv2.NORM_L2SQR))
     return counts
 
 
-@lru_cache(maxsize=64)
 def _runs(area: Area, frame_width: int) -> list[list[slice]]:
     """Return, in chunks, the runs of a frame's bytes that lie inside. Copying beats masking."""
-    x, y, width, height = area.box
-    inside = np.ones((height, width), bool) if area.mask is None else area.mask > 0
+    if frame_width in (known := _RUNS.setdefault(area, {})):
+        return known[frame_width]
+    x, y, *_ = area.box
+    inside = area.inside > 0
     rows, columns = np.nonzero(np.diff(inside, axis=1, prepend=False, append=False))
     runs = 3 * ((y + rows) * frame_width + x + columns).reshape(-1, 2)
     chunk_of = np.diff(runs).cumsum() // _CHUNK_BYTES
     chunks = np.split(runs, np.flatnonzero(np.diff(chunk_of)) + 1)
-    return [[slice(*run) for run in chunk.tolist()] for chunk in chunks]
+    known[frame_width] = [[slice(*run) for run in chunk.tolist()] for chunk in chunks]
+    return known[frame_width]
 
 
 def colour_statistics(tallies: Tally) -> NDArray[np.float64]:
@@ -53,18 +60,19 @@ def colour_statistics(tallies: Tally) -> NDArray[np.float64]:
     Deviations divide by n, and percentiles are interpolated. A flat channel has no correlation.
     """
     histograms, distances = tallies[..., :256], tallies[..., 256]
-    cumulative = histograms.cumsum(axis=2)
-    count = cumulative[..., -1]
+    cumulative = histograms.cumsum()  # through all of them, so that one search finds every rank
+    count = histograms.sum(axis=2)
     mean = histograms @ _LEVELS / count
-    variance = (histograms * (_LEVELS - mean[..., None]) ** 2).sum(axis=2) / count
+    variance = np.maximum(histograms @ _LEVELS**2 / count - mean**2, 0)
     following = [1, 2, 0]
     variance_of_difference = distances / count - (mean - mean[:, following]) ** 2
     covariance = (variance + variance[:, following] - variance_of_difference) / 2
     correlation = _ratio(covariance, np.sqrt(variance * variance[:, following]))
 
     position = (count[..., None] - 1) * np.array(PERCENTILES) / 100
+    earlier = (cumulative[255::256].reshape(count.shape) - count)[..., None]
     below, above = (
-        (cumulative[:, :, None, :] <= rank[..., None]).sum(axis=3)
+        np.searchsorted(cumulative, earlier + rank, "right") % 256
         for rank in (np.floor(position), np.ceil(position))
     )
     percentiles = below + (above - below) * (position % 1)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import takewhile
 from pathlib import Path
 
 import polars as pl
@@ -181,7 +182,8 @@ class NetworkSeries:
         }
         pooled = summaries.pool(self.measured, days, min_elevation_deg)
         periods = summaries.with_empty_periods(pooled, days).select(
-            *(name for name in DAILY.columns if name not in summaries.SERIES),
+            *takewhile(lambda name: name != "max_solar_elev", list(DAILY.columns)[2:]),
+            "max_solar_elev",
             **dict.fromkeys(_FLAGS),
         )
         periods = periods.with_columns(pl.col("midday_filename").fill_null("None"))
@@ -201,7 +203,7 @@ class NetworkSeries:
 
     def _roistats(self) -> pl.DataFrame:
         time = pl.col("time_local").dt
-        rows = self.measured.select(
+        rows = self.measured.filter(~pl.col("is_lost")).select(
             time.date().alias("date"),
             time.to_string("%H:%M:%S").alias("local_std_time"),
             time.ordinal_day().alias("doy"),
@@ -276,6 +278,7 @@ def write_network_files(
     for target, (one, _) in targets.items():
         if target.exists():
             _check_covered(target, one.measured["time_local"])
+    folder.mkdir(parents=True, exist_ok=True)
     for target, (one, length) in targets.items():
         one.write(length, min_elevation_deg, target)
         log.info("Wrote %s%s.", target, f" for {one.region}" if one.region else "")

@@ -18,6 +18,7 @@ from phenocli.indices.colours import Tally, colour_statistics, tally
 from phenocli.indices.summaries import STAGE_NAME
 from phenocli.tables.cells import name_key
 from phenocli.tables.schema import FRAME_GREENNESS, REGION_GREENNESS, column_of
+from phenocli.views.reasons import REGION_VIEW
 from phenocli.views.regions import Region
 
 _EDGE_PX = 30  # vegindex leaves this out of a frame's brightness
@@ -47,7 +48,8 @@ class GreennessStage(Stage[_Measured | None]):
         """`regions` are by name, and `earlier` names those whose columns this run replaces."""
         self.columns = greenness_columns(regions)
         self._regions = list(regions.values())
-        self._outdated = set(map(name_key, greenness_columns([*earlier, *regions])))
+        views = [column_of(name, old) for old in {*earlier} - {*regions} for name in REGION_VIEW]
+        self._outdated = set(map(name_key, [*greenness_columns([*earlier, *regions]), *views]))
 
     def is_outdated(self, column: str) -> bool:
         return name_key(column) in self._outdated
@@ -58,9 +60,9 @@ class GreennessStage(Stage[_Measured | None]):
     def measure(self, picture: Picture, frame: Frame) -> _Measured | None:
         """Count the regions' pixels. Return None for a frame without colour."""
         # One region's list may begin later than another's. If none has begun, the first says so.
-        covered = [region.covers(frame.time) for region in self._regions]
+        covered = [region.covers(frame) for region in self._regions]
         areas = [
-            region.area_for(frame.time, picture.size) if is_covered or not any(covered) else None
+            region.area_for(frame, picture.size) if is_covered or not any(covered) else None
             for region, is_covered in zip(self._regions, covered, strict=True)
         ]
         pixels = picture.pixels()
@@ -68,9 +70,7 @@ class GreennessStage(Stage[_Measured | None]):
         if is_grey(pixels, step):
             return None
         regions = [
-            (tally(pixels, area), region.areas.index(area) + 1 if region.areas else 1)
-            if area
-            else None
+            (tally(pixels, area), region.row_at(frame.time)) if area else None
             for region, area in zip(self._regions, areas, strict=True)
         ]
         return _Measured(regions, [_brightness(pixels, step), *_camera_settings(frame.path)])

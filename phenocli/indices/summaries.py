@@ -8,10 +8,17 @@ import polars as pl
 from astral import refraction_at_zenith
 
 from phenocli.errors import InputError, setting
+from phenocli.frames.frame import NO_REGION, WRONG_SIZE
 from phenocli.frames.manifest import infrared_twins
 from phenocli.tables.cells import name_key, readable
-from phenocli.tables.schema import DAILY, STALE, column_of, regions_in
+from phenocli.tables.schema import (
+    DAILY,
+    STALE,
+    column_of,
+    regions_in,
+)
 from phenocli.tables.writer import as_written
+from phenocli.views.reasons import ROI_SPECIES, UNUSABLE, VIEW, VIEW_REASON
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +28,9 @@ MIN_ELEVATION_DEG = 10.0
 REGION_BRIGHTNESS = 100, 665
 _FRAME_BRIGHTNESS = 30, 725
 
+FIX_WHITE_BALANCE = "Give the camera a fixed white balance."
 SERIES = ("camera", "roi")
+_LABELS = VIEW, VIEW_REASON, "species"
 _MAX_SPAN_YEARS = 200
 _BRIGHTNESS = pl.col("r_mean") + pl.col("g_mean") + pl.col("b_mean")
 POOLED = ("gcc", "r_mean", "g_mean", "b_mean")
@@ -42,6 +51,7 @@ def measurements(frames: pl.DataFrame, statistics: tuple[str, ...] = POOLED) -> 
 
     Rows are in the order of camera, region and time. `roi` is '' for an unnamed region,
     `solar_elev` has refraction, and `is_well_lit` is the network's screen of the whole frame.
+    Frames in which a moved camera has lost the region have rows too, with `is_lost`.
     """
     headers = {name_key(header): header for header in frames.columns}
 
@@ -67,6 +77,7 @@ def measurements(frames: pl.DataFrame, statistics: tuple[str, ...] = POOLED) -> 
         awbflag=column("awbflag", pl.Int64),
         is_well_lit=column("frame_brightness").is_between(*_FRAME_BRIGHTNESS).fill_null(True),
         is_usable=is_usable,
+        misfits=column("reason", pl.String).is_in([WRONG_SIZE, NO_REGION]),
         place=pl.int_range(pl.len()).min().over("camera"),
     )
     parts = []
@@ -74,12 +85,21 @@ def measurements(frames: pl.DataFrame, statistics: tuple[str, ...] = POOLED) -> 
         own = frames.select(
             **{name: column(column_of(name, region)) for name in statistics},
             mask_index=column(column_of("mask_index", region), pl.Int64),
+            view=column(column_of(VIEW, region), pl.Int64),
+            view_reason=column(column_of(VIEW_REASON, region), pl.String),
+            species=column(column_of(ROI_SPECIES, region), pl.String),
         )
         part = shared.hstack(own).with_columns(roi=pl.lit(region), number=number)
         is_measured = pl.col("gcc").is_not_null() | pl.col("mask_index").is_not_null()
-        parts.append(part.filter("is_usable", is_measured))
+        is_lost = pl.col(VIEW_REASON).is_in(UNUSABLE) | (
+            pl.col(VIEW_REASON).is_not_null() & pl.col("misfits")
+        )
+        part = part.with_columns(
+            is_lost=is_lost.fill_null(False) & pl.col("time_local").is_not_null()
+        )
+        parts.append(part.filter(pl.col("is_usable") & is_measured | pl.col("is_lost")))
     ordered = pl.concat(parts).sort("place", "number", "time_local", maintain_order=True)
-    return ordered.drop("is_usable", "place", "number")
+    return ordered.drop("is_usable", "misfits", "place", "number")
 
 
 def _with_refraction(geometric_deg: pl.Series) -> pl.Series:
@@ -92,6 +112,7 @@ def _counts(min_elevation_deg: float) -> pl.Expr:
     """Tell the measurements that enter a summary. A test whose number is not known is passed."""
     return pl.all_horizontal(
         "is_well_lit",
+        ~pl.col("is_lost"),
         pl.col("gcc").is_not_null(),
         pl.col("awbflag").ne_missing(1),
         (pl.col("solar_elev") >= min_elevation_deg).fill_null(True),
@@ -106,7 +127,13 @@ def check_summarisable(measured: pl.DataFrame, min_elevation_deg: float) -> None
         raise InputError(
             f"None of the {len(measured)} measured frames counts in a summary. That needs a sun "
             f"above {setting('min_elevation', f'{min_elevation_deg:g}')}, a region's R+G+B from "
-            f"{low} to {high}, and no automatic white balance."
+            f"{low} to {high}, and no automatic white balance (balance=1 in a .meta file)."
+        )
+    if days := white_balanced_days(measured):
+        log.warning(
+            "On %d day(s) from %s to %s every frame has automatic white balance (balance=1 in its "
+            ".meta file), which hides the season, so they have no values. %s",
+            *(len(days), days[0], days[-1], FIX_WHITE_BALANCE),
         )
     if unknown := measured["solar_elev"].null_count():
         log.info(
@@ -117,18 +144,34 @@ def check_summarisable(measured: pl.DataFrame, min_elevation_deg: float) -> None
         )
 
 
+def white_balanced_days(measured: pl.DataFrame) -> list[date]:
+    """Return the days on which a camera's frames all had automatic white balance."""
+    days = measured.group_by("camera", date=pl.col("time_local").dt.date())
+    flagged = days.agg(pl.col("awbflag").eq_missing(1).all()).filter("awbflag")
+    return flagged["date"].unique().sort().to_list()
+
+
 def pool(
     measured: pl.DataFrame, days: int = 1, min_elevation_deg: float = MIN_ELEVATION_DEG
 ) -> pl.DataFrame:
-    """Return a row for each period in which one of the `measurements` counts."""
-    counted = measured.filter(_counts(min_elevation_deg)).with_columns(
+    """Return a row for each period in which one of the `measurements` counts, or is lost.
+
+    A period with a break in it pools only the frames that have the view of its midday frame.
+    """
+    dated = measured.filter(_counts(min_elevation_deg) | pl.col("is_lost")).with_columns(
         date=_middle_day(pl.col("time_local").dt.date(), days), rcc=pl.col("r_mean") / _BRIGHTNESS
     )
-    _check_span(counted)
+    _check_span(dated)
+    period = *SERIES, "date"
     noon = pl.col("date").cast(pl.Datetime("us")) + pl.duration(hours=12)
-    counted = counted.with_columns(from_noon=(pl.col("time_local") - noon).abs())
+    counted = dated.filter(~pl.col("is_lost")).with_columns(
+        from_noon=(pl.col("time_local") - noon).abs()
+    )
     midday = pl.col("from_noon").arg_min()
-    periods = counted.group_by(*SERIES, "date", maintain_order=True).agg(
+    if counted[VIEW].n_unique() > 1:
+        counted = counted.filter(pl.col(VIEW).eq_missing(pl.col(VIEW).get(midday).over(period)))
+    periods = counted.group_by(period, maintain_order=True).agg(
+        pl.col(_LABELS).first(),
         *(pl.col(f"{c}_mean").get(midday).alias(f"midday_{c}") for c in "rgb"),
         *(pl.col(f"{c}_mean").std(ddof=0).alias(f"{c}_std") for c in "rgb"),
         pl.col("r_mean", "g_mean", "b_mean").mean(),
@@ -143,11 +186,16 @@ def pool(
         midday_filename=file_name(pl.col("path").get(midday)),
         max_solar_elev=pl.col("solar_elev").max(),
     )
+    lost = dated.filter("is_lost").select(*period, *_LABELS, image_count=pl.lit(0, pl.Int64))
+    if len(lost):
+        order = dated.select(period).unique(maintain_order=True)
+        both = pl.concat([periods, lost], how="diagonal").unique(period, keep="first")
+        periods = order.join(both, period, maintain_order="left")
     return as_written(periods, DAILY).with_columns(pl.col("roi").fill_null(""))
 
 
 def with_empty_periods(pooled: pl.DataFrame, days: int = 1) -> pl.DataFrame:
-    """Finish `pool`'s rows: fill each series' gaps, and drop `roi` if no region has a name."""
+    """Finish `pool`'s rows: fill each series' gaps, and drop the labels that no row has."""
     first, last = pl.col("date").min(), pl.col("date").max()
     spans = pooled.group_by(SERIES, maintain_order=True).agg(first=first, last=last)
     calendar = spans.select(*SERIES, date=pl.date_ranges("first", "last")).explode("date")
@@ -161,8 +209,14 @@ def with_empty_periods(pooled: pl.DataFrame, days: int = 1) -> pl.DataFrame:
             year=year.cast(pl.Int64),
             doy=doy.cast(pl.Int64),
         )
+        .with_columns(pl.col(VIEW, "species").forward_fill().over(SERIES))
+        .with_columns(pl.col(VIEW_REASON).forward_fill().over(*SERIES, VIEW))
     )
-    return periods.select(name for name in DAILY.columns if name != "roi" or periods[name].count())
+    unused = [name for name in ("roi", "species", VIEW) if not periods[name].count()]
+    unused += [VIEW_REASON] if VIEW in unused else []
+    return periods.select(
+        name for name in dict.fromkeys([*DAILY.columns, *_LABELS]) if name not in unused
+    )
 
 
 def file_name(path: pl.Expr) -> pl.Expr:

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.numeric import Floats
+from phenocli.frames.pictures import resize
+from phenocli.numeric import Floats, nan_quantile
 from phenocli.views.matching import scaling, transform
 from phenocli.views.reasons import CAMERA_MOVED, COLOUR_CHANGE, NO_MATCH, OUT_OF_VIEW, UNUSABLE
 from phenocli.views.regions import Area, Stretch
@@ -56,9 +57,7 @@ def fixed_states(areas: Sequence[Area], poses: Sequence[Pose]) -> Iterator[State
         views, current = begun[-1:], begun[-1]
         yield start, None, None
         for pose in later:
-            same = (
-                view for view in (current, *views[-8:], views[0]) if _is_alike(area, view, pose)
-            )
+            same = (view for view in (current, *views[-8:], views[0]) if is_alike(area, view, pose))
             if (current := next(same, pose)) is pose:
                 views.append(pose)
             is_first = current is views[0]
@@ -80,7 +79,7 @@ def stretches(states: Iterable[State], colour_changes: Sequence[datetime]) -> li
     return found
 
 
-def _is_alike(area: Area | None, first: Pose, second: Pose) -> bool:
+def is_alike(area: Area | None, first: Pose, second: Pose) -> bool:
     """Tell that an area, as drawn, shows much the same in two poses."""
     if first.scene != second.scene or (area and first.size != second.size):
         return False
@@ -118,10 +117,12 @@ def _is_inside(area: Area, points: Floats) -> NDArray[np.bool_]:
 
 
 def _gcc_at(pose: Pose, points: Floats) -> float:
-    cells = transform(scaling(pose.size, OVERVIEW_SIZE), points).astype(np.float32)[None]
-    colours = pose.overview.colours.astype(np.float32)
-    rgb = cv2.remap(colours, cells, np.empty(0), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    return float(rgb[..., 1].sum() / max(rgb.sum(), 1))
+    """Return the GCC of some points of a frame, from its overview enlarged to hide the cells."""
+    size = 4 * OVERVIEW_SIZE[0], 4 * OVERVIEW_SIZE[1]
+    places = transform(scaling(pose.size, size), points).round().clip(0, np.subtract(size, 1))
+    x, y = places.astype(int).T
+    rgb = resize(pose.overview.colours, size)[y, x].sum(axis=0)
+    return float(rgb[1] / max(rgb.sum(), 1))
 
 
 def colour_changes(poses: Sequence[Pose]) -> Iterator[datetime]:
@@ -137,7 +138,7 @@ def colour_changes(poses: Sequence[Pose]) -> Iterator[datetime]:
         rgb[((rgb < _USABLE_LEVELS[0]) | (rgb > _USABLE_LEVELS[1])).any(axis=-1)] = np.nan
         greenness = np.log(rgb[..., 1] / (rgb[..., 0] + rgb[..., 2]))
         white = np.array([pose.overview.white_share for pose in days])
-        jumps = _median(np.diff(greenness, axis=0), axis=1)
+        jumps = nan_quantile(np.diff(greenness, axis=0).T, 0.5)
         for day in np.flatnonzero(np.abs(jumps) > _MIN_COLOUR_STEP / 2) + 1:
             before, after = slice(max(day - _WINDOW_DAYS, 0), day), slice(day, day + _WINDOW_DAYS)
             has_snowed = abs(np.median(white[before]) - np.median(white[after])) > SNOW_SHARE
@@ -161,24 +162,16 @@ def _is_shared_step(before: Floats, after: Floats, gap: timedelta) -> bool:
     """Judge (day, cell) values on either side of a day."""
     if min(len(before), len(after)) < _MIN_WINDOW_DAYS:
         return False
-    level = _median(before[-_MIN_WINDOW_DAYS:], axis=0)
-    steps = _median(after[:_MIN_WINDOW_DAYS], axis=0) - level
+    level = nan_quantile(before[-_MIN_WINDOW_DAYS:], 0.5)
+    steps = nan_quantile(after[:_MIN_WINDOW_DAYS], 0.5) - level
     steps = steps[~np.isnan(steps)]
     if len(steps) < _MIN_CELLS or abs(step := np.median(steps)) < _MIN_COLOUR_STEP:
         return False
     # From here on, all is in shares of the step.
-    earlier, later = (_median(side - level, axis=1) / step for side in (before, after))
+    earlier, later = (nan_quantile((side - level).T, 0.5) / step for side in (before, after))
     is_sudden = later[0] - earlier[-1] > 0.7
     is_lasting = np.quantile(later, 0.15) - np.quantile(earlier, 0.85) > 0.5
     least, low = np.quantile(steps / step, [0.05, 0.2])
     # Over a long gap leaves come out all at once too, and only what has no season tells.
     is_shared = low > 0.65 and least > (0.3 if gap <= _SUDDEN else 0.7)
     return bool(is_sudden and is_lasting and is_shared)
-
-
-def _median(values: Floats, axis: int) -> Floats:
-    """Return the median without NaN. NumPy's own warns of all-NaN cells, and is slow on them."""
-    ordered = np.sort(values, axis=axis)
-    count = np.expand_dims((~np.isnan(values)).sum(axis=axis), axis)
-    low, high = (np.take_along_axis(ordered, n, axis) for n in ((count - 1) // 2, count // 2))
-    return np.squeeze(low + high, axis) / 2

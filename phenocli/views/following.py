@@ -1,31 +1,34 @@
 """Moving regions with their cameras, and marking where that cannot be done."""
 
 import logging
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
+from operator import truediv
 
 import numpy as np
 import polars as pl
 
 from phenocli.frames.driver import FAILURES, Reader, read_outcomes
-from phenocli.frames.frame import Failure, Frame, FrameError
+from phenocli.frames.frame import Failure, Frame
 from phenocli.frames.manifest import awaits, frames_of, infrared_twins
 from phenocli.frames.pictures import Picture
+from phenocli.tables.cells import match_names
 from phenocli.tables.schema import column_of
 from phenocli.views import breaks
 from phenocli.views.matching import Thumbnail
-from phenocli.views.reasons import CAUSES, REMEDIES
-from phenocli.views.regions import Placement, Reference, Region, Stretch
-from phenocli.views.tracking import Pose, Record, locate, track
+from phenocli.views.reasons import CAUSES, REMEDIES, ROI_SPECIES, VIEW, VIEW_REASON
+from phenocli.views.regions import Placement, Reference, Region, Stretch, clock_time
+from phenocli.views.tracking import Overview, Pose, Record, Shot, days_of, locate, track
 
 log = logging.getLogger(__name__)
 
-VIEW, VIEW_REASON, ROI_SPECIES = "view", "view_reason", "roi_species"
-_THUMBNAILS_KEPT = 12  # with their spectra and keypoints, 3 MB each
+THUMBNAILS_KEPT = 12  # with their spectra and keypoints, 3 MB each
 _MOVES_TOLD = 3
+_is_alike = lru_cache(2048)(breaks.is_alike)
 
 
 class ThumbnailReader(Reader[Thumbnail, Thumbnail]):
@@ -39,28 +42,42 @@ class ThumbnailReader(Reader[Thumbnail, Thumbnail]):
         return measurements
 
 
+def read_thumbnails(frames: Sequence[Frame], workers: int | None) -> Iterator[Thumbnail | None]:
+    for (outcome,) in read_outcomes(frames, [ThumbnailReader()], workers):
+        yield None if isinstance(outcome, Failure) else outcome
+
+
 class FileRecord(Record):
     """One camera's dated frames. Those nearest noon are read at once, and others when needed."""
 
     def __init__(self, frames: Sequence[Frame], workers: int | None) -> None:
-        self.frames = sorted((frame for frame in frames if frame.time), key=_clock_time)
-        self.times = list(map(_clock_time, self.frames))
-        noons = [day[0] for day in self.days()]
-        outcomes = read_outcomes([self.frames[n] for n in noons], [ThumbnailReader()], workers)
-        self._read = {n: outcome for n, (outcome,) in zip(noons, outcomes, strict=True)}
-        self._latest = lru_cache(_THUMBNAILS_KEPT)(self._fresh_thumbnail)
+        self.frames = frames  # by the numbers of their shots
+        self._shots = shots_of(frames)
+        self._days = list(days_of(self._shots))
+        noons = [day[0] for day in self._days]
+        thumbnails = read_thumbnails([frames[shot.number] for shot in noons], workers)
+        self._read = dict(zip(noons, thumbnails, strict=True))
+        self._latest = lru_cache(THUMBNAILS_KEPT)(self._fresh_thumbnail)
 
-    def thumbnail(self, frame: int) -> Thumbnail | None:
-        return self._latest(frame)
+    def noon_shots(self) -> Iterator[tuple[Shot, Overview]]:
+        return chain.from_iterable(map(self.first_readable, self._days))
 
-    def _fresh_thumbnail(self, frame: int) -> Thumbnail | None:
+    def shots_between(self, first: Shot, last: Shot) -> list[Shot]:
+        return self._shots[bisect_right(self._shots, first) : bisect_left(self._shots, last)]
+
+    def thumbnail(self, shot: Shot) -> Thumbnail | None:
+        return self._latest(shot)
+
+    def _fresh_thumbnail(self, shot: Shot) -> Thumbnail | None:
         """Return a copy, so that what matching works out from it is freed with it."""
-        if frame not in self._read:
-            try:
-                return Thumbnail.of(Picture(self.frames[frame].path))
-            except FrameError:
-                return None
-        return None if isinstance(read := self._read[frame], Failure) else replace(read)
+        if shot not in self._read:
+            (self._read[shot],) = read_thumbnails([self.frames[shot.number]], 1)
+        return replace(read) if (read := self._read[shot]) else None
+
+
+def shots_of(frames: Sequence[Frame]) -> list[Shot]:
+    """Return the dated frames in time order, numbered by their places."""
+    return sorted(Shot(clock_time(frame), n) for n, frame in enumerate(frames) if frame.time)
 
 
 @dataclass(frozen=True)
@@ -70,6 +87,10 @@ class Move:
     before: Pose
     after: Pose
 
+    @property
+    def sentence(self) -> str:
+        return f"Between {self.before.time.date()} and {self.after.time.date()} the scene {self}."
+
     def __str__(self) -> str:
         old, new = self.before, self.after
         if old.scene != new.scene:
@@ -77,10 +98,11 @@ class Move:
         if old.size != new.size:
             return "went from {}x{} to {}x{} px".format(*old.size, *new.size)
         distance = round(new.distance_from(old))
-        right, down = new.shift_from(old).mean(axis=0).round().astype(int).tolist()
-        matrix = new.matrix_from(old)
-        zoom = abs(np.linalg.det(matrix[:2, :2] / matrix[2, 2])) ** 0.5
-        if abs(zoom - 1) * new.size[0] > distance:
+        shifts = new.shift_from(old)
+        right, down = shifts.mean(axis=0).round().astype(int).tolist()
+        spans = (points.var(axis=0).sum() for points in (new.extent, new.extent - shifts))
+        zoom = truediv(*spans) ** 0.5
+        if abs(zoom - 1) * new.size[0] > 1.5 * distance:
             return f"was zoomed {'in' if zoom > 1 else 'out'} by {abs(zoom - 1):.0%}"
         if np.hypot(right, down) < distance / 2:
             return f"moved {distance} px (turned)"
@@ -105,7 +127,7 @@ class CameraTrack:
         for earlier, pose in zip(self.poses, self.poses[1:], strict=False):
             if pose.size != told.size or pose.has_moved_from(told):
                 is_sudden = pose.size != earlier.size or pose.has_moved_from(earlier)
-                if is_sudden or pose.has_moved_from(told, times=2):
+                if is_sudden or pose.has_moved_from(told, times=3):
                     moves.append(Move(earlier if is_sudden else told, pose))
                     told = pose
         return moves
@@ -116,22 +138,25 @@ class CameraTrack:
             self._by_view[view] = drawn, self._steps_from(drawn)
         return self._by_view[view][0]
 
-    def place(self, region: Region, camera: str) -> Region:
-        """Return the region with its placements and stretches for this camera."""
-        if not self.poses:
-            return region
-        placements = []
-        if region.drawn_on and (drawn := self.pose_of(region.drawn_on)):
+    def place(self, region: Region, camera: str) -> None:
+        """Fill in a region's placements and stretches for this camera."""
+        placements, states = [], None
+        if region.drawn_on and self.poses and (drawn := self.pose_of(region.drawn_on)):
             steps = self._by_view[region.drawn_on][1]
             states = breaks.followed_states(region.areas[0], drawn, steps)
             placements = [_placement(pose, drawn) for pose in steps]
-        else:
+        elif self.poses:
             states = breaks.fixed_states(region.areas, self._steps)
-        return replace(
-            region,
-            placements={**region.placements, camera: placements},
-            stretches={**region.stretches, camera: breaks.stretches(states, self.colour_changes)},
-        )
+        region.placements[camera] = placements
+        region.stretches[camera] = breaks.stretches(states, self.colour_changes) if states else []
+
+    def lies_as_drawn(self, region: Region, time: datetime) -> bool:
+        """Tell that a followed region would have shown the same at `time` had it stayed."""
+        if not (region.drawn_on and (drawn := self.pose_of(region.drawn_on))):
+            return True
+        steps = self._by_view[region.drawn_on][1]
+        pose = steps[max(bisect_right(steps, time, key=lambda step: step.time) - 1, 0)]
+        return _is_alike(region.areas[0], drawn, pose)
 
     def _steps_from(self, drawn: Pose | None) -> list[Pose]:
         """Return the poses at which regions move. Near the pose `drawn` they lie as drawn."""
@@ -151,15 +176,16 @@ def follow(
     manifest: pl.DataFrame, regions: Mapping[str, Region], workers: int | None
 ) -> dict[str, Region]:
     """Return the regions as they follow each camera of a manifest, and tell of moves and breaks."""
-    followed = dict(regions)
+    followed = {name: region.unfollowed() for name, region in regions.items()}
     has_view = any(region.drawn_on for region in regions.values())
     frames = frames_of(manifest.filter(awaits(FAILURES), ~infrared_twins()))
     for camera, group in groupby(frames, lambda frame: frame.camera):
         own = [frame for frame in group if frame.time]
-        if len({_clock_time(frame).date() for frame in own}) < 2 - has_view:
+        if len({clock_time(frame).date() for frame in own}) < 2 - has_view:
             continue
         course = CameraTrack(FileRecord(own, workers))
-        followed = {name: course.place(region, camera) for name, region in followed.items()}
+        for region in followed.values():
+            course.place(region, camera)
         if course.poses:
             _tell(camera, course, followed)
     return followed
@@ -167,7 +193,13 @@ def follow(
 
 def mark_views(manifest: pl.DataFrame, regions: Mapping[str, Region]) -> pl.DataFrame:
     """Add each region's `view` and `view_reason`, and its `roi_species` if it has one."""
-    return manifest.with_columns(view_columns(manifest, regions))
+    for name in regions:
+        view, reason = column_of(VIEW, name), column_of(VIEW_REASON, name)
+        for own in match_names([view], manifest.columns).values():
+            if not match_names([reason], manifest.columns):  # then it is the user's own
+                manifest = manifest.rename({own: f"user_{view}"})
+    outdated = [column_of(ROI_SPECIES, name) for name in regions if not regions[name].species]
+    return manifest.drop(outdated, strict=False).with_columns(view_columns(manifest, regions))
 
 
 def view_columns(frames: pl.DataFrame, regions: Mapping[str, Region]) -> Iterator[pl.Series]:
@@ -177,7 +209,7 @@ def view_columns(frames: pl.DataFrame, regions: Mapping[str, Region]) -> Iterato
     rows_of = dict(zip(cameras["camera"], cameras["index"], strict=True))
     for name, region in regions.items():
         stretches, places = [Stretch(datetime.min, 1, None)], np.zeros(len(frames), int)
-        for camera in region.stretches.keys() & rows_of.keys():
+        for camera in filter(region.stretches.get, rows_of):
             own, rows = region.stretches[camera], rows_of[camera].to_numpy()
             starts = np.array([stretch.start for stretch in own[1:]], times.dtype)
             places[rows] = len(stretches) + np.searchsorted(starts, times[rows], "right")
@@ -192,19 +224,16 @@ def view_columns(frames: pl.DataFrame, regions: Mapping[str, Region]) -> Iterato
             )
 
 
-def breaks_of(camera: str, regions: Mapping[str, Region]) -> dict[tuple[datetime, str], list[str]]:
+def breaks_of(
+    camera: str, regions: Mapping[str, Region], *, latest_only: bool = False
+) -> dict[tuple[datetime, str], list[str]]:
     """Return the names of the regions that have a break, by its start and reason."""
     found: dict[tuple[datetime, str], list[str]] = {}
     for name, region in regions.items():
-        for start, _, reason in region.stretches.get(camera, ()):
+        for start, _, reason in region.stretches.get(camera, ())[-1 if latest_only else 0 :]:
             if reason:
                 found.setdefault((start, reason), []).append(name)
     return dict(sorted(found.items()))
-
-
-def _clock_time(frame: Frame) -> datetime:
-    assert frame.time
-    return frame.time.replace(tzinfo=None)
 
 
 def _placement(pose: Pose, drawn: Pose) -> Placement:

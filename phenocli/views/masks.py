@@ -94,7 +94,7 @@ def _painted(grey: Pixels, tolerance: int, path: Path) -> Flags:
     """Return the patches of one flat, dark colour that are neither a banner nor a shadow."""
     side = 2 * max(max(grey.shape) // 400, 2) + 1
     square = np.ones((side, side), np.uint8)
-    is_picture = _without_bars(grey <= _DARK)
+    is_picture = without_bars(grey <= _DARK)
     highest = cv2.dilate(grey, square)
     is_flat = is_picture & (highest <= _DARK) & (highest - cv2.erode(grey, square) <= tolerance)
     level = int(np.bincount(grey[is_flat], minlength=1).argmax())
@@ -121,14 +121,14 @@ def _painted(grey: Pixels, tolerance: int, path: Path) -> Flags:
     return inside
 
 
-def _without_bars(is_dark: Flags) -> Flags:
+def without_bars(is_dark: Flags) -> Flags:
     """Leave out the dark bars along a frame's edges, in which trail cameras print their banner."""
     is_picture = np.ones_like(is_dark)
     for turns in range(4):
         rows, is_kept = np.rot90(is_dark, turns), np.rot90(is_picture, turns)
         shares = rows[: round(_MAX_BANNER_SHARE * len(rows)) + 1].mean(axis=1)
         drops = shares[:-1] - shares[np.minimum(np.arange(2, len(shares) + 1), len(shares) - 1)]
-        is_end = (shares[:-1] > 0.9) & (drops > 0.1)
+        is_end = (shares[:-1] > 0.6) & (drops > np.maximum(1 - shares[:-1], 0.1))
         is_end &= np.minimum.accumulate(shares[:-1]) > 0.4  # text leaves that much of a row
         for end in np.flatnonzero(is_end)[-1:]:
             is_kept[: end + 1] = False

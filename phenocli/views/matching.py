@@ -10,6 +10,7 @@ katkam frames.
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import product
 from typing import Any, NamedTuple, Self, cast
 
 import cv2
@@ -36,6 +37,9 @@ _MIN_LEAD, _PEAK_RADIUS_PX = 1.2, 3  # over the best fit that is further from th
 _TOLERANCE_PX = 1.0  # of a tile that agrees with a fit
 MIN_TILES = 8
 _MIN_HOMOGRAPHY_TILES = 20
+_MAX_ROUNDS = 4
+_FOCAL_LENGTHS = np.array([0.6, 0.75, 0.9, 1.15, 1.7])  # in frame widths: lenses of 80° to 33°
+_TURNS_DEG, _ZOOMS = np.arange(-10, 11, 2.5), 1.045 ** np.arange(-4, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +59,7 @@ class Thumbnail:
 
     @cached_property
     def detail(self) -> Plane:
-        """The fine detail at an even contrast, so that shade counts as much as the skyline."""
-        grey = cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
-        detail = grey - cv2.GaussianBlur(grey, (9, 9), 2)
-        detail /= cv2.blur(np.abs(detail), (9, 9)) + _NOISE_LEVELS
-        top, bottom = (round(len(detail) * share) for share in _BANNER_SHARES)
-        detail[:top] = detail[len(detail) - bottom :] = 0
-        return cast(Plane, detail)
+        return _detail(self.rgb)
 
     @cached_property
     def spectra(self) -> NDArray[np.complex64]:
@@ -109,6 +107,10 @@ def scaling(old: Size, new: Size) -> Floats:
     return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
 
 
+def shifting(right: float, down: float) -> Floats:
+    return np.array([[1, 0, right], [0, 1, down], [0, 0, 1]], np.float64)
+
+
 def transform(matrix: NDArray[Any], points: ArrayLike) -> Floats:
     """Apply a homography to (n, 2) points."""
     column = np.asarray(points, np.float64).reshape(-1, 1, 2)
@@ -122,6 +124,18 @@ def match_nearby(old: Thumbnail, new: Thumbnail) -> Match | None:
 
 def match_anywhere(old: Thumbnail, new: Thumbnail) -> Match | None:
     """Find any pan or turn, and a zoom of up to three times. It takes ten times as long."""
+    best = None
+    for guess_from in _guess_by_keypoints, _guess_by_search:
+        guess = guess_from(old, new)
+        match = None if guess is None else _refine(old, new, guess)
+        if match and (not best or match.tiles > best.tiles):
+            best = match
+        if best and best.tiles >= 2 * MIN_TILES:
+            break
+    return best
+
+
+def _guess_by_keypoints(old: Thumbnail, new: Thumbnail) -> Floats | None:
     (old_points, old_descriptors), (new_points, new_descriptors) = old.keypoints, new.keypoints
     if min(len(old_points), len(new_points)) < MIN_TILES:
         return None
@@ -131,36 +145,55 @@ def match_anywhere(old: Thumbnail, new: Thumbnail) -> Match | None:
     if len(partners) < 3:
         return None
     before, after = old_points[list(partners.values())], new_points[list(partners)]
-    guess, agreeing = _fit(before, after, tolerance_px=3, may_tilt=False)
-    if agreeing.sum() < 3 or not 1 / 3 < np.hypot(*guess[0, :2]) < 3:
+    guess, agreeing = _fit(before, after, _size(old.detail), tolerance_px=3)
+    return guess if agreeing.sum() >= 3 and 1 / 3 < np.hypot(*guess[0, :2]) < 3 else None
+
+
+def _guess_by_search(old: Thumbnail, new: Thumbnail) -> Floats | None:
+    """Correlate the whole pictures at many turns and zooms. Keypoints do not outlast leaf-out."""
+    width, height = half = old.rgb.shape[1] // 2, old.rgb.shape[0] // 2
+    first, second = (_detail(resize(one.rgb, half)) for one in (old, new))
+    padded = cv2.getOptimalDFTSize(width + width // 4), cv2.getOptimalDFTSize(height + height // 4)
+    spectrum = cv2.dft(cv2.warpAffine(first, np.eye(2, 3), padded))
+    best, guess = 0.0, None
+    for turn_deg, zoom in product(_TURNS_DEG, _ZOOMS):
+        undo = cv2.getRotationMatrix2D((width / 2, height / 2), turn_deg, zoom)
+        other = cv2.dft(cv2.warpAffine(second, undo, padded))
+        surface = cv2.idft(cv2.mulSpectrums(other, spectrum, 0, conjB=True))
+        _, peak, _, place = cv2.minMaxLoc(surface)
+        if (strength := peak / max(cv2.norm(surface), 1e-9)) > best:
+            shift = (np.add(place, np.divide(padded, 2)) % padded) - np.divide(padded, 2)
+            best, guess = strength, np.linalg.inv(np.vstack([undo, [0, 0, 1]])) @ shifting(*shift)
+    if guess is None:
         return None
-    return _refine(old, new, guess)
+    return scaling(half, _size(new.detail)) @ guess @ scaling(_size(old.detail), half)
 
 
 def _refine(old: Thumbnail, new: Thumbnail, matrix: Floats) -> Match | None:
     """Improve a homography between two thumbnails, or return None if too few tiles bear it out."""
     if min(old.detail.shape) < 2 * _TILE_PX:
         return None
-    centres = _tile_corners(old.detail.shape) + (_TILE_PX - 1) / 2
+    size, centres = _size(old.detail), _tile_corners(old.detail.shape) + (_TILE_PX - 1) / 2
     is_inner = (centres[:, 1] > centres[0, 1]) & (centres[:, 1] < centres[-1, 1])
-    for _ in range(3):
+    for _ in range(_MAX_ROUNDS):
         if new.detail.shape == old.detail.shape and np.array_equal(matrix, np.eye(3)):
             spectra = new.spectra
         else:
             flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
-            warped = cv2.warpPerspective(new.detail, matrix, _size(old.detail), flags=flags)
-            spectra = _tile_spectra(cast(Plane, warped))
+            spectra = _tile_spectra(
+                cast(Plane, cv2.warpPerspective(new.detail, matrix, size, flags=flags))
+            )
         shifts, is_clear = _tile_shifts(old.spectra, spectra)
         if is_clear.sum() < MIN_TILES:
             return None
-        before, shifts = centres[is_clear], shifts[is_clear]
-        # Perspective that is fitted to a strip or a corner goes wild in the rest of the frame.
-        spread = np.sqrt(abs(np.linalg.det(np.cov(before.T))) / np.linalg.det(np.cov(centres.T)))
-        step, agreeing = _fit(before, np.add(before, shifts), _TOLERANCE_PX, may_tilt=spread > 0.4)
-        if not agreeing.any():
+        before, earlier = centres[is_clear], transform(matrix, centres)
+        resizing = scaling(size, _size(new.detail))
+        after = transform(np.linalg.inv(resizing) @ matrix, before + shifts[is_clear])
+        fitted, agreeing = _fit(before, after, size, _TOLERANCE_PX)
+        if agreeing.sum() < MIN_TILES / 2:
             return None
-        matrix = matrix @ step
-        if np.abs(shifts[agreeing]).max() < 1.5:  # further from the centre, peaks are biased
+        matrix = resizing @ fitted
+        if np.abs(transform(matrix, centres) - earlier).max() < 1.5:  # longer shifts are biased
             break
     tiles = int(is_inner[is_clear][agreeing].sum())
     if tiles < MIN_TILES:
@@ -169,6 +202,16 @@ def _refine(old: Thumbnail, new: Thumbnail, matrix: Floats) -> Match | None:
     diagonals = points @ np.array([[1, 1, -1, -1], [1, -1, 1, -1]])
     extent = transform(to_frame, points[diagonals.argmax(axis=0)])
     return Match(to_frame @ np.linalg.inv(old.to_frame), tiles, extent)
+
+
+def _detail(rgb: Pixels) -> Plane:
+    """Return the fine detail at an even contrast, so that shade counts as much as the skyline."""
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    detail = grey - cv2.GaussianBlur(grey, (9, 9), 2)
+    detail /= cv2.blur(np.abs(detail), (9, 9)) + _NOISE_LEVELS
+    top, bottom = (round(len(detail) * share) for share in _BANNER_SHARES)
+    detail[:top] = detail[len(detail) - bottom :] = 0
+    return cast(Plane, detail)
 
 
 def _size(plane: Plane) -> Size:
@@ -216,20 +259,36 @@ def _vertex(before: Floats, peak: Floats, after: Floats) -> Floats:
 
 
 def _fit(
-    before: Floats, after: Floats, tolerance_px: float, *, may_tilt: bool
+    before: Floats, after: Floats, size: Size, tolerance_px: float
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    """Fit a pan, turn and zoom, or a homography where that is far better. Tell the inliers."""
+    """Fit a move of the camera to points of two pictures of `size`, and tell which agree with it.
+
+    A free homography goes wild outside a strip or corner of matched points. So it comes last, after
+    a shift, turn and zoom, and after those behind each of some usual lenses.
+    """
+
+    def misses(matrix: Floats) -> Floats:
+        return cast(Floats, np.hypot(*(transform(matrix, before) - after).T) / tolerance_px)
 
     def misfit(matrix: Floats) -> float:
-        distances = np.hypot(*(transform(matrix, before) - after).T) / tolerance_px
-        return float(np.mean(np.minimum(distances, 1) ** 2))
+        return float(np.mean(np.minimum(misses(matrix), 1) ** 2))
 
-    rigid, inliers = cv2.estimateAffinePartial2D(before, after, ransacReprojThreshold=tolerance_px)
-    if rigid is None:
-        return np.eye(3), np.zeros(len(before), bool)
-    matrix = np.vstack([rigid, [0, 0, 1]])
-    if may_tilt and len(before) >= _MIN_HOMOGRAPHY_TILES and misfit(matrix) > 0.02:
-        full, more = cv2.findHomography(before, after, cv2.RANSAC, tolerance_px, maxIters=200)
-        if full is not None and misfit(cast(Floats, full)) < 0.6 * misfit(matrix):
-            return cast(Floats, full), more.ravel() > 0
-    return matrix, inliers.ravel() > 0
+    def similarity_after(first: Floats) -> Floats:
+        points = transform(first, before)
+        rigid, _ = cv2.estimateAffinePartial2D(points, after, ransacReprojThreshold=tolerance_px)
+        return first if rigid is None else np.vstack([rigid, [0, 0, 1]]) @ first
+
+    plain, centre = similarity_after(np.eye(3)), np.divide(size, 2)
+    fits = [plain]
+    right, down = centre - transform(np.linalg.pinv(plain), centre)[0]
+    for focal_px in max(size) * _FOCAL_LENGTHS if np.hypot(right, down) > _REACH_PX / 2 else ():
+        lens = shifting(*centre) @ np.diag([focal_px, focal_px, 1])
+        swing, _ = cv2.Rodrigues(np.arctan(np.array([-down, right, 0]) / focal_px))
+        fits.append(similarity_after(lens @ swing @ np.linalg.inv(lens)))
+    matrix = min(fits, key=misfit)
+    spread = np.sqrt(abs(np.linalg.det(np.cov(before.T)))) / (size[0] * size[1] / 12)
+    if len(before) >= _MIN_HOMOGRAPHY_TILES and spread > 0.3 and misfit(matrix) > 0.02:
+        free, _ = cv2.findHomography(before, after, cv2.RANSAC, tolerance_px, maxIters=200)
+        if free is not None and misfit(cast(Floats, free)) < 0.6 * misfit(matrix):
+            matrix = cast(Floats, free)
+    return matrix, misses(matrix) <= 1

@@ -1,5 +1,6 @@
 """Reading what `roi` names: a regions file, a mask, a ROI list, xROI's polygons or a box."""
 
+import hashlib
 import json
 import os
 import re
@@ -61,12 +62,22 @@ class RegionsFile:
         return {"version": FORMAT_VERSION, "regions": regions, "view": self.view.to_record()}
 
     def write(self, path: Path) -> None:
-        """Write a line for each region, so that names are easy to edit."""
+        """Write automatic regions, a line for each, so that names are easy to edit."""
         record = self.to_record()
         regions = ",\n".join(json.dumps(one, ensure_ascii=False) for one in record["regions"])
-        text = f'"version": {FORMAT_VERSION},\n"regions": [\n{regions}\n],\n'
+        text = f'"version": {FORMAT_VERSION},\n"automatic": "{_digest(record)}",\n'
+        text += f'"regions": [\n{regions}\n],\n'
         with replacing(path) as draft:
             draft.write_text(f'{{{text}"view": {json.dumps(record["view"])}}}\n', "utf-8")
+
+    @staticmethod
+    def is_automatic(path: Path) -> bool:
+        """Tell a file that is still as `write` left it, so that nobody's work is in it."""
+        try:
+            record = json.loads(read_bytes(path))
+            return bool(record["automatic"] == _digest(record))
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return False
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -197,11 +208,15 @@ def _read_reference(path: Path) -> Reference:
 def _outline(record: Mapping[str, Any]) -> Outline:
     name, species = (tidy_name(str(record.get(key) or "")) for key in ("name", "species"))
     polygons = [np.array(points, np.float64) for points in record["polygons"]]
-    if not name:
-        raise ValueError("a region has no name")
+    if not (name and polygons):
+        raise ValueError("a region lacks its name or its polygons")
     if not all(p.shape[1:] == (2,) and len(p) > 2 and np.abs(p).max() < 1e6 for p in polygons):
         raise ValueError(f"a polygon of {name} is not a list of three or more [x, y]")
     return Outline(name, species, polygons)
+
+
+def _digest(record: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(record["regions"]).encode()).hexdigest()[:16]
 
 
 def _check_size(size: Size) -> None:
@@ -211,7 +226,7 @@ def _check_size(size: Size) -> None:
 
 def _area(name: str, polygons: Sequence[Floats], size: Size, *, has_holes: bool = True) -> Area:
     """Fill polygons whose coordinates run from 0 to `size`."""
-    corners = np.vstack([*polygons, np.zeros((not polygons, 2))]).clip(0, size)
+    corners = np.vstack(polygons).clip(0, size)
     start, end = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))
     inside = np.zeros(np.maximum(end - start, 1).astype(int)[::-1], np.uint8)
     fixed = [((p - start - 0.5) * 2**_FRACTION_BITS).round().astype(np.int32) for p in polygons]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, time, timedelta
 from functools import cache
 from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -27,8 +28,9 @@ from phenocli.frames.pictures import MAX_PIXELS, Picture, Pixels, Size, check_pi
 from phenocli.numeric import Floats
 from phenocli.tables.cells import name_key
 from phenocli.tables.reader import FilePath, read_table
-from phenocli.views.matching import THUMBNAIL_PX, Thumbnail, transform
+from phenocli.views.matching import THUMBNAIL_PX, Thumbnail, shifting, transform
 
+_START = attrgetter("start")
 _MOVED_AREAS_KEPT = 4  # frames come in time order, so only the latest are asked for again
 
 
@@ -93,7 +95,7 @@ class Area:
         right, bottom = np.ceil(corners.max(axis=0) + 1).clip(0, size).astype(int).tolist()
         if right <= left or bottom <= top:
             return None
-        between_boxes = _shifting(-left, -top) @ matrix @ _shifting(x, y)
+        between_boxes = shifting(-left, -top) @ matrix @ shifting(x, y)
         shape = right - left, bottom - top
         inside = cv2.warpPerspective(self.inside, between_boxes, shape, flags=cv2.INTER_NEAREST)
         return self.of_mask(self.name, inside, size, (left, top))
@@ -154,8 +156,8 @@ class Region:
     areas: tuple[Area, ...] = ()
     species: str = ""
     drawn_on: Reference | None = None
-    placements: Mapping[str, Sequence[Placement]] = field(default_factory=dict, compare=False)
-    stretches: Mapping[str, Sequence[Stretch]] = field(default_factory=dict, compare=False)
+    placements: dict[str, Sequence[Placement]] = field(default_factory=dict, compare=False)
+    stretches: dict[str, Sequence[Stretch]] = field(default_factory=dict, compare=False)
     _moved: dict[Placement, Area | None] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
@@ -193,14 +195,23 @@ class Region:
                 return area
         raise FrameError(NO_REGION, "no row of the ROI list covers the frame's time")
 
+    def row_at(self, taken: datetime | None) -> int:
+        """Return the row of the ROI list that holds at that time, from 1."""
+        return self.areas.index(self.area_at(taken)) + 1 if len(self.areas) > 1 else 1
+
     def placement_of(self, frame: Frame) -> Placement | None:
         """Return where the region has moved to in a frame, or None if it lies as drawn."""
         placements = self.placements.get(frame.camera)
         if not placements or not frame.time:
             return None
-        begun = bisect_right(placements, frame.time.replace(tzinfo=None), key=lambda p: p.start)
+        begun = bisect_right(placements, clock_time(frame), key=_START)
         placement = placements[max(begun - 1, 0)]
         return None if placement.matrix is None else placement
+
+    def stretch_of(self, frame: Frame) -> Stretch:
+        """Return the stretch that a dated frame of a followed camera is in."""
+        stretches = self.stretches[frame.camera]
+        return stretches[max(bisect_right(stretches, clock_time(frame), key=_START) - 1, 0)]
 
     def _moved_area(self, frame: Frame | datetime | None) -> Area:
         frame = frame if isinstance(frame, Frame) else Frame("", "", frame)
@@ -216,6 +227,10 @@ class Region:
         if moved is None:
             raise FrameError(NO_REGION, f"the camera has turned away from {area.name}")
         return moved
+
+    def unfollowed(self) -> Self:
+        """Return a copy that lies as drawn in every frame."""
+        return replace(self, placements={}, stretches={})
 
     def bound_to(self, size: Size) -> Self:
         """Tie boxes to one frame size: on another they would show something else."""
@@ -245,6 +260,12 @@ class Region:
         return cls(areas, str(first.get("species", "")), view and Reference.from_record(view))
 
 
+def clock_time(frame: Frame) -> datetime:
+    """Return a dated frame's time on the camera's clock."""
+    assert frame.time
+    return frame.time.replace(tzinfo=None)
+
+
 def union(regions: Collection[Region]) -> Region:
     """Join regions into one, for a stage that has one result for a frame."""
     if len(regions) < 2:
@@ -268,11 +289,8 @@ def union(regions: Collection[Region]) -> Region:
         inside[y - top :, x - left :][:height, :width] |= area.inside
     joined = Area.of_mask(areas[0].name, inside, next(iter(sizes), None), (left, top))
     assert joined
-    return replace(next(iter(regions)), areas=(joined,), species="")
-
-
-def _shifting(right: float, down: float) -> Floats:
-    return np.array([[1, 0, right], [0, 1, down], [0, 0, 1]], np.float64)
+    first = next(iter(regions))
+    return Region((joined,), "", first.drawn_on, dict(first.placements))
 
 
 def _spell(size: Size | None) -> str:

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, time
-from itertools import groupby, pairwise, product
+from datetime import date, datetime, time, timedelta
+from itertools import groupby, islice, pairwise, product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -30,7 +30,8 @@ _LASTING_DAYS = 3  # a scene seen on fewer days may be fog, or a bird on the hou
 _SAME_SEASON_DAYS = 16  # the fortnightly dukehw frames all match their neighbours
 SNOW_SHARE = 0.1  # a larger change in the white share may be snow that has come or gone
 _ALIKE_CORRELATION = 0.5  # of two coarse pictures, which one scene keeps through its seasons
-_MAX_UNPLACED = 4  # frames passed over in looking for the one at which the camera moved
+# The search for the frame of a move ends after this many that match neither day.
+_MAX_SETBACKS = 3
 
 
 class Overview(NamedTuple):
@@ -51,43 +52,57 @@ class Overview(NamedTuple):
         return float(np.mean((green > 130) & (blue > 0.9 * green)))
 
 
-class Record(ABC):
-    """One camera's frames in time order, known by their numbers. `run` stores the answers."""
+class Shot(NamedTuple):
+    """A frame of a record."""
 
-    times: Sequence[datetime]  # on the camera's clock
+    time: datetime  # on the camera's clock
+    number: int  # by which the record knows it
+
+
+class Record(ABC):
+    """One camera's frames. Tracking is a function of its answers alone, so `run` can store them."""
 
     @abstractmethod
-    def thumbnail(self, frame: int) -> Thumbnail | None:
+    def noon_shots(self) -> Iterable[tuple[Shot, Overview]]:
+        """Yield each day's readable frame nearest noon, in time order."""
+
+    @abstractmethod
+    def shots_between(self, first: Shot, last: Shot) -> list[Shot]:
+        """Return the frames between those of two days, in time order."""
+
+    @abstractmethod
+    def thumbnail(self, shot: Shot) -> Thumbnail | None:
         """Return None for a frame that cannot be read."""
 
-    def days(self) -> Iterator[list[int]]:
-        """Yield each day's frames, those nearest noon first."""
-        for day, frames in groupby(range(len(self.times)), lambda n: self.times[n].date()):
-            noon = datetime.combine(day, time(12))
-            yield sorted(frames, key=lambda n: abs(self.times[n] - noon))
-
-    def overview(self, frame: int) -> Overview | None:
-        thumbnail = self.thumbnail(frame)
+    def overview(self, shot: Shot) -> Overview | None:
+        thumbnail = self.thumbnail(shot)
         return Overview.of(thumbnail) if thumbnail else None
 
-    def match(self, old: int | Thumbnail, new: int, *, anywhere: bool) -> Match | None:
-        first, second = self.thumbnail(old) if isinstance(old, int) else old, self.thumbnail(new)
+    def match(self, old: Shot | Thumbnail, new: Shot, *, anywhere: bool) -> Match | None:
+        first, second = self.thumbnail(old) if isinstance(old, Shot) else old, self.thumbnail(new)
         match = match_anywhere if anywhere else match_nearby
         return match(first, second) if first and second else None
+
+    def first_readable(self, day: Iterable[Shot]) -> Iterator[tuple[Shot, Overview]]:
+        """Yield the first of some frames that can be read, if any."""
+        return islice(((shot, seen) for shot in day if (seen := self.overview(shot))), 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Pose:
     """Where the camera points, from a frame on."""
 
-    frame: int
-    time: datetime
+    shot: Shot
     overview: Overview
-    scene: int  # only poses of one scene can be compared
+    scene: Shot  # the first of its scene; only poses of one scene can be compared
     matrix: Floats  # a homography, from pixels of the scene's first frame to those of this one
     extent: Floats  # points of this frame around the part that was matched
     is_matched: bool = True  # or else it is taken to point as the one before
     is_daily: bool = True  # its frame is the day's nearest noon
+
+    @property
+    def time(self) -> datetime:
+        return self.shot.time
 
     @property
     def size(self) -> Size:
@@ -118,11 +133,11 @@ class Pose:
 def track(record: Record) -> list[Pose]:
     """Return a pose for each day, and one for each further frame at which the camera moved."""
     tracker = _Tracker(record)
-    for frame, overview in _daily_frames(record):
-        tracker.add(frame, overview)
+    for shot, overview in record.noon_shots():
+        tracker.add(shot, overview)
     days = tracker.poses_in_scenes()
     between = (pose for pair in pairwise(days) for pose in _moves_between(record, *pair))
-    return sorted([*days, *between], key=lambda pose: pose.frame)
+    return sorted([*days, *between], key=lambda pose: pose.shot)
 
 
 def locate(
@@ -138,7 +153,7 @@ def locate(
     overview = Overview.of(view)
     best: tuple[Pose, Match] | None = None
     for pose, anywhere in product(dict.fromkeys(tries), (False, True)):
-        match = record.match(view, pose.frame, anywhere=anywhere)
+        match = record.match(view, pose.shot, anywhere=anywhere)
         if match and (not best or match.tiles > best[1].tiles):
             best = pose, match
             if _is_strong(match, overview):
@@ -150,76 +165,79 @@ def locate(
     return replace(pose, overview=overview, matrix=back @ pose.matrix, extent=extent)
 
 
-def _daily_frames(record: Record) -> Iterator[tuple[int, Overview]]:
-    """Yield each day's readable frame nearest noon."""
-    for frames in record.days():
-        for frame in frames:
-            if overview := record.overview(frame):
-                yield frame, overview
-                break
+def days_of(shots: Iterable[Shot]) -> Iterator[list[Shot]]:
+    """Yield the frames of each day in turn, those nearest noon first."""
+    for day, own in groupby(sorted(shots), lambda shot: shot.time.date()):
+        noon = datetime.combine(day, time(12))
+        yield sorted(own, key=lambda shot: abs(shot.time - noon))
 
 
 @dataclass
 class _Tracker:
-    """Links each day to a key frame. Here a pose's `scene` numbers a chain of such links.
+    """Links each day to a key frame. Here a pose's `scene` names a chain of such links.
 
     A key is kept while it matches well, so errors do not add up and slow creep does. A day that
     matches nothing begins a chain of its own, which is joined to an earlier one if they ever match.
     """
 
     record: Record
-    poses: dict[int, Pose] = field(default_factory=dict)  # by frame
-    keys: list[int] = field(default_factory=list)  # the one last used comes last
+    poses: dict[Shot, Pose] = field(default_factory=dict)
+    keys: list[Shot] = field(default_factory=list)  # the one last used comes last
 
-    def add(self, frame: int, overview: Overview) -> None:
-        when, latest = self.record.times[frame], [*self.poses][-2:][::-1]
-        recent = [*self.keys[-1:], *latest]
-        found = _best_match(self.record, [self.poses[n] for n in recent], frame, overview)
-        if not found:
-            found = _best_match(self.record, self._old_keys(when, recent), frame, overview)
+    def add(self, shot: Shot, overview: Overview) -> None:
+        when, latest = shot.time, list(islice(reversed(self.poses), 3))
+        recent = [*self.keys[-1:], *latest[:2]]
+        # Where nothing ever matches, a daily search would cost more than all the measuring.
+        searches = any(self.poses[n].is_matched for n in latest) or len(self.poses) % 5 == 0
+        searches |= len(latest) < 3
+        for keys in [self.poses[n] for n in recent], self._old_keys(when, recent):
+            if found := _best_match(self.record, keys, shot, overview, searches=searches):
+                break
         if not found:
             corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * overview.size
-            self.poses[frame] = Pose(frame, when, overview, frame, np.eye(3), corners, False)
+            self.poses[shot] = Pose(shot, overview, shot, np.eye(3), corners, False)
             return
-        key, self.poses[frame] = found
+        key, self.poses[shot] = found
         if not key.is_matched:
-            extent = transform(key.matrix_from(self.poses[frame]), self.poses[frame].extent)
-            self.poses[key.frame] = replace(key, extent=extent, is_matched=True)
-        is_new_key = key.frame not in self.keys[-1:]
-        self.keys = [*(n for n in self.keys if n != key.frame), key.frame]
-        if is_new_key or key.scene in latest:  # the first days of a chain may all be poor ones
-            self._join_chains(self.poses[frame])
+            extent = transform(key.matrix_from(self.poses[shot]), self.poses[shot].extent)
+            self.poses[key.shot] = replace(key, extent=extent, is_matched=True)
+        is_new_key = key.shot not in self.keys[-1:]
+        self.keys = [*(n for n in self.keys if n != key.shot), key.shot]
+        if is_new_key or key.scene in latest[:2]:  # the first days of a chain may all be poor ones
+            self._join_chains(self.poses[shot])
 
-    def _old_keys(self, when: datetime, tried: Sequence[int] = (), but: int = -1) -> list[Pose]:
+    def _old_keys(
+        self, when: datetime, tried: Sequence[Shot] = (), but: Shot | None = None
+    ) -> list[Pose]:
         """Return the latest key and the two nearest in season, of chains other than `but`."""
         keys = [self.poses[n] for n in self.keys if n not in tried and self.poses[n].scene != but]
         return [*keys[-1:], *sorted(keys, key=lambda key: _season_gap_days(key.time, when))[:2]]
 
     def _join_chains(self, pose: Pose) -> None:
         keys = self._old_keys(pose.time, but=pose.scene)
-        if found := _best_match(self.record, keys, pose.frame, pose.overview):
+        if found := _best_match(self.record, keys, pose.shot, pose.overview):
             self._rebase(pose, found[1])
 
     def _rebase(self, pose: Pose, seen: Pose) -> None:
         """Move the chain of `pose` into that of `seen`, which is the same frame."""
         change = np.linalg.inv(pose.matrix) @ seen.matrix
-        for frame, other in self.poses.items():
+        for shot, other in self.poses.items():
             if other.scene == pose.scene:
-                self.poses[frame] = replace(other, scene=seen.scene, matrix=other.matrix @ change)
+                self.poses[shot] = replace(other, scene=seen.scene, matrix=other.matrix @ change)
 
     def poses_in_scenes(self) -> list[Pose]:
         """Let each chain go on from the day before it, unless it should have matched that."""
-        chains: dict[int, list[Pose]] = {}
+        chains: dict[Shot, list[Pose]] = {}
         for pose in self.poses.values():
             chains.setdefault(pose.scene, []).append(pose)
-        links: dict[int, tuple[int, Floats]] = {}  # by chain: its scene, and the way from there
+        links: dict[Shot, tuple[Shot, Floats]] = {}  # by chain: its scene, and the way from there
         poses: list[Pose] = []
         lasting: list[Pose] = []
         for pose in self.poses.values():
             chain = chains[pose.scene]
             if pose.scene not in links:
                 if not poses or _are_other_scenes(lasting, chain):
-                    links[pose.scene] = pose.frame, np.eye(3)
+                    links[pose.scene] = pose.shot, np.eye(3)
                 else:
                     assumed = scaling(poses[-1].size, pose.size) @ poses[-1].matrix
                     links[pose.scene] = poses[-1].scene, np.linalg.inv(pose.matrix) @ assumed
@@ -235,15 +253,15 @@ class _Tracker:
 
 
 def _best_match(
-    record: Record, keys: Iterable[Pose], frame: int, overview: Overview
+    record: Record, keys: Iterable[Pose], shot: Shot, overview: Overview, *, searches: bool = True
 ) -> tuple[Pose, Pose] | None:
     """Return the first key that matches well, or else the best, and the frame's pose by it."""
     keys = [
         key for key in dict.fromkeys(keys) if min(key.overview.tiles, overview.tiles) >= MIN_TILES
     ]
     best: tuple[Pose, Match] | None = None
-    for key, anywhere in ((key, anywhere) for anywhere in (False, True) for key in keys):
-        match = record.match(key.frame, frame, anywhere=anywhere)
+    for key, anywhere in [*product(keys, [False]), *product(keys[: 2 * searches], [True])]:
+        match = record.match(key.shot, shot, anywhere=anywhere)
         if match and (not best or match.tiles > best[1].tiles):
             best = key, match
             if _is_strong(match, key.overview):
@@ -252,7 +270,7 @@ def _best_match(
         return None
     key, match = best
     matrix = match.matrix @ key.matrix
-    return key, Pose(frame, record.times[frame], overview, key.scene, matrix, match.extent)
+    return key, Pose(shot, overview, key.scene, matrix, match.extent)
 
 
 def _is_strong(match: Match, key: Overview) -> bool:
@@ -282,21 +300,32 @@ def _are_other_scenes(old: Sequence[Pose], new: Sequence[Pose]) -> bool:
 
 
 def _moves_between(record: Record, before: Pose, after: Pose) -> Iterator[Pose]:
-    """Find by halving at which frames between two others the camera moved."""
-    if after.frame - before.frame < 2 or after.points_as(before):
+    """Find by halving at which frame between two days the camera moved."""
+    if after.size == before.size and not after.has_moved_from(before):
         return
-    middle = (before.frame + after.frame) / 2
-    frames = sorted(range(before.frame + 1, after.frame), key=lambda n: abs(n - middle))
-    for frame in frames[:: max(len(frames) // _MAX_UNPLACED, 1)]:
-        if not (overview := record.overview(frame)):
+    shots, setbacks = record.shots_between(before.shot, after.shot), 0
+    while shots and setbacks < _MAX_SETBACKS:
+        middle = len(shots) // 2
+        pose = _pose_between(record, before, after, shots[middle])
+        if pose is None:  # dark or foggy, as are those within the hour
+            when = shots[middle].time
+            shots = [n for n in shots if abs(n.time - when) > timedelta(hours=1)]
+            setbacks += 1
             continue
-        _, pose = _best_match(record, [before, after], frame, overview) or (None, None)
-        if pose is None and before.size != after.size:
-            same = after if overview.size == after.size else before
-            pose = replace(same, frame=frame, time=record.times[frame], is_matched=False)
-        if pose:
-            pose = replace(pose, is_daily=False)
-            yield from _moves_between(record, before, pose)
-            yield pose
-            yield from _moves_between(record, pose, after)
-            return
+        yield replace(pose, is_daily=False)
+        if pose.size == before.size and not pose.has_moved_from(before):
+            shots = shots[middle + 1 :]
+        else:
+            shots = shots[:middle]
+            setbacks += pose.has_moved_from(after)
+
+
+def _pose_between(record: Record, before: Pose, after: Pose, shot: Shot) -> Pose | None:
+    if not (overview := record.overview(shot)):
+        return None
+    if found := _best_match(record, [before, after], shot, overview):
+        return found[1]
+    alike = [pose for pose in (before, after) if pose.size == overview.size]
+    if len(alike) != 1:
+        return None
+    return replace(alike[0], shot=shot, is_matched=False)

@@ -69,7 +69,7 @@ def test_windows_restart_each_year_as_in_the_published_files():
 
 @given(st.lists(st.integers(0, 800), min_size=1, max_size=30), st.sampled_from([1, 3]))
 def test_every_frame_is_in_one_period_and_no_period_is_skipped(offsets, length):
-    days = [date(2019, 1, 1) + timedelta(n) for n in offsets]
+    days = [date(2019, 1, 1) + timedelta(n) for n in sorted(offsets)]
     rows = summary(table(*((f"{day} 12:00", 0.4) for day in days)), length).rows
     middles = [date.fromisoformat(row["date"]) for row in rows]
     assert sum(int(row["image_count"]) for row in rows) == len(days)
