@@ -17,6 +17,7 @@ _FUNCTIONS = {
     "films": ("extract_frames",),
     "frames": ("sunfilter",),
     "exposure": ("score_exposure", "train_exposure"),
+    "views": ("regions", "season_map"),
     "indices": ("greenness",),
     "classify": ("label", "train", "export_onnx", "predict", "explain"),
     "quadrats": ("survey", "import_checkpoint"),
@@ -48,6 +49,8 @@ if TYPE_CHECKING:
     from phenocli.api.quadrats import survey as survey
     from phenocli.api.seasons import dates as dates
     from phenocli.api.seasons import evaluate as evaluate
+    from phenocli.api.views import regions as regions
+    from phenocli.api.views import season_map as season_map
     from phenocli.api.weather import fetch_weather as fetch_weather
 else:
 

@@ -12,7 +12,7 @@ from phenocli.cli.running import as_command
 COMMANDS_BY_JOB = {
     "Filter frames": ("extract-frames", "sunfilter", "score-exposure", "train-exposure"),
     "Classify phases": ("label", "train", "export-onnx", "predict", "explain"),
-    "Find season dates": ("greenness", "dates", "evaluate"),
+    "Find season dates": ("regions", "greenness", "dates", "season-map", "evaluate"),
     "List species": ("survey", "import-checkpoint"),
     "Forecast dates": ("forecast", "train-forecast", "fetch-weather"),
     "Run every night": ("init", "run", "doctor"),
