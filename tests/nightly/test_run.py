@@ -49,8 +49,15 @@ def test_values_equal_those_of_the_piped_commands(tmp_path, lime_onnx):
     assert {"greenup", "flowering_start"} <= {row["phase"] for row in forecast if row["date"]}
 
 
-def test_a_phase_without_history_gets_the_reason(tmp_path):
-    night(make_network(tmp_path, f"    weather: {SAMPLES / 'weather.csv'}\n"))
+def test_a_first_year_gets_the_shipped_forecast_if_it_is_a_broadleaf(tmp_path):
+    weather = SAMPLES / "weather.csv"
+    night(config := make_network(tmp_path, f"    weather: {weather}\n    species: Tilia cordata\n"))
+    rows = read_csv(tmp_path / "results/lime/forecast.csv")
+    shipped = run("forecast", "--weather", weather, "--lat", 52.43, "--year", 2023).rows
+    assert [(row["date"], row["method"]) for row in rows] == [
+        (r["date"], "shipped") for r in shipped
+    ]
+    night(put(config, config.read_text().replace("Tilia cordata", "Zea mays")))
     rows = read_csv(tmp_path / "results/lime/forecast.csv")
     assert {(row["date"], row["reason"]) for row in rows} == {("", "no_history")}
 
