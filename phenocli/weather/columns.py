@@ -191,7 +191,7 @@ def coordinates_of(table: Table, layout: Layout, row: int) -> Coordinates:
     numbers = dict.fromkeys(Coordinates._fields, math.nan)
     for role, limit in zip(Coordinates._fields, (90, 360, 9000), strict=True):
         with suppress(KeyError, ValueError):
-            number = float(texts[role].replace(",", "."))
+            number = float(texts[role].replace(",", ".").replace("\N{MINUS SIGN}", "-"))
             numbers[role] = number if abs(number) <= limit else math.nan
     return Coordinates(**numbers)
 
@@ -267,4 +267,5 @@ def _readings(position: int, header: str, role: str, form: Format) -> Iterator[H
             if unit.lower() != "m" and find_unit(unit, QUANTITIES[role]):  # `rain_m` may be monthly
                 name = letters_and_digits("".join(words[:start] + words[end:]))
                 is_bare_f = unit.lower() == "f" and bool(_BARE_F.search(text))
-                yield Header(position, header, name, unit, is_bare_f)
+                if not (is_bare_f and form.units == "metric"):
+                    yield Header(position, header, name, unit, is_bare_f)

@@ -105,6 +105,7 @@ DOWNLOADS = {
         + "".join(f"20210520{h:02}00,20210520{h:02}59,30,{h},5,0.5\n" for h in range(24)),
         [11.5, 0, 23, 12],
     ),
+    "ameriflux, gap-filled": ("TIMESTAMP_START,TA_PI_F_2\n202105200000,9\n", [9, NAN, NAN, NAN]),
     "hoboware, year first": (HOBOWARE + logged("{n},{:%y.%m.%d %T},{fahrenheit},40"), LOGGED),
     "hoboware, day first": (HOBOWARE + logged("{n},{:%d/%m/%y %r},{fahrenheit},40"), LOGGED),
     "hoboconnect": (

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from phenocli.errors import InputError, UsageError
 from phenocli.weather.reading import read_weather
+from tests.support import SAMPLES, run
 
 FIRST = date(2018, 1, 1)
 DAYS = np.arange(4 * 365)
@@ -153,3 +154,17 @@ def test_a_bare_f_is_fahrenheit_only_if_the_values_say_so(column):
         only(winter)
     assert only(winter, units="imperial").values[0, 0] == pytest.approx(-5)
     assert only(winter, units="metric").values[0, 0] == 23
+
+
+def test_forecast_gives_the_same_dates_from_an_odd_file_and_a_second_source(tmp_path):
+    plain = pl.read_csv(SAMPLES / "weather.csv")
+    mean = (pl.col("tmin") + pl.col("tmax")) / 2
+    is_lost = pl.col("date").is_between(pl.lit("2022-01-10"), pl.lit("2022-04-10"))
+    plain.filter(~is_lost).select(Tag="date", Luft=mean * 1.8 + 32).write_csv(tmp_path / "own.csv")
+    plain.select("date", TA_F=mean + 3, lat=52.43).write_csv(tmp_path / "tower.csv")
+    files = tmp_path / "own.csv", tmp_path / "tower.csv"
+    names = "--weather-columns", "date=Tag", "tmean=Luft (F)"
+    found = run("forecast", "--weather", *files, *names, "--year", 2022)
+    expected = run("forecast", "--weather", SAMPLES / "weather.csv", "--lat", 52.43, "--year", 2022)
+    assert [row["date"] for row in found.rows] == [row["date"] for row in expected.rows]
+    assert "latitude 52.43 from the weather" in found.err

@@ -181,7 +181,7 @@ def test_a_wrong_name_is_refused(read, names, words):
     [
         ("Latitude: 41.5 S  Longitude: 72.25 W\ndate,tmean\n2021-05-20,9", (-41.5, -72.25)),
         ("latitude;longitude\n47,5;11,25\n\ntime;temperature_2m_mean\n2021-05-20;9", (47.5, 11.25)),
-        ("date,tmean,lat,lon\n2021-05-20,9,-33,18.4", (-33, 18.4)),
+        ("date,tmean,lat,lon\n2021-05-20,9,\N{MINUS SIGN}33,18.4", (-33, 18.4)),
         ("Latitude: 41°32'S\ndate,tmean\n2021-05-20,9", (NAN, NAN)),
         ("date,tmean,lat,lon\n2021-05-20,9,5204311,41 32 E", (NAN, NAN)),
     ],
