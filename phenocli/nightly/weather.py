@@ -72,8 +72,8 @@ def weather_findings(
             findings.append(Finding("weather_fetch_failed", since, problems[target], step))
     elif store.fact("fetch_failing_since"):
         store.set_fact("fetch_failing_since", None)
-    if end := _stopped_on(store, plan, _last_day(plan, frame_days)):
-        evidence = f"The weather ends on {end}, and frames still arrive."
+    if end := _stopped_on(store, plan, last_day := _last_day(plan, frame_days)):
+        evidence = f"The weather ends on {end}, and the frames go on to {last_day}."
         step = "Bring its file up to date."
         if not target:
             step += " Or have it fetched: list open-meteo after it, as weather: [FILE, open-meteo]."
@@ -84,7 +84,7 @@ def weather_findings(
 def without_overdue(
     forecast: pl.DataFrame, store: Store, plan: CameraPlan, frame_days: Iterable[date]
 ) -> pl.DataFrame:
-    """Empty the forecasts whose interval began after the weather stopped, and has been reached."""
+    """Where the weather has stopped, empty the forecasts whose interval has since begun."""
     last_day = _last_day(plan, frame_days)
     if not _stopped_on(store, plan, last_day):
         return forecast
@@ -137,6 +137,6 @@ def _stopped_on(store: Store, plan: CameraPlan, last_frame_day: date) -> date | 
             stations = read_weather(
                 files, settings.units, columns=settings.weather_columns, sites=sites
             )
-            end = max(filter(None, (station.last_measured for station in stations.values())))
+            end = max(filter(None, (one.last_measured for one in stations.values())), default=None)
         store.set_fact("weather_end", (basis, end and str(end)))
     return end if end and last_frame_day - end > _LONGEST_LAG else None

@@ -73,10 +73,9 @@ def read_weather(
     for name, own in by_station.items():
         _check_units([part for parts in own for part in parts], latitudes[name], units)
         stations[name] = combine(name, own, as_of)
-    has_weather = any(station.last_measured for station in stations.values())
-    if not has_weather and not (
-        as_of and any(day_span(parts)[-1] > as_of.toordinal() for parts in files if parts)
-    ):
+    has_weather = not all(np.isnan(one.values[:, TMEAN]).all() for one in stations.values())
+    is_cut = as_of and any(day_span(parts)[-1] > as_of.toordinal() for parts in files if parts)
+    if not (has_weather or is_cut):
         raise InputError(
             f"No day has a temperature in {', '.join(names)}. It needs a column tmean, or "
             "both tmin and tmax, with a row a day or with readings at most 6 hours apart."

@@ -144,7 +144,7 @@ def test_a_store_keeps_the_results_and_dates_of_archived_frames(tmp_path, is_mov
     assert_same_seasons(read_csv(results / "dates.csv"), read_csv(released / "dates.csv"))
     assert any(row["date"] for row in read_csv(results / "forecast.csv"))
     findings = {row["finding"] for row in read_csv(tmp_path / "results/health.csv")}
-    assert findings == {"silent"}  # the sample camera stopped long ago
+    assert findings == {"silent", "weather_stopped"}  # the samples end long ago, the weather first
 
     written = (results / "frames.csv").read_bytes()
     assert ", 0 read" in run("run", tmp_path / "phenocli.yaml", *QUICK).err
