@@ -172,7 +172,7 @@ def _decoded(path: str) -> Iterator["VideoFrame | None"]:
     """Yield a film's frames in order, with None in the place of a damaged one."""
     import av
 
-    with _opened(path) as packets:
+    with _opened(path) as packets, suppress(av.InvalidDataError):  # then the film ends there
         for packet in packets:
             try:
                 frames = [None] if packet.is_corrupt else packet.decode()
