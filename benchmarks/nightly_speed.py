@@ -1,6 +1,6 @@
 """Time `run`: a first run beside the separate commands, and a night on a large store.
 
-Usage: python benchmarks/nightly_speed.py SHARED_FOLDER [week|year|monthly|flat ...]
+Usage: python benchmarks/nightly_speed.py SHARED_FOLDER [decode|week|year|monthly|flat ...]
 """
 
 import json
@@ -26,6 +26,12 @@ import os, sys
 print(sum(os.stat(os.path.join(top, name)).st_size
           for top, _, names in os.walk(sys.argv[1]) for name in names))
 """
+DECODING = """
+import csv, sys, simplejpeg
+for row in csv.DictReader(open(sys.argv[1])):
+    if row["light"] != "night":
+        simplejpeg.decode_jpeg(open(row["path"], "rb").read())
+"""
 
 
 def add_frames(folder, numbers, sources, *, flat=False):
@@ -39,7 +45,7 @@ def add_frames(folder, numbers, sources, *, flat=False):
 
 def write_config(folder, mask, model):
     camera = {"frames": "site", "lat": 35.97, "lon": -79.1, "tz": "UTC-5", "roi": str(mask)}
-    camera["model"] = str(model)
+    camera["model"] = model and str(model)
     (folder / "p.yaml").write_text(json.dumps({"cameras": {"site": camera}}))
     return folder / "p.yaml"
 
@@ -63,6 +69,17 @@ def first_run(folder, sources, mask, model, title, numbers):
     ours = night(config)
     print(
         f"| {title} | {ours.cpu_s:.1f} | {separate_s:.1f}, separate commands | {ours.peak_mb:.0f} |"
+    )
+
+
+def beside_decoding(folder, sources, mask):
+    """Time a first run with a mask on a month of half-hourly frames, and one decode of the lit."""
+    add_frames(folder / "site", range(120 * NIGHT, 150 * NIGHT, 3), sources)
+    ours = night(write_config(folder, mask, None))
+    plain = cost(sys.executable, "-c", DECODING, folder / "results/site/frames.csv", repeats=1)
+    print(
+        f"| first, a month, no classifier | {ours.cpu_s:.1f} | {plain.cpu_s:.1f}, one decode: "
+        f"{ours.cpu_s / plain.cpu_s:.1f} times | {ours.peak_mb:.0f} |"
     )
 
 
@@ -105,15 +122,17 @@ def large_store(folder, sources, mask, model, *, flat):
 
 
 def main(shared, parts, scratch):
-    model = train_snow_model(shared, scratch)
+    model = None if parts == ["decode"] else train_snow_model(shared, scratch)
     real = shared / "data/frames/dukehw"
     mask = next((real / "ROI").glob("*.tif")).resolve()
     print("| run | CPU s | beside | peak MB |\n|---|---|---|---|")
-    for name in parts or ("week", "year", "monthly", "flat"):
+    for name in parts or ("decode", "week", "year", "monthly", "flat"):
         folder = scratch / name
         folder.mkdir()
         sources = [shutil.copy(path, folder) for path in sorted((real / "images").glob("*.jpg"))]
-        if name == "week":
+        if name == "decode":
+            beside_decoding(folder, sources, mask)
+        elif name == "week":
             first_run(folder, sources, mask, model, "first, a week", range(7 * NIGHT))
         elif name == "year":
             noons = range(NIGHT // 2, 365 * NIGHT, NIGHT)
