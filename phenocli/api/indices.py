@@ -8,18 +8,18 @@ from typing import Literal
 
 import polars as pl
 
-from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput, summary
-from phenocli.api.outputs import check_outputs, table_target
+from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput, rejections, summary
+from phenocli.api.outputs import check_outputs, names_folder, table_target
 from phenocli.api.parameters import public
 from phenocli.errors import InputError, UsageError, check_range, setting
-from phenocli.frames.dating import TimeFrom, TimeNeed
+from phenocli.frames.dating import DateOrder, TimeFrom, TimeNeed
 from phenocli.frames.driver import run_stage
 from phenocli.frames.inputs import Inputs, identify_frames, list_frames
 from phenocli.frames.manifest import optional, published
 from phenocli.frames.sun import Site, add_sun_elevation
 from phenocli.indices import network_files, summaries
 from phenocli.indices.stage import GreennessStage
-from phenocli.tables.reader import FilePath
+from phenocli.tables.reader import FilePath, Source
 from phenocli.tables.schema import DAILY, regions_in
 from phenocli.tables.writer import STANDARD_OUTPUT, write_table
 from phenocli.views.following import follow, mark_views
@@ -45,6 +45,8 @@ def greenness(
     config: FilePath | None = None,
     time_format: str | None = None,
     time_from: TimeFrom | None = None,
+    date_order: DateOrder | None = None,
+    events: Source | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     out: FilePath | None = None,
@@ -71,10 +73,12 @@ def greenness(
     """
     check_range("min_elevation", min_elevation, -90, 90)
     is_manifest = not days and format == "csv"
-    folder = Path(out) if out and format == "phenocam" and _names_folder(out) else None
+    folder = Path(out) if out and format == "phenocam" and _is_for_folder(out) else None
     output = FrameOutput(None if folder else out, kept_only, link_to, copy_to)
     tables = network_files.FrameTables()
-    with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
+    with FrameJob(
+        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
+    ) as job:
         drawn = job.setting("roi", roi or None)
         roi_frame = roi_frame if roi else job.setting("roi_frame", roi_frame)
         regions = name_regions(drawn)
@@ -109,11 +113,11 @@ def greenness(
     return result
 
 
-def _names_folder(out: FilePath) -> bool:
+def _is_for_folder(out: FilePath) -> bool:
     """Tell a folder, also one that is still to be made: a network file's name has a suffix."""
     if table_target(out) == STANDARD_OUTPUT:
         return False
-    return Path(out).is_dir() or not (Path(out).suffix or Path(out).exists())
+    return names_folder(out) or not (Path(out).suffix or Path(out).exists())
 
 
 def _frames_under_sun(inputs: Inputs, site: Site | None, need: TimeNeed) -> pl.DataFrame:
@@ -140,6 +144,8 @@ def _measure(
 def _dated_measurements(manifest: pl.DataFrame, *, with_all_statistics: bool) -> pl.DataFrame:
     statistics = network_files.STATISTICS if with_all_statistics else summaries.POOLED
     measured = summaries.measurements(manifest, statistics)
+    if not manifest["keep"].any():
+        raise InputError(f"Every frame is rejected ({rejections(manifest)}), so none can be used.")
     if measured.is_empty():
         raise InputError(
             f"No kept frame has both a time and a greenness. See {setting('time_format')}."

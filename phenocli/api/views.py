@@ -12,14 +12,14 @@ from phenocli.api.frames import FrameInputs, FrameJob
 from phenocli.api.outputs import check_outputs, check_plot_path, deliver
 from phenocli.api.parameters import public
 from phenocli.errors import InputError, UsageError, check_range, setting
-from phenocli.frames.dating import TimeFrom, TimeNeed
+from phenocli.frames.dating import DateOrder, TimeFrom, TimeNeed
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, load_frames
 from phenocli.frames.manifest import frames_of, infrared_twins, optional
 from phenocli.indices.summaries import MIN_ELEVATION_DEG
 from phenocli.seasons.calendar import EPOCH
 from phenocli.tables.files import check_writable, write_file
-from phenocli.tables.reader import FilePath
+from phenocli.tables.reader import FilePath, Source
 from phenocli.tables.schema import DATES, TEXT, Column, Schema, number
 from phenocli.views.aligning import Alignment
 from phenocli.views.region_files import RegionsFile, name_regions
@@ -54,6 +54,8 @@ def regions(
     config: FilePath | None = None,
     time_format: str | None = None,
     time_from: TimeFrom | None = None,
+    date_order: DateOrder | None = None,
+    events: Source | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> pl.DataFrame:
@@ -76,7 +78,9 @@ def regions(
     picture = Path(plot) if plot else beside
     _check_regions_outputs(target, picture, is_page=is_page)
     earlier = None if roi is None else RegionsFile.read(Path(roi))
-    with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
+    with FrameJob(
+        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
+    ) as job:
         frames = _frames_of_one_camera(job.inputs(picture, *_masks_of(job)), "optional")
         sample = Alignment.of_sample(frames, workers, earlier.view if earlier else None)
         outlines = earlier.outlines if earlier else automatic_outlines(sample, count, workers)
@@ -118,6 +122,8 @@ def season_map(
     config: FilePath | None = None,
     time_format: str | None = None,
     time_from: TimeFrom | None = None,
+    date_order: DateOrder | None = None,
+    events: Source | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> pl.DataFrame:
@@ -142,7 +148,9 @@ def season_map(
     check_range("block", block, 1)
     if out:
         check_plot_path(Path(out), "out")
-    with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
+    with FrameJob(
+        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
+    ) as job:
         check_outputs({"table": table}, job.sources)
         frames = _frames_of_one_camera(job.inputs(out, *_masks_of(job)), "local")
         # A season of the south, or of winter rains, begins or ends in the year beside its own.

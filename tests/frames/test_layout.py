@@ -1,3 +1,6 @@
+from pathlib import Path
+from unittest import mock
+
 import pytest
 
 from tests.support import POZNAN, TREE, put, run
@@ -67,3 +70,11 @@ def test_a_link_to_itself_does_not_stop_the_layout(dump):
     (dump / "loop.jpg").symlink_to("loop.jpg")
     result = run("sunfilter", dump, *POZNAN, "--link-to", dump.with_name("kept"))
     assert result.column("reason")["loop.jpg"] == "unreadable"
+
+
+def test_a_rerun_of_copy_to_reads_no_frame_whole(dump):
+    arguments = "sunfilter", dump, *POZNAN, "--copy-to", dump.with_name("kept")
+    run(*arguments)
+    with mock.patch.object(Path, "read_bytes", autospec=True, side_effect=Path.read_bytes) as read:
+        assert run(*arguments).status == 0
+    assert [call for call in read.call_args_list if call.args[0].suffix == ".jpg"] == []

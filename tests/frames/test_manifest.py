@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import FOGGY_TREE, POZNAN, SAMPLES, TREE, put, run
+from tests.support import FOGGY_TREE, POZNAN, SAMPLES, TREE, put, run, run_process
 
 TOKYO_CLOCK = *POZNAN[:4], "--tz", "Asia/Tokyo"
 
@@ -127,3 +127,16 @@ def test_out_does_not_overwrite_a_model_or_labels(tmp_path):
     assert run("predict", TREE, "--model", model, "--out", model).fails(2, "lime.onnx")
     assert run("train-exposure", labels, "--out", labels).fails(2, "labels.csv")
     assert (model.read_text(), labels.read_text()) == ("weights", "path")
+
+
+def test_a_slash_names_a_folder_that_is_not_there_yet(tmp_path):
+    assert run("sunfilter", TREE, *POZNAN, "--out", f"{tmp_path}/lit/").fails(2, "folder")
+    network = "--days", 1, "--format", "phenocam", *POZNAN[:4], "--tz", "UTC+1"
+    assert run("greenness", TREE, *network, "--out", f"{tmp_path}/v1.2/").status == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["v1.2"]
+    assert list((tmp_path / "v1.2").glob("*.csv"))
+
+
+def test_messages_stay_out_of_the_table_when_standard_error_is_closed():
+    result = run_process("sunfilter", TREE, *POZNAN, preexec_fn=lambda: os.close(2))
+    assert len(result.rows) == 1
