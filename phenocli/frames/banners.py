@@ -40,7 +40,7 @@ _END = r"(?:(?![\d:/])|(?<=\d\d)(?=\d\d:\d\d))"  # the space before the clock is
 _DATES = {
     "ymd": rf"(\d{{4}}) ?[-/.] ?(\d\d?|{_MONTH}) ?[-/.] ?(\d\d?)|(\d{{4}}) ?({_MONTH}) ?(\d\d?)",
     "dmy": rf"(\d\d?)[-/. ]?({_MONTH})[-/., ]*(\d{{4}})",
-    "mdy": rf"({_MONTH})[-/. ]?(\d\d?)[-/., ]*(\d{{4}})",
+    "mdy": rf"({_MONTH})[-/. ]?(\d\d?)(?:[-/., ]*(\d{{4}})|[-/.,] ?(\d\d))",
     "dmy ymd": rf"(\d\d)[-/. ]?({_MONTH})[-/. ]?(\d\d)",
     "dmy mdy": r"(\d\d?) ?[-/.] ?(\d\d?) ?[-/.] ?(\d{4})",
     "dmy mdy ymd": r"(\d\d?)[-/.](\d\d?)[-/.](\d\d)",
@@ -70,7 +70,8 @@ def parse_banner(text: str) -> tuple[Reading, list[range]] | None:
             continue
         day = dates[0]
         rest = text[: day.start()] + "#" * len(day[0]) + text[day.end() :]
-        if len(clocks := list(_CLOCK.finditer(rest))) != 1:
+        clocks = list(_CLOCK.finditer(rest))
+        if len(clocks) != 1 or any(other.search(rest) for other in _DATE_PATTERNS.values()):
             return None
         parts, times = list(filter(None, day.groups())), {}
         for order in orders.split():

@@ -49,7 +49,7 @@ _JPEG_QUALITY = 95
 _SEARCHES_BEFORE_GIVING_UP = 30  # for a banner, at the start of a film
 _CLIP_FRAMES = 70  # over a second of video at 60 frames a second
 # On 160 x 120 thumbnails of three Apeman films, a repeat differs from the frame before it by at
-# most 4 grey levels anywhere, and any other frame by 70 or more.
+# most 4 grey levels anywhere, and any other frame by 98 or more.
 _THUMBNAIL_SIZE, _SAME_LEVELS, _BLANK_LEVELS = (160, 120), 12, 8
 _LONGEST_REPEAT = 5  # a choice: more frames alike are a still scene, such as a night
 

@@ -141,6 +141,7 @@ def times_of(*texts, order=None, doubtful=()):
             ("W6B %d %b %Y %I:%M:%S %p", None),
             ("fen - NetCam SC IR - %a %b %d %Y %H:%M:%S EST Exposure: 25", None),
             ("29.92 inHg %m/%d/%Y%I:%M:%S%p CAM2", "mdy"),
+            ("%b.%d,%y %I:%M:%S %p", None),
             ("%d.%m.%y %a %H:%M:%S", "dmy"),
             ("%y/%m/%d %H:%M:%S", "ymd"),
         ]
@@ -159,6 +160,7 @@ def test_a_printed_time_reads_back(time, layout):
         "2024/13/14 12:00",
         "2024/05/14 13:00 PM",
         "2624/05/14 12:00",
+        "SITE 12 MAR 01 25/06/2023 12:00",
     ],
 )
 def test_half_a_reading_is_none(text):
