@@ -19,6 +19,7 @@ from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import Rows
 from phenocli.nightly.store import Store
 from phenocli.nightly.thumbnails import LATEST, NOON, REJECTED, REJECTED_DAYS
+from phenocli.nightly.weather import long_stopped_on
 from phenocli.reports import morning
 from phenocli.reports.morning import CameraReport, Sections, Thumbnail, View
 from phenocli.tables.files import write_file
@@ -41,13 +42,16 @@ def update_report(
     _write_pictures(store, latest, folder / morning.PICTURES)
     sizes = store.picture_sizes(NOON)
     forecast, has_weather = tables["forecast"], bool(plan.settings.weather)
+    no_forecast = REASON_WORDS[NO_HISTORY if has_weather else NO_WEATHER_FILE]
+    if end := long_stopped_on(store, plan, days):
+        has_weather, no_forecast = False, f"the weather stopped on {end}"
     report = CameraReport(
         name=plan.name,
         coverage={day: (health.frames, health.kept) for day, health in days.items()},
         series=_with_ndvi(tables["series"], tables["daily"]),
         dates=tables["dates"],
         forecast=forecast.filter(has_weather).with_columns(pl.col("reason").replace(REASON_WORDS)),
-        no_forecast=REASON_WORDS[NO_HISTORY if has_weather else NO_WEATHER_FILE],
+        no_forecast=no_forecast,
         pictured=list(sizes),
         views=list(_views(plan, sizes, tables["daily"])),
         latest=latest,

@@ -19,9 +19,10 @@ from phenocli.tables.files import remove_drafts
 log = logging.getLogger(__name__)
 
 WEATHER_STOPPED = "weather_stopped"
-# Both are choices. Archives lag by up to a week, and a server may be down for a night or two.
+# Choices. Archives lag by up to a week, and a server may be down for a night or two.
 _LONGEST_LAG = timedelta(14)
 _FAILING_FOR = timedelta(2)
+_A_SEASON = timedelta(91)
 
 
 def fetch_weather(cameras: Iterable[CameraSettings]) -> dict[Path, str]:
@@ -84,16 +85,23 @@ def weather_findings(
 def without_overdue(
     forecast: pl.DataFrame, store: Store, plan: CameraPlan, frame_days: Iterable[date]
 ) -> pl.DataFrame:
-    """Where the weather has stopped, empty the forecasts whose interval has since begun."""
+    """Where the weather has stopped, empty the forecasts whose interval has since gone by."""
     last_day = _last_day(plan, frame_days)
     if not _stopped_on(store, plan, last_day):
         return forecast
-    is_overdue = pl.col("weather_until").is_not_null() & (pl.col("earliest") <= last_day)
+    is_overdue = pl.col("weather_until").is_not_null() & (pl.col("latest") < last_day)
     kept = "site", "year", "species", "phase", "method", "weather_until", "reason"
     return forecast.with_columns(
         pl.when(~is_overdue.fill_null(False)).then(pl.exclude(kept)),
         reason=pl.when(is_overdue).then(pl.lit(WEATHER_STOPPED)).otherwise("reason"),
     )
+
+
+def long_stopped_on(store: Store, plan: CameraPlan, frame_days: Iterable[date]) -> date | None:
+    """Return the weather's last day if it lies a season back, so that no forecast is current."""
+    last_day = _last_day(plan, frame_days)
+    end = _stopped_on(store, plan, last_day)
+    return end if end and last_day - end > _A_SEASON else None
 
 
 @contextmanager

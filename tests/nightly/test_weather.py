@@ -93,7 +93,7 @@ def test_a_server_at_its_limit_is_not_asked_for_the_next_place(tmp_path, server)
 
 @pytest.mark.parametrize(
     ("lag", "findings", "reason"),
-    [(10, set(), ""), (20, {"weather_stopped"}, ""), (400, {"weather_stopped"}, "weather_stopped")],
+    [(10, set(), ""), (20, {"weather_stopped"}, ""), (450, {"weather_stopped"}, "weather_stopped")],
 )
 def test_weather_that_stopped_is_told_and_overdue_forecasts_go(tmp_path, lag, findings, reason):
     config = network(tmp_path, "station.csv", station(tmp_path, TODAY - timedelta(lag)))
@@ -101,6 +101,8 @@ def test_weather_that_stopped_is_told_and_overdue_forecasts_go(tmp_path, lag, fi
     assert weather_findings(config) == findings
     row = latest_forecast(config)
     assert (row["reason"], bool(row["date"])) == (reason, not reason)
+    page = (tmp_path / "results/lime/index.html").read_text()
+    assert ("There is none: the weather stopped" in page) == bool(reason)
 
 
 def test_a_key_has_no_place_in_the_config(tmp_path):
