@@ -11,17 +11,17 @@ from phenocli.config import CameraSettings, as_key
 from phenocli.errors import suggest, word
 from phenocli.indices.summaries import MIN_ELEVATION_DEG, measurements
 from phenocli.indices.summaries import STAGE_NAME as GREENNESS
+from phenocli.nightly.following import SIZE_CHANGED, view_findings
 from phenocli.nightly.health.clock import noon_elevation_deg
 from phenocli.nightly.health.days import Day
 from phenocli.nightly.health.findings import Finding
-from phenocli.nightly.health.rules import examine
+from phenocli.nightly.health.rules import OUTSIDE_REGION, examine
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.publish import FORECAST_ERROR
 from phenocli.nightly.rows import Rows
 from phenocli.nightly.scan import Scan
 from phenocli.nightly.screening import screening_findings
 from phenocli.nightly.store import UNDATED, Store
-from phenocli.nightly.thumbnails import noon_comparer
 from phenocli.tables.cells import match_names
 from phenocli.views.events import EXCLUDE
 
@@ -48,21 +48,17 @@ def camera_findings(
     findings = [
         *_folder_findings(plan, found),
         *screening_findings(store, plan, days, sharers),
-        *examine(
-            days,
-            plan.site,
-            today=plan.today,
-            undated=store.count_frames(UNDATED),
-            compare=noon_comparer(store),
-            region_starts=[a.start.date() for r in plan.regions.values() for a in r.areas],
-        ),
+        *examine(days, plan.site, today=plan.today, undated=store.count_frames(UNDATED)),
+        *view_findings(plan),
         *_stale_results(days),
         *_misnamed_events(plan, network),
     ]
+    if any(one.kind in (SIZE_CHANGED, "view_lost") and one.needs_action for one in findings):
+        findings = [one for one in findings if one.kind != OUTSIDE_REGION]  # their effect
     if problem := store.fact(FORECAST_ERROR):
         step = "Correct the file. The earlier forecast stands until then."
         findings.append(Finding("forecast_failed", None, problem, step))
-    if _CAUSES.isdisjoint(finding.kind for finding in findings):
+    if _CAUSES.isdisjoint(one.kind for one in findings if one.needs_action):
         findings += _no_values(store, plan, days)
     return findings
 

@@ -1,6 +1,6 @@
 """What is to be done for one camera: its settings, with masks and models loaded."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from datetime import date, datetime, tzinfo
 
 from phenocli import __version__
@@ -9,10 +9,11 @@ from phenocli.errors import InputError
 from phenocli.frames.dating import Clock
 from phenocli.frames.sun import Site
 from phenocli.frames.timestamps import parse_zone
-from phenocli.nightly.stages import Keys, digest, joined_region, steps_of
+from phenocli.nightly.stages import Keys, digest, steps_of
 from phenocli.nightly.store import UNDATED, StoredFrame
 from phenocli.tables import schema
 from phenocli.views.events import CLOCK, read_events
+from phenocli.views.following import CameraTrack, view_headers
 from phenocli.views.region_files import load_regions
 from phenocli.views.regions import Region
 
@@ -39,25 +40,21 @@ class CameraPlan:
         self.network_events = read_events(settings.events)
         self.events = self.network_events.of(name)
         self._clock_events = self.events.of(name, CLOCK)
-        self._device = device
-        self.use_regions(load_regions(settings.roi, settings.roi_frame) or {"": Region()})
+        self.regions = load_regions(settings.roi, settings.roi_frame) or {"": Region()}
+        self.steps = steps_of(settings, self.regions, device)
+        self.stage_columns = [column for step in self.steps for column in step.stage.columns]
+        self.track: CameraTrack | None = None  # once `following` has moved the regions with it
         # What `screening` has found in the record as a whole.
         self.last_unset_day = ""
         self.resets: Sequence[tuple[datetime, datetime]] = ()  # spans of times as stamped
         self.other_sites: Collection[str] = ()
-
-    def use_regions(self, regions: Mapping[str, Region]) -> None:
-        """Measure in these regions from now on. They are by name, and the only one may be ''."""
-        self.regions, self.region = regions, joined_region(regions)
-        self.steps = steps_of(self.settings, regions, self._device)
-        self.stage_columns = [column for step in self.steps for column in step.stage.columns]
 
     @property
     def columns(self) -> list[str]:
         """The columns of frames.csv."""
         first = [c for c in self.stage_columns if c in _FIRST_COLUMNS or c.startswith("p_")]
         leading = *schema.IDENTITY, *schema.SUN, *schema.VERDICT, *first, schema.STALE
-        return list(dict.fromkeys((*leading, *self.stage_columns)))
+        return list(dict.fromkeys((*leading, *self.stage_columns, *view_headers(self.regions))))
 
     @property
     def device(self) -> str | None:

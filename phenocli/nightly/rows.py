@@ -18,6 +18,7 @@ from phenocli.nightly.stages import Part, Step
 from phenocli.nightly.store import Result, Retry, StoredFrame
 from phenocli.tables.schema import FRAMES, STALE
 from phenocli.views.events import CORRECTED, EXCLUDE, EXCLUDED
+from phenocli.views.following import view_columns
 
 MISSING = "missing"  # the reason of a frame whose file was gone before it was first read
 
@@ -73,7 +74,7 @@ class Row:
         results = self.stored.results
         found, current = {}, 0
         for part, key, revision in step.labels(self.frame):
-            if key in results:
+            if key in results and not part.is_misplaced(self.frame, results[key].revision):
                 found[part] = results[key]
                 current += results[key].revision == revision
         if current < len(step.parts):
@@ -98,9 +99,8 @@ class Row:
     def _number_mask(self, part: Part) -> None:
         """A row put into a ROI list renumbers those after it, and changes no measurement."""
         for column, stored_as in part.columns.items():
-            if stored_as == "mask_index" and self.values[column] and part.region.areas:
-                area = part.region.area_at(self.frame.time)
-                self.values[column] = part.region.areas.index(area) + 1
+            if stored_as == "mask_index" and self.values[column]:
+                self.values[column] = part.region.row_at(self.frame.time)
 
 
 class Rows:
@@ -149,4 +149,5 @@ class Rows:
         for name in self._plan.stage_columns:
             columns[name] = [row.values.get(name) for row in self.all]
         own = pl.DataFrame(columns, FRAMES.dtypes(columns))
-        return self._lit.with_columns(own).select(self._plan.columns)
+        views = view_columns(self._lit, self._plan.regions)
+        return self._lit.with_columns(*own, *views).select(self._plan.columns)

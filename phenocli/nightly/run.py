@@ -18,6 +18,7 @@ import polars as pl
 from phenocli.config import CameraSettings, as_key, folder_name
 from phenocli.errors import InputError, explain, word
 from phenocli.nightly.examine import camera_findings
+from phenocli.nightly.following import follow_camera, replaced_noons
 from phenocli.nightly.health.findings import (
     RUN_FAILED,
     Finding,
@@ -80,9 +81,9 @@ class Camera:
             recover(store, plan, ledger)
             found, forgotten = self._scan(store, plan, self.folder / FILM_FRAMES)
             store.commit()
-            read = measure(store, plan, self.workers)
+            read = self._measure(store, plan)
             while screen(store, plan, days := store.health()):
-                read += measure(store, plan, self.workers)
+                read += self._measure(store, plan)
             publish(store, plan, days, ledger, self.workers)
             findings = [*camera_findings(store, plan, days, found, self.others)]
             findings += weather_findings(store, plan, days, fetch_problems)
@@ -101,6 +102,7 @@ class Camera:
         with closing(Store(path if path.exists() else None, is_trial=True)) as store:
             follow_settings(store, plan)
             found, forgotten = self._scan(store, plan)
+            follow_camera(store, plan, self.workers, may_read=False)
             return Counter(new=found.new, forgotten=forgotten) + count_work(store, plan)
 
     def sections(self) -> Sections:
@@ -109,6 +111,11 @@ class Camera:
             return Sections()
         with closing(Store(self.folder / FILE_NAME, is_trial=True)) as store:
             return stored_sections(store)
+
+    def _measure(self, store: Store, plan: CameraPlan) -> int:
+        follow_camera(store, plan, self.workers)
+        read = measure(store, plan, self.workers)
+        return read + self._measure(store, plan) if replaced_noons(store) else read
 
     def _scan(
         self, store: Store, plan: CameraPlan, film_frames: Path | None = None

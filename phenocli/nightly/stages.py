@@ -6,7 +6,7 @@ To add a stage, add it to `steps_of`. A stored result has two labels:
   another key is stale, and counts for nothing until its frame has been measured again.
 - Its revision stands for how it was computed: the stage's version, where the region had moved to,
   and the files beside the frame. A frame with another revision is measured again if it is at
-  hand. If it is archived, its result stands.
+  hand. If it is archived, its result stands, unless it missed a move that matters.
 """
 
 import hashlib
@@ -31,12 +31,14 @@ from phenocli.indices.stage import GreennessStage
 from phenocli.indices.summaries import measurements, pool
 from phenocli.seasons.reading import daily_classes
 from phenocli.tables.schema import REGION_GREENNESS, column_of
-from phenocli.views.regions import Area, Region, union
+from phenocli.views.following import CameraTrack
+from phenocli.views.regions import Area, Region, clock_time, union
 
 if TYPE_CHECKING:
     from phenocli.classify.stage import PredictStage
 
 SIDECAR_SUFFIX = ".meta"
+_MOVED = "@"  # begins the part of a revision that stands for where the region was
 _OUTSIDE = "-outside"  # ends the key of a frame that no row of a ROI list covers
 # SHA-256 of the exposure model of release 0.1.0, which the keys of store format 1 include.
 _FORMAT_1_EXPOSURE_MODEL = "3e30615cf59ec45a1fbb52f99c5610c3154e3cd1063dcbc92ecc7ca7f2ae5e39"
@@ -73,13 +75,24 @@ class Part:
             for area in region.areas
         ]
         self.keys = Keys(digest(settings), spans)
+        self._track: CameraTrack | None = None
+
+    def follow(self, track: CameraTrack, camera: str) -> None:
+        track.place(self.region, camera)
+        self._track = track
+
+    def is_misplaced(self, frame: Frame, revision: str) -> bool:
+        """Tell a result that was measured as drawn, after a move that is now known to matter."""
+        if _MOVED in revision or not (self._track and self.region.placement_of(frame)):
+            return False
+        return not self._track.lies_as_drawn(self.region, clock_time(frame))
 
     def placement(self, frame: Frame) -> str:
         """Stand for where the region has moved to in a frame. It is empty if it lies as drawn."""
         moved = self.region.placement_of(frame)
         if moved is None or moved.matrix is None:
             return ""
-        return digest(moved.size, moved.matrix.round(6).tolist())
+        return _MOVED + digest(moved.size, moved.matrix.round(6).tolist())
 
     def keys_with_format_1(self, settings: Iterable[object]) -> Iterator[tuple[str, str]]:
         """Yield each key beside those that store format 1 made of any of `settings`."""

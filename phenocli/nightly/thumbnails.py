@@ -1,10 +1,8 @@
 """What the store keeps of a frame's picture, so that health and the report open no file."""
 
-import json
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
 from typing import cast
 
 import cv2
@@ -16,8 +14,6 @@ from phenocli.frames.driver import Reader, read_outcomes
 from phenocli.frames.frame import UNREADABLE, Frame
 from phenocli.frames.pictures import Picture, Pixels, every_nth, resize
 from phenocli.nightly.health.days import Look, noon_sighting
-from phenocli.nightly.health.matching import compare_views
-from phenocli.nightly.health.shifts import Compare
 from phenocli.nightly.rows import Row
 from phenocli.nightly.store import Store
 
@@ -114,22 +110,6 @@ def _choose(rows: Sequence[Row], jpegs: Mapping[int | None, bytes | None]) -> di
 
 def _sun_height(row: Row) -> float:
     return row.sun_elevation_deg
-
-
-def noon_comparer(store: Store) -> Compare:
-    """Return a function that matches two days' noon thumbnails, and remembers its answers."""
-    frames = store.pictured_frames(NOON)
-
-    def compare(earlier: date, later: date) -> Sequence[float] | None:
-        if earlier not in frames or later not in frames:
-            return None
-        key = f"match {frames[earlier]} {frames[later]}"
-        if not (match := store.cached(key)):
-            jpegs = (store.picture(NOON, day) or b"" for day in (earlier, later))
-            store.cache(key, match := json.dumps(compare_views(*jpegs)).encode())
-        return list(json.loads(match))
-
-    return compare
 
 
 def _shrink(pixels: Pixels) -> Pixels:

@@ -48,20 +48,22 @@ def followed_states(area: Area, drawn: Pose, poses: Sequence[Pose]) -> Iterator[
 
 
 def fixed_states(areas: Sequence[Area], poses: Sequence[Pose]) -> Iterator[State]:
-    """Judge each pose for areas that stay as drawn. Each is taken to suit its own first view."""
+    """Judge each pose for areas that stay as drawn. Each suits its first view of its size."""
     drawn: Sequence[Area | None] = areas or (None,)
     for area in drawn:
         start, end = (area.start, area.end) if area else (datetime.min, datetime.max)
         begun = [pose for pose in poses if pose.time - _GRACE <= start or pose is poses[0]]
         later = [pose for pose in poses[len(begun) :] if pose.time <= end - _GRACE]
-        views, current = begun[-1:], begun[-1]
-        yield start, None, None
-        for pose in later:
+        own = [begun[-1], *later]
+        fitting = (pose for pose in own if not area or area.frame_size in (None, pose.size))
+        views = [current := next(fitting, own[0])]
+        for pose in own:
             same = (view for view in (current, *views[-8:], views[0]) if is_alike(area, view, pose))
-            if (current := next(same, pose)) is pose:
+            if (current := next(same, pose)) not in views:
                 views.append(pose)
             is_first = current is views[0]
-            yield pose.time, None if is_first else current, None if is_first else CAMERA_MOVED
+            since = start if pose is own[0] else pose.time
+            yield since, None if is_first else current, None if is_first else CAMERA_MOVED
 
 
 def stretches(states: Iterable[State], colour_changes: Sequence[datetime]) -> list[Stretch]:

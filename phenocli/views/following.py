@@ -89,7 +89,10 @@ class Move:
 
     @property
     def sentence(self) -> str:
-        return f"Between {self.before.time.date()} and {self.after.time.date()} the scene {self}."
+        first, last = self.before.time, self.after.time
+        if first.date() == last.date():
+            return f"On {last.date()}, between {first:%H:%M} and {last:%H:%M}, the scene {self}."
+        return f"Between {first.date()} and {last.date()} the scene {self}."
 
     def __str__(self) -> str:
         old, new = self.before, self.after
@@ -202,10 +205,18 @@ def mark_views(manifest: pl.DataFrame, regions: Mapping[str, Region]) -> pl.Data
     return manifest.drop(outdated, strict=False).with_columns(view_columns(manifest, regions))
 
 
+def view_headers(regions: Mapping[str, Region]) -> list[str]:
+    return [
+        column_of(column, name)
+        for name, region in regions.items()
+        for column in (VIEW, VIEW_REASON, ROI_SPECIES)[: 3 if region.species else 2]
+    ]
+
+
 def view_columns(frames: pl.DataFrame, regions: Mapping[str, Region]) -> Iterator[pl.Series]:
     """Yield those columns for rows with `camera` and `time_local`."""
     times = frames["time_local"].to_numpy()
-    cameras = frames.with_row_index().group_by("camera").agg("index")
+    cameras = frames.select("camera").with_row_index().group_by("camera").agg("index")
     rows_of = dict(zip(cameras["camera"], cameras["index"], strict=True))
     for name, region in regions.items():
         stretches, places = [Stretch(datetime.min, 1, None)], np.zeros(len(frames), int)

@@ -31,7 +31,7 @@ def night(config, *flags):
         result = run("run", config, "--workers", 1, *flags)
     assert result.status in (0, 3), result.err
     assert "Run failed" not in result.err, result.err
-    return sorted(opened)
+    return sorted(set(opened))  # a day's noon frame is also read to follow the camera
 
 
 @contextmanager

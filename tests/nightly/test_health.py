@@ -78,7 +78,7 @@ def test_a_day_of_fog_and_infrared_twins_are_no_trouble(tmp_path):
         ("frozen_picture", {"noise": 0}, "9 opened frames"),
         ("stuck_in_infrared", {"scene": grey(SCENE)}, "9 of 9"),
         ("bad_frames", {"scene": pixels_of(FOGGY_TREE)}, "9 of 9"),
-        ("size_changed", {"scene": SCENE[:360]}, "640x480 px, and are 640x360"),
+        ("size_changed", {"scene": SCENE[:360]}, "from 640x480 to 640x360 px"),
         ("view_shifted", {"scene": np.roll(SCENE, (-10, 0), (0, 1))}, "10 px (10 up)"),
         ("view_shifted", {"scene": np.roll(SCENE, 120, 1)}, "120 px (120 right)"),
         ("view_shifted", {"scene": np.array(Image.fromarray(SCENE).rotate(6))}, "moved"),

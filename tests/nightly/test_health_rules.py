@@ -53,9 +53,9 @@ def days_from(first, count, every=1, **how):
     return {day: day_of(day, **how) for day in dates}
 
 
-def findings_of(days, *, latitude=52, after=1, compare=lambda *_: None, **more):
+def findings_of(days, *, latitude=52, after=1):
     today = max(days) + timedelta(after)
-    found = examine(days, Site(latitude, 0, UTC), today=today, undated=0, compare=compare, **more)
+    found = examine(days, Site(latitude, 0, UTC), today=today, undated=0)
     return {finding.kind: finding for finding in found}
 
 
@@ -125,18 +125,3 @@ def test_trouble_that_is_over_is_not_reported_and_is_news_when_it_returns():
         days |= days_from(date(2024, 5, 1 + 4 * spell), 4, reason=reason)
     first, second = {"bad_frames 2024-05-05"}, {"bad_frames 2024-05-13"}
     assert nightly_identities(days) == [*[set()] * 6, first, first, *[set()] * 6, second, second]
-
-
-def test_a_shift_stays_for_a_year_or_until_it_is_undone():
-    def compare_for(knocked, mended):
-        def compare(earlier, later):
-            right = ((knocked <= later < mended) - (knocked <= earlier < mended)) * 20 / 1296
-            return 9, right, 0, abs(right), 0
-
-        return compare
-
-    days = days_from(date(2023, 1, 1), 500, minutes=[720])
-    found = findings_of(days, compare=compare_for(date(2023, 7, 1), date.max))
-    assert "moved 20 px (20 right)" in found["view_shifted"].evidence
-    assert not findings_of(days, compare=compare_for(date(2023, 3, 1), date.max))
-    assert not findings_of(days, compare=compare_for(date(2023, 7, 1), date(2023, 9, 1)))

@@ -45,6 +45,7 @@ class Finding:
     next_step: str
     remedy: Remedy | None = None  # without one, it can be marked as seen
     occasion: str = ""  # tells it from the last one of its kind and day
+    needs_action: bool = True  # or else it is only told, once
 
     @property
     def title(self) -> str:
@@ -66,7 +67,9 @@ def unanswered(
     """Drop the findings that a camera's `events` answer, and give the others the line to add."""
     where = f"add this line to {file}" if file else "start an events file with this line"
     for one in findings:
-        if not any(_answers(event, one, today) for event in events):
+        if not one.needs_action:
+            yield one
+        elif not any(_answers(event, one, today) for event in events):
             seen = Remedy("If it needs no action", SEEN, one.since or today, one.since, one.kind)
             condition, kind, start, end, value = one.remedy or seen
             line = event_line(camera, start, end, kind, value)
@@ -99,7 +102,7 @@ def findings_table(findings: Mapping[str, Sequence[Finding]]) -> pl.DataFrame:
 def tell_findings(findings: Mapping[str, Sequence[Finding]], output: Path) -> list[bool]:
     """Log new findings as warnings and standing ones as remarks, so that cron mails each once.
 
-    Return for each finding whether it is new.
+    Return for each finding whether it is new and needs action.
     """
     memory = output / ".told.json"
     told: dict[str, list[str]] = {}
@@ -109,8 +112,8 @@ def tell_findings(findings: Mapping[str, Sequence[Finding]], output: Path) -> li
     for camera, own in findings.items():
         earlier = told.get(camera, [])
         for one in own:
-            is_new.append(one.identity not in earlier)
-            level = logging.WARNING if is_new[-1] else logging.INFO
+            is_new.append(one.needs_action and one.identity not in earlier)
+            level = logging.WARNING if one.identity not in earlier else logging.INFO
             log.log(level, "%s: %s. %s %s", camera, one.title, one.evidence, one.next_step)
         was_examined = all(one.kind != RUN_FAILED for one in own)
         lasting[camera] = sorted(

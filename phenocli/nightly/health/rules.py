@@ -3,13 +3,12 @@
 The thresholds are choices, set so that a day of fog or one lost upload raises no finding.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, timedelta
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 from phenocli.frames.sun import Site
-from phenocli.nightly.health import shifts
 from phenocli.nightly.health.clock import noon_elevation_deg, wrong_clock
 from phenocli.nightly.health.days import FULL_DAYLIGHT_DEG, Day, History
 from phenocli.nightly.health.findings import SILENT, WRONG_CLOCK, Finding, Remedy
@@ -164,38 +163,21 @@ def few_frames(history: History, site: Site) -> Finding | None:
 
 
 # A cause is reported without its effects.
-_EFFECTS = {
-    WRONG_CLOCK: (BAD_FRAMES, STUCK_IN_INFRARED),
-    shifts.SIZE_CHANGED: (OUTSIDE_REGION,),
-}
+_EFFECTS = {WRONG_CLOCK: (BAD_FRAMES, STUCK_IN_INFRARED)}
 _UNDATED_SHARE = 0.05
 
 
-def examine(
-    days: Mapping[date, Day],
-    site: Site,
-    *,
-    today: date,
-    undated: int,
-    compare: shifts.Compare,
-    region_starts: Sequence[date] = (),
-) -> list[Finding]:
-    """Return what is wrong as of the camera's latest frames, worst first. No frame is opened.
-
-    `compare` gives `compare_views` of the noon thumbnails of two days that have a kept frame.
-    """
+def examine(days: Mapping[date, Day], site: Site, *, today: date, undated: int) -> list[Finding]:
+    """Return what is wrong as of the camera's latest frames, worst first. No frame is opened."""
     tomorrow = today + timedelta(1)
     history = sorted(entry for entry in days.items() if entry[0] <= tomorrow)
     future = sorted(entry for entry in days.items() if entry[0] > tomorrow)
-    masks_from = max(region_starts, default=date.min)
     candidates = (
         silence(history, site, today) if history or not (future or undated) else None,
         frozen_picture(history),
         wrong_clock(history, site),
         _future_dates(future),
         _undated_frames(undated, history),
-        shifts.changed_size(history, masks_from),
-        shifts.shifted_view(history, compare, masks_from),
         *useless_frames(history),
         few_frames(history, site),
     )

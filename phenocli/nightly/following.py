@@ -1,0 +1,233 @@
+"""Following a camera in `run`: its record as the store keeps it, and the findings on its view.
+
+Each night the whole record is tracked again from stored matches, so a late upload gives what a
+fresh run would. Only one frame of each new day is read for it, and a few more around a move.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import zip_longest
+
+import numpy as np
+
+from phenocli.config import as_key
+from phenocli.errors import word
+from phenocli.frames.cameras import is_infrared_twin
+from phenocli.frames.frame import Frame
+from phenocli.nightly.health.findings import Finding
+from phenocli.nightly.plan import CameraPlan
+from phenocli.nightly.rows import Rows
+from phenocli.nightly.stages import digest
+from phenocli.nightly.store import UNDATED, Store
+from phenocli.nightly.thumbnails import NOON
+from phenocli.views.following import THUMBNAILS_KEPT, CameraTrack, Move, breaks_of, read_thumbnails
+from phenocli.views.matching import Match, Thumbnail
+from phenocli.views.reasons import CAMERA_MOVED, CAUSES, COLOUR_CHANGE, REMEDIES
+from phenocli.views.tracking import OVERVIEW_SIZE, Overview, Pose, Record, Shot, days_of
+
+SIZE_CHANGED = "size_changed"
+_NOONS = "noon shots"  # a fact: by day, the time and id of the frame that stands for it
+_DAYS_AT_A_TIME = 50
+_RECENT_DAYS = 3  # whose thumbnails the next night's frame may be matched with
+_MOVE_LISTED = timedelta(days=35)  # for a move that did no harm; a monthly visitor still sees it
+_BREAK_LISTED = timedelta(days=365)  # after which a break has left the dates of the present season
+
+
+def follow_camera(
+    store: Store, plan: CameraPlan, workers: int | None, *, may_read: bool = True
+) -> None:
+    """Let the plan's regions follow the camera, and mark the days on which that changes a row."""
+    record = _StoredRecord(store, plan, may_read)
+    if may_read:
+        record.take_in(sorted({*store.due_days(), *replaced_noons(store)} - {UNDATED}), workers)
+    plan.track = CameraTrack(record)
+    for part in (part for step in plan.steps for part in step.parts.values()):
+        part.follow(plan.track, plan.name)
+    record.keep_thumbnails()
+    changes = sorted(_changes(plan))
+    pairs = zip_longest(changes, map(tuple, store.fact("views", [])))
+    for differing in (pair for pair in pairs if pair[0] != pair[1]):
+        since = min(filter(None, differing))[0][:10]
+        store.mark_due(day for day in store.days() if day >= since)
+        store.set_fact("views", changes)
+        break
+
+
+def replaced_noons(store: Store) -> list[str]:
+    """Return the days whose noon frame has given way to another file since it was followed."""
+    days = {number: day for day, (_, number) in store.fact(_NOONS, {}).items()}
+    return [days[number] for number in days.keys() - {one.id for one in store.frames_with(days)}]
+
+
+def _changes(plan: CameraPlan) -> Iterator[tuple[str, str]]:
+    """Yield each time at which a region moves or gets another view, with a digest of how."""
+    for step in plan.steps:
+        for name, part in step.parts.items():
+            for number, placement in enumerate(part.region.placements[plan.name]):
+                moved = part.placement(Frame("", plan.name, placement.start))
+                yield str(placement.start) if number else "", f"{step.stage.name} {name} {moved}"
+    for name, region in plan.regions.items():
+        for number, (start, *view) in enumerate(region.stretches[plan.name]):
+            yield str(start) if number else "", digest(name, region.species, view)
+
+
+class _StoredRecord(Record):
+    """Shots are numbered by their frames' ids. An archived day has its noon picture."""
+
+    def __init__(self, store: Store, plan: CameraPlan, may_read: bool) -> None:
+        self._store, self._plan, self._may_read = store, plan, may_read
+        self._noons: dict[str, tuple[str, int]] = store.fact(_NOONS, {})  # by day
+        self._read: dict[Shot, Thumbnail | None] = {}
+        self._latest = lru_cache(THUMBNAILS_KEPT)(self._fresh_thumbnail)
+        self._keys: set[Shot] = set()
+
+    def take_in(self, days: Sequence[str], workers: int | None) -> None:
+        """Note these days' lit frames, and read the one nearest noon if it is new."""
+        for start in range(0, len(days), _DAYS_AT_A_TIME):
+            batch = days[start : start + _DAYS_AT_A_TIME]
+            frames = [frame for day in batch for frame in self._store.frames_of_day(day)]
+            shots = sorted(
+                Shot(row.time_local, row.stored.id or 0)
+                for row in Rows(frames, self._plan).all
+                if row.time_local and not (row.unopened or row.doubt)
+                if not is_infrared_twin(row.frame.path)
+            )
+            by_day = {str(own[0].time.date()): own for own in days_of(shots)}
+            new = (own[0] for own in by_day.values() if not self._store.cached(_key(own[0])))
+            self._read_frames(new, workers)
+            for day in batch:
+                own = by_day.get(day, [])
+                self._store.cache(f"shots {day}", json.dumps(own, default=str).encode())
+                self._noons.pop(day, None)
+                for shot, _ in self.first_readable(own):
+                    self._noons[day] = str(shot.time), shot.number
+        self._store.set_fact(_NOONS, dict(sorted(self._noons.items())))
+
+    def noon_shots(self) -> Iterator[tuple[Shot, Overview]]:
+        for shot in sorted(map(_shot, self._noons.values())):
+            yield from self.first_readable([shot])
+
+    def shots_between(self, first: Shot, last: Shot) -> list[Shot]:
+        listed = (self._store.cached(f"shots {shot.time.date()}") for shot in (first, last))
+        shots = (_shot(entry) for day in listed for entry in json.loads(day or b"[]"))
+        return sorted(shot for shot in shots if first < shot < last)
+
+    def thumbnail(self, shot: Shot) -> Thumbnail | None:
+        return self._latest(shot)
+
+    def overview(self, shot: Shot) -> Overview | None:
+        if data := self._store.cached(_key(shot)):
+            width, height, tiles = np.frombuffer(data, "<i4", 3).tolist()
+            colours = np.frombuffer(data, np.uint8, offset=12).reshape(*OVERVIEW_SIZE[::-1], 3)
+            return Overview((width, height), tiles, colours)
+        if seen := super().overview(shot):
+            numbers = np.array([*seen.size, seen.tiles], "<i4")
+            self._store.cache(_key(shot), numbers.tobytes() + seen.colours.tobytes())
+        return seen
+
+    def match(self, old: Shot | Thumbnail, new: Shot, *, anywhere: bool) -> Match | None:
+        name = old.number if isinstance(old, Shot) else digest(old.jpeg.hex(), old.size)
+        key = f"tiles {name} {new.number} {anywhere:d}"
+        if (data := self._store.cached(key)) is None:
+            match = super().match(old, new, anywhere=anywhere)
+            data = np.hstack([*map(np.ravel, match)]).astype("<f8").tobytes() if match else b""
+            if match or all(self.thumbnail(s) for s in (old, new) if isinstance(s, Shot)):
+                self._store.cache(key, data)
+        if not data:
+            return None
+        self._keys.update([old] if isinstance(old, Shot) else [])
+        numbers = np.frombuffer(data, "<f8")
+        return Match(numbers[:9].reshape(3, 3), int(numbers[9]), numbers[10:].reshape(-1, 2))
+
+    def keep_thumbnails(self) -> None:
+        """Store those of the key frames and the latest days, whose files may be archived."""
+        wanted = self._keys | set(sorted(map(_shot, self._noons.values()))[-_RECENT_DAYS:])
+        kept, by_number = set(self._store.fact("thumbnails", [])), {s.number: s for s in wanted}
+        for number in kept - by_number.keys():
+            self._store.cache(f"thumbnail {number}", None)
+        for number in by_number.keys() - kept:
+            if thumbnail := self.thumbnail(by_number[number]):
+                self._store.cache(f"thumbnail {number}", thumbnail.jpeg)
+        self._store.set_fact("thumbnails", sorted(by_number))
+
+    def _read_frames(self, shots: Iterable[Shot], workers: int | None) -> None:
+        root, by_number = self._plan.root, {shot.number: shot for shot in shots if self._may_read}
+        at_hand = (one for one in self._store.frames_with([*by_number]) if one.is_at_hand(root))
+        paths = {by_number[one.id or 0]: one.path_under(root) for one in at_hand}
+        if paths:
+            thumbnails = read_thumbnails(list(map(Frame, paths.values())), workers)
+            self._read.update(zip(paths, thumbnails, strict=True))
+
+    def _fresh_thumbnail(self, shot: Shot) -> Thumbnail | None:
+        jpeg = self._store.cached(f"thumbnail {shot.number}")
+        if jpeg and self._store.cached(_key(shot)) and (seen := self.overview(shot)):
+            return Thumbnail(jpeg, seen.size)
+        if shot not in self._read:
+            self._read_frames([shot], 1)
+        if read := self._read.get(shot):
+            return Thumbnail(read.jpeg, read.size)
+        day, frame = shot.time.date(), next(iter(self._store.frames_with([shot.number])), None)
+        is_noon = self._noons.get(str(day), ("", shot.number))[1] == shot.number
+        if is_noon and frame and frame.look and (jpeg := self._store.picture(NOON, day)):
+            return Thumbnail(jpeg, (frame.look.width, frame.look.height))
+        return None
+
+
+def _key(shot: Shot) -> str:
+    return f"overview {shot.number}"
+
+
+def _shot(entry: Sequence[object]) -> Shot:
+    return Shot(datetime.fromisoformat(str(entry[0])), int(str(entry[1])))
+
+
+def view_findings(plan: CameraPlan) -> Iterator[Finding]:
+    """Tell of the breaks that still hold, or else of a recent move that needs no action."""
+    if not (plan.track and plan.track.poses):
+        return
+    now, moves = plan.track.poses[-1].time, plan.track.moves
+    breaks = breaks_of(plan.name, plan.regions, latest_only=True)
+    findings: dict[str, Finding] = {}
+    for (start, reason), names in breaks.items():
+        move = next((move for move in reversed(moves) if move.after.time <= start), None)
+        kind, evidence = "view_lost", f"From {start.date()}, {CAUSES[reason]}"
+        evidence += f" ({', '.join(names)})." if any(names) else "."
+        if reason == COLOUR_CHANGE:
+            kind = COLOUR_CHANGE
+        elif move:
+            evidence += f" {move.sentence}"
+        if reason == CAMERA_MOVED:
+            kind = _kind(move)
+        if now - start <= _BREAK_LISTED or kind == "view_lost":
+            findings[kind] = Finding(kind, start.date(), evidence, _remedy(reason))
+    yield from findings.values()
+    if findings.keys() <= {COLOUR_CHANGE}:
+        yield from _harmless_move(plan, moves, plan.track.poses[-1])
+
+
+def _harmless_move(plan: CameraPlan, moves: Sequence[Move], latest: Pose) -> Iterator[Finding]:
+    """Tell of the last move, unless it is old, undone, or has its row in a ROI list."""
+    areas = (area for region in plan.regions.values() for area in region.areas)
+    redrawn = max((area.start for area in areas), default=datetime.min)
+    first, since = None, latest.time
+    for move in reversed(moves):  # a camera that keeps moving is told of once
+        if since - move.after.time <= _MOVE_LISTED and move.before.time >= redrawn:
+            first, since = move, move.after.time
+    if not first or (latest.size == first.before.size and not latest.has_moved_from(first.before)):
+        return
+    is_followed = all(region.placements[plan.name] for region in plan.regions.values())
+    step = "None: the regions follow it."
+    if not is_followed:
+        step = f"The values still hold, but may not after another move. {_remedy(CAMERA_MOVED)}"
+    last = moves[-1]
+    yield Finding(_kind(last), since.date(), last.sentence, step, needs_action=not is_followed)
+
+
+def _remedy(reason: str) -> str:
+    return word(REMEDIES[reason], as_key)
+
+
+def _kind(move: Move | None) -> str:
+    return SIZE_CHANGED if move and move.before.size != move.after.size else "view_shifted"
