@@ -16,6 +16,7 @@ from phenocli.config import as_key
 from phenocli.errors import word
 from phenocli.frames.cameras import is_infrared_twin
 from phenocli.frames.frame import Frame
+from phenocli.nightly.copies import merge_copies
 from phenocli.nightly.health.findings import Finding
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import Rows
@@ -28,11 +29,11 @@ from phenocli.views.reasons import CAMERA_MOVED, CAUSES, COLOUR_CHANGE, REMEDIES
 from phenocli.views.tracking import OVERVIEW_SIZE, Overview, Pose, Record, Shot, days_of
 
 SIZE_CHANGED = "size_changed"
-_NOONS = "noon shots"  # a fact: by day, the time and id of the frame that stands for it
+_NOONS = "noon shots"  # a fact: by day, the time, number and id of the frame that stands for it
 _DAYS_AT_A_TIME = 50
 _RECENT_DAYS = 3  # whose thumbnails the next night's frame may be matched with
-_MOVE_LISTED = timedelta(days=35)  # for a move that did no harm; a monthly visitor still sees it
-_BREAK_LISTED = timedelta(days=365)  # after which a break has left the dates of the present season
+_FOLLOWED_LISTED = timedelta(days=35)  # so that a monthly visitor to the report still sees it
+_LISTED = timedelta(days=365)  # after which a break has left the dates of the present season
 
 
 def follow_camera(
@@ -57,8 +58,8 @@ def follow_camera(
 
 def replaced_noons(store: Store) -> list[str]:
     """Return the days whose noon frame has given way to another file since it was followed."""
-    days = {number: day for day, (_, number) in store.fact(_NOONS, {}).items()}
-    return [days[number] for number in days.keys() - {one.id for one in store.frames_with(days)}]
+    days = {frame: day for day, (_, _, frame) in store.fact(_NOONS, {}).items()}
+    return [days[frame] for frame in days.keys() - {one.id for one in store.frames_with(days)}]
 
 
 def _changes(plan: CameraPlan) -> Iterator[tuple[str, str]]:
@@ -74,44 +75,55 @@ def _changes(plan: CameraPlan) -> Iterator[tuple[str, str]]:
 
 
 class _StoredRecord(Record):
-    """Shots are numbered by their frames' ids. An archived day has its noon picture."""
+    """A shot's number stands for its file's name and size, so it outlasts a move of the folder."""
 
     def __init__(self, store: Store, plan: CameraPlan, may_read: bool) -> None:
         self._store, self._plan, self._may_read = store, plan, may_read
-        self._noons: dict[str, tuple[str, int]] = store.fact(_NOONS, {})  # by day
+        self._ids: dict[Shot, int] = {}  # of the stored frames
+        self._noons = {day: self._shot(entry) for day, entry in store.fact(_NOONS, {}).items()}
         self._read: dict[Shot, Thumbnail | None] = {}
         self._latest = lru_cache(THUMBNAILS_KEPT)(self._fresh_thumbnail)
         self._keys: set[Shot] = set()
 
     def take_in(self, days: Sequence[str], workers: int | None) -> None:
         """Note these days' lit frames, and read the one nearest noon if it is new."""
+        store, plan = self._store, self._plan
         for start in range(0, len(days), _DAYS_AT_A_TIME):
             batch = days[start : start + _DAYS_AT_A_TIME]
-            frames = [frame for day in batch for frame in self._store.frames_of_day(day)]
-            shots = sorted(
-                Shot(row.time_local, row.stored.id or 0)
-                for row in Rows(frames, self._plan).all
+            frames = [
+                f for day in batch for f in merge_copies(store, store.frames_of_day(day), plan)
+            ]
+            ids = {
+                Shot(row.time_local, int(digest(row.stored.file[:2])[:12], 16)): row.stored.id or 0
+                for row in Rows(frames, plan).all
                 if row.time_local and not (row.unopened or row.doubt)
                 if not is_infrared_twin(row.frame.path)
-            )
-            by_day = {str(own[0].time.date()): own for own in days_of(shots)}
-            new = (own[0] for own in by_day.values() if not self._store.cached(_key(own[0])))
+            }
+            self._ids |= ids
+            by_day = {str(own[0].time.date()): own for own in days_of(ids)}
+            new = (own[0] for own in by_day.values() if not store.cached(_key(own[0])))
             self._read_frames(new, workers)
             for day in batch:
                 own = by_day.get(day, [])
-                self._store.cache(f"shots {day}", json.dumps(own, default=str).encode())
+                store.cache(f"shots {day}", json.dumps(list(map(self._entry, own))).encode())
                 self._noons.pop(day, None)
-                for shot, _ in self.first_readable(own):
-                    self._noons[day] = str(shot.time), shot.number
-        self._store.set_fact(_NOONS, dict(sorted(self._noons.items())))
+                self._noons.update((day, shot) for shot, _ in self.first_readable(own))
+        store.set_fact(_NOONS, {day: self._entry(self._noons[day]) for day in sorted(self._noons)})
+
+    def _entry(self, shot: Shot) -> tuple[str, int, int]:
+        return str(shot.time), shot.number, self._ids[shot]
+
+    def _shot(self, entry: tuple[str, int, int]) -> Shot:
+        self._ids[shot := Shot(datetime.fromisoformat(entry[0]), entry[1])] = entry[2]
+        return shot
 
     def noon_shots(self) -> Iterator[tuple[Shot, Overview]]:
-        for shot in sorted(map(_shot, self._noons.values())):
+        for shot in sorted(self._noons.values()):
             yield from self.first_readable([shot])
 
     def shots_between(self, first: Shot, last: Shot) -> list[Shot]:
         listed = (self._store.cached(f"shots {shot.time.date()}") for shot in (first, last))
-        shots = (_shot(entry) for day in listed for entry in json.loads(day or b"[]"))
+        shots = (self._shot(entry) for day in listed for entry in json.loads(day or b"[]"))
         return sorted(shot for shot in shots if first < shot < last)
 
     def thumbnail(self, shot: Shot) -> Thumbnail | None:
@@ -143,7 +155,7 @@ class _StoredRecord(Record):
 
     def keep_thumbnails(self) -> None:
         """Store those of the key frames and the latest days, whose files may be archived."""
-        wanted = self._keys | set(sorted(map(_shot, self._noons.values()))[-_RECENT_DAYS:])
+        wanted = self._keys | set(sorted(self._noons.values())[-_RECENT_DAYS:])
         kept, by_number = set(self._store.fact("thumbnails", [])), {s.number: s for s in wanted}
         for number in kept - by_number.keys():
             self._store.cache(f"thumbnail {number}", None)
@@ -153,9 +165,9 @@ class _StoredRecord(Record):
         self._store.set_fact("thumbnails", sorted(by_number))
 
     def _read_frames(self, shots: Iterable[Shot], workers: int | None) -> None:
-        root, by_number = self._plan.root, {shot.number: shot for shot in shots if self._may_read}
-        at_hand = (one for one in self._store.frames_with([*by_number]) if one.is_at_hand(root))
-        paths = {by_number[one.id or 0]: one.path_under(root) for one in at_hand}
+        root, by_id = self._plan.root, {self._ids[shot]: shot for shot in shots if self._may_read}
+        at_hand = (one for one in self._store.frames_with(by_id) if one.is_at_hand(root))
+        paths = {by_id[one.id or 0]: one.path_under(root) for one in at_hand}
         if paths:
             thumbnails = read_thumbnails(list(map(Frame, paths.values())), workers)
             self._read.update(zip(paths, thumbnails, strict=True))
@@ -168,8 +180,9 @@ class _StoredRecord(Record):
             self._read_frames([shot], 1)
         if read := self._read.get(shot):
             return Thumbnail(read.jpeg, read.size)
-        day, frame = shot.time.date(), next(iter(self._store.frames_with([shot.number])), None)
-        is_noon = self._noons.get(str(day), ("", shot.number))[1] == shot.number
+        # An archived day has its noon picture, which may be of a frame some hours from this one.
+        day, frame = shot.time.date(), next(iter(self._store.frames_with([self._ids[shot]])), None)
+        is_noon = self._noons.get(str(day), shot) == shot
         if is_noon and frame and frame.look and (jpeg := self._store.picture(NOON, day)):
             return Thumbnail(jpeg, (frame.look.width, frame.look.height))
         return None
@@ -177,10 +190,6 @@ class _StoredRecord(Record):
 
 def _key(shot: Shot) -> str:
     return f"overview {shot.number}"
-
-
-def _shot(entry: Sequence[object]) -> Shot:
-    return Shot(datetime.fromisoformat(str(entry[0])), int(str(entry[1])))
 
 
 def view_findings(plan: CameraPlan) -> Iterator[Finding]:
@@ -200,7 +209,7 @@ def view_findings(plan: CameraPlan) -> Iterator[Finding]:
             evidence += f" {move.sentence}"
         if reason == CAMERA_MOVED:
             kind = _kind(move)
-        if now - start <= _BREAK_LISTED or kind == "view_lost":
+        if now - start <= _LISTED or kind == "view_lost":
             findings[kind] = Finding(kind, start.date(), evidence, _remedy(reason))
     yield from findings.values()
     if findings.keys() <= {COLOUR_CHANGE}:
@@ -211,18 +220,22 @@ def _harmless_move(plan: CameraPlan, moves: Sequence[Move], latest: Pose) -> Ite
     """Tell of the last move, unless it is old, undone, or has its row in a ROI list."""
     areas = (area for region in plan.regions.values() for area in region.areas)
     redrawn = max((area.start for area in areas), default=datetime.min)
-    first, since = None, latest.time
-    for move in reversed(moves):  # a camera that keeps moving is told of once
-        if since - move.after.time <= _MOVE_LISTED and move.before.time >= redrawn:
-            first, since = move, move.after.time
-    if not first or (latest.size == first.before.size and not latest.has_moved_from(first.before)):
+    moves = [move for move in moves if move.before.time >= redrawn]
+    if not moves:
         return
-    is_followed = all(region.placements[plan.name] for region in plan.regions.values())
-    step = "None: the regions follow it."
-    if not is_followed:
+    first = last = moves[-1]
+    for move in reversed(moves):  # a camera that keeps moving is told of once
+        first = move if first.after.time - move.after.time <= _FOLLOWED_LISTED else first
+    if latest.size == first.before.size and not latest.has_moved_from(first.before):
+        return
+    age, kind = latest.time - last.after.time, _kind(last)
+    if not all(region.placements[plan.name] for region in plan.regions.values()):
         step = f"The values still hold, but may not after another move. {_remedy(CAMERA_MOVED)}"
-    last = moves[-1]
-    yield Finding(_kind(last), since.date(), last.sentence, step, needs_action=not is_followed)
+        if age <= _LISTED:
+            yield Finding(kind, last.after.time.date(), last.sentence, step)
+    elif age <= _FOLLOWED_LISTED:
+        step = "None: the regions follow it."
+        yield Finding(kind, first.after.time.date(), last.sentence, step, needs_action=False)
 
 
 def _remedy(reason: str) -> str:

@@ -175,7 +175,7 @@ def _read_region(text: str, view: Reference | None) -> Region:
         x, y, width, height = map(int, found.groups())
         if not width or not height:
             raise UsageError(f"{setting('roi', text)} is empty. Give x,y,width,height in pixels.")
-        area = Area(f"the box {text}", (x, y, width, height), view and view.size)
+        area = Area(f"the box {text}", (x, y, width, height))
         if view and (x + width > view.size[0] or y + height > view.size[1]):
             raise InputError(f"{setting('roi', text)} reaches outside {setting('roi_frame')}.")
     elif not os.path.isfile(text):
@@ -188,7 +188,7 @@ def _read_region(text: str, view: Reference | None) -> Region:
         area = _read_xroi_polygons(Path(text))
     else:
         return _read_roi_list(Path(text))
-    if view and area.frame_size != view.size:
+    if view and area.frame_size not in (None, view.size):
         raise InputError(
             f"{text} has another size than {setting('roi_frame')}. "
             "Name the frame that it was drawn on."

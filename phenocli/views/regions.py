@@ -168,11 +168,12 @@ class Region:
             return Area("the whole frame", (0, 0, *size))
         area = self._moved_area(frame)
         x, y, width, height = area.box
-        if area.frame_size not in (None, size):
+        meant_size = area.frame_size or (self.drawn_on.size if self.drawn_on else size)
+        if meant_size != size:
             raise FrameError(
                 WRONG_SIZE,
                 f"the frame is {_spell(size)} px but {area.name} is for "
-                f"{_spell(area.frame_size)} px; name the frame that it was drawn on, "
+                f"{_spell(meant_size)} px; name the frame that it was drawn on, "
                 "or draw it on these frames",
             )
         if x + width > size[0] or y + height > size[1]:
@@ -293,8 +294,8 @@ def union(regions: Collection[Region]) -> Region:
     return Region((joined,), "", first.drawn_on, dict(first.placements))
 
 
-def _spell(size: Size | None) -> str:
-    return "x".join(map(str, size or ()))
+def _spell(size: Size) -> str:
+    return "x".join(map(str, size))
 
 
 def _encode(mask: Pixels) -> str:

@@ -40,7 +40,7 @@ def test_a_move_is_followed_from_the_store_and_told_once(tmp_path):
     daily = table(tmp_path, "cam/daily.csv")
     assert [float(row["gcc_mean"]) for row in daily if row["roi"] == "oak"] == [LEAF_GCC] * 8
     assert {row["view"] for row in daily} == {"1"}
-    assert night(config) == []
+    assert night(config) == ["drawn.jpg"]
     assert run("run", config, "--quiet", "--workers", 1).err == ""
 
 

@@ -141,7 +141,10 @@ def test_a_new_model_or_mask_redoes_only_what_depends_on_it(config, lime_onnx):
 def test_a_corrected_clock_brings_frames_back(config):
     dark = [row for row in frames_of(config) if row["reason"] == "night"]
     put(config, config.read_text().replace("Europe/Warsaw", "UTC-9"))
-    assert night(config) == names(dark)
+    assert night(config) == [
+        *names(dark),
+        "lime_20230614_060000.jpg",
+    ]  # now the lit one nearest noon
 
     put(config.parent / "lime/01_02_23 14h.jpg", TREE)
     night(config)
