@@ -23,11 +23,11 @@ def server(monkeypatch):
         yield server
 
 
-def network(folder, weather, more=""):
+def network(folder, weather, more="", today=TODAY):
     """One camera with a frame of yesterday, and notes of a phase that comes in a month."""
     frame = min((SAMPLES / "tonight").glob("*12*.jpg"))
-    put(folder / f"lime/lime_{TODAY - timedelta(1):%Y_%m_%d}_120000.jpg", frame)
-    seen = [["leaf", TODAY + timedelta(30 - round(365.25 * n) + n)] for n in (2, 3, 4)]
+    put(folder / f"lime/lime_{today - timedelta(1):%Y_%m_%d}_120000.jpg", frame)
+    seen = [["leaf", today + timedelta(30 - round(365.25 * n) + n)] for n in (2, 3, 4)]
     put(folder / "notes.csv", to_csv([["phase", "date"], *seen]))
     return make_network(folder, f"    observations: notes.csv\n    weather: {weather}\n{more}", ())
 
@@ -93,10 +93,11 @@ def test_a_server_at_its_limit_is_not_asked_for_the_next_place(tmp_path, server)
 
 @pytest.mark.parametrize(
     ("lag", "findings", "reason"),
-    [(10, set(), ""), (20, {"weather_stopped"}, ""), (450, {"weather_stopped"}, "weather_stopped")],
+    [(10, set(), ""), (20, {"weather_stopped"}, ""), (400, {"weather_stopped"}, "weather_stopped")],
 )
 def test_weather_that_stopped_is_told_and_overdue_forecasts_go(tmp_path, lag, findings, reason):
-    config = network(tmp_path, "station.csv", station(tmp_path, TODAY - timedelta(lag)))
+    today = date(2024, 3, 25)
+    config = network(tmp_path, "station.csv", station(tmp_path, today - timedelta(lag)), today)
     night(config)
     assert weather_findings(config) == findings
     row = latest_forecast(config)
