@@ -336,8 +336,11 @@ def earlier_folders(output: Path, cameras: Mapping[str, CameraSettings]) -> dict
     return {camera: folder for camera, folder in found.items() if folder not in kept}
 
 
-def rename_folders(output: Path, earlier: Mapping[str, Path]) -> None:
-    """Give renamed cameras their results. All step aside first, since two may swap names."""
+def rename_folders(output: Path, earlier: Mapping[str, Path]) -> list[str]:
+    """Give renamed cameras their results. Return those whose folder had to be set aside for that.
+
+    All folders step aside first, since two cameras may swap names.
+    """
     stamp = f"{datetime.now():%Y%m%d-%H%M%S}"
     targets = {camera: output / folder_name(camera) for camera in earlier}
     aside = {
@@ -348,3 +351,6 @@ def rename_folders(output: Path, earlier: Mapping[str, Path]) -> None:
     for camera, folder in earlier.items():
         aside[folder].rename(targets[camera])
         log.info("%s: takes over the results in %s.", camera, folder)
+    return [
+        camera for camera, folder in targets.items() if folder in aside and aside[folder].exists()
+    ]

@@ -132,8 +132,8 @@ def run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
     with _alone_in(output):
         remove_drafts(output)
         settings = {camera.name: camera.settings for camera in cameras}
-        rename_folders(output, earlier_folders(output, settings))
-        left = _results_left(output, cameras)
+        displaced = rename_folders(output, earlier_folders(output, settings))
+        left = _results_left(output, cameras, displaced)
         fetch_problems = fetch_weather(settings.values())
         sections, findings, unwritten = {}, {}, []
         for camera in cameras:
@@ -186,14 +186,16 @@ def dry_run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
     return pl.DataFrame(rows, DRY_RUN.dtypes())
 
 
-def _results_left(output: Path, cameras: Sequence[Camera]) -> dict[str, list[Finding]]:
-    """Tell each new camera of the results that no camera has, in case it is one of them renamed."""
-    stores = set(result_folders(output))
-    left = sorted(folder.name for folder in stores - {camera.folder for camera in cameras})
-    evidence = f"It starts with no results, and no camera has those in {', '.join(left[:8])}."
-    step = "If they are its own, give that folder the name of its new one, in place of that."
-    new = [camera.name for camera in cameras if left and camera.folder not in stores]
-    return {name: [Finding("results_left", None, evidence, step)] for name in new}
+def _results_left(
+    output: Path, cameras: Sequence[Camera], displaced: Sequence[str]
+) -> dict[str, list[Finding]]:
+    """Tell new and `displaced` cameras of the results that no camera has, which may be theirs."""
+    folders = set(result_folders(output))
+    left = sorted(folder.name for folder in folders - {camera.folder for camera in cameras})
+    evidence = f"No camera has the results in {', '.join(left[:8])}, and they may be this one's."
+    step = "If so, check its frames in the config, or give that folder this camera's name."
+    new = [camera.name for camera in cameras if left and camera.folder not in folders]
+    return {name: [Finding("results_left", None, evidence, step)] for name in (*new, *displaced)}
 
 
 @contextmanager

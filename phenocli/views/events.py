@@ -17,7 +17,7 @@ from phenocli.errors import suggest
 from phenocli.frames.manifest import CORRECTED as CORRECTED
 from phenocli.frames.manifest import judge, paths_of
 from phenocli.tables.cells import name_key, readable
-from phenocli.tables.reader import Source, is_path, read_table
+from phenocli.tables.reader import Source, read_table
 from phenocli.tables.schema import TIME
 from phenocli.tables.table import Table
 
@@ -101,8 +101,8 @@ class Events:
 
 
 def read_events(source: Source | None) -> Events:
-    """Read `camera,start,end,event,value,note`. None, or an empty file, is no events."""
-    if source is None or _is_empty_file(source):
+    """Read `camera,start,end,event,value,note`. None is no events."""
+    if source is None:
         return Events()
     table = read_table(source, ["camera", "start", "end", "event"])
     if len(table) > _MAX_EVENTS:
@@ -114,10 +114,6 @@ def read_events(source: Source | None) -> Events:
     texts = table.names("camera"), table.names("event"), table.text("value"), table.text("note")
     rows = zip(starts, ends, *(cells.fill_null("") for cells in texts), strict=True)
     return Events([_event(table, row, *cells) for row, cells in enumerate(rows)])
-
-
-def _is_empty_file(source: Source) -> bool:
-    return is_path(source) and os.path.isfile(source) and not os.path.getsize(source)
 
 
 def _event(

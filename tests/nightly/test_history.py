@@ -80,6 +80,19 @@ def test_a_new_camera_is_told_of_results_that_no_camera_has(config):
     assert frames_of(config)
 
 
+def test_a_camera_pointed_at_a_removed_one_s_frames_gets_its_own_years_back(tmp_path):
+    config = make_network(tmp_path)
+    right = config.read_text()
+    put(tmp_path / "oak/20230701_120000.jpg", TREE)
+    night(put(config, right + "  oak: {frames: oak}\n"))
+    before = frames_of(config)
+    shutil.rmtree(tmp_path / "lime/tonight")
+    night(put(config, right.replace("frames: lime", "frames: oak")))
+    assert ("lime", "results_left") in findings_of(config)
+    night(put(config, right))
+    assert frames_of(config) == before
+
+
 def test_a_second_reset_that_reuses_a_name_adds_a_row(config):
     for picture in (TREE, OTHER_DAY):
         put(config.parent / "lime/lime_20000101_120000.jpg", picture)

@@ -101,6 +101,7 @@ def test_a_wrong_line_is_named(tmp_path, line, words):
         events_of(tmp_path, line)
 
 
-def test_a_file_without_lines_has_no_events(tmp_path):
+def test_a_header_is_no_events_and_an_emptied_file_is_refused(tmp_path):
     assert not events_of(tmp_path)
-    assert not read_events(put(tmp_path / "new.csv", ""))
+    with pytest.raises(InputError, match="empty"):
+        read_events(put(tmp_path / "cut.csv", ""))

@@ -65,7 +65,7 @@ def unanswered(
     findings: Iterable[Finding], camera: str, events: Events, file: Path | None, today: date
 ) -> Iterator[Finding]:
     """Drop the findings that a camera's `events` answer, and give the others the line to add."""
-    where = f"add this line to {file}" if file else "start an events file with this line"
+    where = f"add this line to {file or 'an events file that the config names'}"
     for one in findings:
         if not one.needs_action:
             yield one
