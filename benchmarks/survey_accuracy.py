@@ -68,8 +68,8 @@ def without_heads(folder, *levels):
     from phenocli.quadrats.network import SpeciesNetwork, load_species_network
 
     network, record = load_species_network(folder)
-    heads = {name: head for name, head in network.heads.items() if name not in levels}
-    fewer = SpeciesNetwork(network.embedder, heads, network.flora)
+    heads = {name: network.heads[name] for name in record["heads"] if name not in levels}
+    fewer = SpeciesNetwork(network.embedder, heads, network.flora, network.heads["familiarity"])
     target = folder.with_name(f"{folder.name}-{levels[0]}")
     save_network(target, fewer, record | fewer.describe())
     phenocli("export-onnx", target, "--out", f"{target}.onnx")

@@ -41,11 +41,11 @@ def selection(scratch):
     for number in range(PHOTOS):
         path = photos / f"plot-{number // 3}-{2020 + number % 3}0701.png"
         Image.new("RGB", (200, 200), number).save(path)
-        table = random.random((41, len(FLORA) + 1), np.float32) * 1e-4
+        table = random.random((41, len(FLORA) + 2), np.float32) * 1e-4
         table[np.arange(41), random.choice(random.integers(len(FLORA), size=9), 41)] = (
             random.random(41)
         )
-        table[:, -1] = 1
+        table[:, -2:] = 1, 0
         key = score_key(Picture(str(path)).digest(), source, Tiling())
         score_cache(scratch).store({key: table})
     for flags in ("", "--mean-species 4 --max-species 9 --blend-visits 0.5 --format plantclef"):

@@ -80,7 +80,7 @@ def survey(
         plant_threshold: The probability of a plant that `tile_filter` asks of a tile.
         no_cache: Neither read nor store tile scores.
         threshold: The score from which a species is listed. Default: the model's.
-        min_species: The shortest list. Default: 1, but 0 on bare ground.
+        min_species: The shortest list. Default: 0, but 1 for a model that cannot say unknown.
         max_species: The longest list.
         top_k: The number of species that a tile names.
         max_over_tiles: Let each species take its best tile.
@@ -95,7 +95,8 @@ def survey(
 
     Returns:
         In the long format `path quadrat_id species score cover genus family keep reason`, where
-        `cover` is the share of tiles that name the species.
+        `cover` is the share of tiles that name the species, and `unknown`, the share of tiles
+        with plants unlike those of training.
     """
     for name, value, *limits in (
         ("mean_species", mean_species, 0),

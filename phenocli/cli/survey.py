@@ -55,7 +55,7 @@ class SelectionOptions:
         _flag(_SELECTION, "Replace the model's.", metavar="SCORE"),
     ] = None
     min_species: Annotated[
-        int | None, _flag(_SELECTION, "Default: 1, but 0 on bare ground.", metavar="N")
+        int | None, _flag(_SELECTION, "Default: 0 for a trained model.", metavar="N")
     ] = None
     max_species: Annotated[
         int | None, _flag(_SELECTION, "Keep the N with most score in all.", metavar="N")
@@ -129,13 +129,13 @@ def survey(
 
     Example: phenocli survey plots/ --model flora.onnx --overlay pictures/ --out species.csv
     """
-    numbers = {
+    numbers: dict[str, Any] = {
         "crop": _numbers("crop", tiles.crop, float),
         "scales": _numbers("scales", tiles.scales, int),
     }
     pc.survey(
         paths,
-        **vars(tiles) | numbers,
+        **{**vars(tiles), **numbers},
         **vars(selection),
         **vars(cluster),
         out=out or "-",

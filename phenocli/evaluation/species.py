@@ -24,9 +24,11 @@ _QUADRAT = f"{QUADRAT_ID}|quadrat|path|plot_id|plot"
 _IDS = "species_ids|species_id"
 _AMOUNTS = "presence|present|cover|abundance|count"
 _OF_THE_PLOT = "transect|site|date|year|notes|observer|altitude|elevation|slope|aspect|ph"
-_NOT_SPECIES = f"{_QUADRAT}|{_OF_THE_PLOT}|latitude|longitude|lat|lon|keep|reason".split("|")
-_ABSENT = re.compile(r"0+([.,]0*)?\s*%?|false|no|absent", re.IGNORECASE)
-_MARKS = BOOLEANS | dict.fromkeys(("", "-", "na"), False)
+_NOT_SPECIES = f"{_QUADRAT}|{_OF_THE_PLOT}|latitude|longitude|lat|lon|keep|reason|unknown".split(
+    "|"
+)
+_MARKS = BOOLEANS | dict.fromkeys(("-", "--", "\N{EN DASH}", ".", "absent"), False)
+_MARKS |= dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none"), False)
 _MARKS |= dict.fromkeys("x+r", True)  # the last two are Braun-Blanquet's marks for a trace
 
 
@@ -103,14 +105,14 @@ def _spelt_alike(ours: list[str], theirs: list[str]) -> list[str]:
 
 def _lists(table: Table, quadrats: list[str], by_id: bool) -> Lists:
     """A field list may have rows for absent species. In survey's, cover 0 is still listed."""
-    amounts = table.text(_AMOUNTS).fill_null("")
+    amounts = table.text(_AMOUNTS).str.strip_chars_end("% ")
+    absences = (~_as_presence(amounts)).fill_null(False)  # a listed species needs no amount
     is_field_list = table.find("score") is None
     lists: Lists = {}
-    rows = zip(quadrats, _species(table, by_id), amounts, table.booleans("keep"), strict=True)
-    for quadrat, species, amount, keep in rows:
+    rows = zip(quadrats, _species(table, by_id), absences, table.booleans("keep"), strict=True)
+    for quadrat, species, is_absent, keep in rows:
         if keep is not False:
-            is_absent = is_field_list and _ABSENT.fullmatch(amount)
-            lists.setdefault(quadrat, set()).update([] if is_absent else species)
+            lists.setdefault(quadrat, set()).update([] if is_absent and is_field_list else species)
     return lists
 
 
@@ -140,13 +142,17 @@ def _species(table: Table, by_id: bool) -> Iterator[list[str]]:
 
 def _presence(table: Table, column: str) -> pl.Series:
     """Read a column of a plot-by-species matrix."""
-    cells = table.text(column).str.to_lowercase().str.replace(",", ".").fill_null("")
-    is_present = (cells.cast(pl.Float64, strict=False).fill_nan(None) > 0).fill_null(
-        cells.replace_strict(_MARKS, default=None)
-    )
+    is_present = _as_presence(table.text(column).fill_null("0"))
     problem = "is no number. Without a column named species, each column is a species."
     table.refuse(is_present.is_null(), column, problem)
     return is_present
+
+
+def _as_presence(amounts: pl.Series) -> pl.Series:
+    """Tell amounts above 0 and marks of presence. What is neither a number nor a mark is null."""
+    cells = amounts.str.to_lowercase().str.replace(",", ".").str.strip_chars_start("'")
+    is_positive = cells.cast(pl.Float64, strict=False).fill_nan(None) > 0
+    return is_positive.fill_null(cells.replace_strict(_MARKS, default=None))
 
 
 def _check_overlap(ours: Lists, theirs: Lists, our_name: str, their_name: str) -> None:

@@ -52,7 +52,13 @@ def export_species(
         record,
         np.stack([draw_ground(random, model.size_px) for _ in range(3)]),
         target,
-        names=("pixels", "scores", "plant", "tiles"),
+        names=(
+            "pixels",
+            "scores",
+            "plant",
+            *(["unknown"] if "least_cosine" in record else []),
+            "tiles",
+        ),
         gate=Gate(photos, _checks(model), workers) if int8 else None,
         tracing=network.embedder.sparing_patches(),
     )
@@ -66,7 +72,7 @@ def _checks(model: SpeciesModel) -> list[Check]:
         return 1 - float(f1_scores(after, before))
 
     def moved(*versions: Outputs) -> float:
-        before, after = (scores * plant[:, None] for scores, plant in versions)
+        before, after = (scores * plant[:, None] for scores, plant, *_ in versions)
         return float(np.abs(before - after).sum(axis=1).mean() / 2)
 
     return [

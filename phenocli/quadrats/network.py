@@ -33,6 +33,10 @@ from phenocli.tables.cells import tidy_name
 from phenocli.tables.reader import Source, name_of, read_lines, read_table
 
 log = logging.getLogger(__name__)
+FAMILIARITY = "familiarity"
+_COSINE_SOFTNESS = 0.005  # so that rounding cannot flip a score
+# Choices: a tile is no bare ground if this share of it has an excess green of this many levels.
+_GREEN_SHARE, _EXCESS_GREEN = 0.25, 25
 MAPPING_FILE, NAMES_FILE = "class_mapping.txt", "species_id_to_name.txt"
 _SIZES = {384: "small", 768: "base", 1024: "large"}  # of DINOv2, by the embedding's width
 _PATCH_PX = 14
@@ -61,51 +65,97 @@ class TileEmbedder(Embedder):
             yield
 
 
-class Heads(nn.ModuleDict):
-    """From embeddings to each species' score, and the probability that a plant is in view."""
+class Familiarity(nn.Module):
+    """Tells for each species whether a tile is like its training views.
 
-    def __init__(self, heads: Mapping[str, Head], flora: Flora) -> None:
+    The measure is the cosine between the tile's embedding and the species' mean one.
+    """
+
+    def __init__(self, means: Tensor, least_cosine: float) -> None:
+        super().__init__()
+        self.directions = nn.Buffer(nn.functional.normalize(means))
+        self.least_cosine = least_cosine
+
+    def cosines(self, embeddings: Tensor) -> Tensor:
+        return nn.functional.linear(nn.functional.normalize(embeddings), self.directions)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return ((self.cosines(embeddings) - self.least_cosine) / _COSINE_SOFTNESS).sigmoid()
+
+
+class Heads(nn.ModuleDict):
+    """From embeddings to each species' score, and the probability that a plant is in view.
+
+    With a `familiarity` the scores of unlike species are cut, and a third output is the
+    probability that the tile shows a plant of none that was learnt.
+    """
+
+    def __init__(
+        self, heads: Mapping[str, Head], flora: Flora, familiarity: Familiarity | None = None
+    ) -> None:
         super().__init__(heads)
         self._levels = [level for level in ("genus", "family") if level in heads]
         for level in self._levels:
             groups = torch.from_numpy(flora.groups(level))
             self.register_buffer(f"{level}_of", groups, persistent=False)
+        if familiarity:
+            self[FAMILIARITY] = familiarity
 
-    def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
-        scores = self["species"](embeddings).softmax(dim=1)
+    def forward(self, embeddings: Tensor, is_green: Tensor | None = None) -> tuple[Tensor, ...]:
+        scores = species = self["species"](embeddings).softmax(dim=1)
         # The product is not normalised again, so that levels that disagree lower the score.
         for level in self._levels:
             groups = self.get_buffer(f"{level}_of")
             scores = scores * self[level](embeddings).softmax(dim=1).index_select(1, groups)
         if PLANT not in self:
             return scores, torch.ones_like(scores[:, 0])
-        return scores, self[PLANT](embeddings).softmax(dim=1)[:, 1]
+        plant = self[PLANT](embeddings).softmax(dim=1)[:, 1]
+        if FAMILIARITY not in self:
+            return scores, plant
+        plant = plant if is_green is None else torch.maximum(plant, is_green)
+        familiar = self[FAMILIARITY](embeddings)
+        return scores * familiar, plant, plant * (1 - (species * familiar).sum(dim=1))
 
 
 class SpeciesNetwork(nn.Module):
     """From tiles of shape (tiles, height, width, 3), 0 to 255, to the outputs of `Heads`."""
 
-    def __init__(self, embedder: TileEmbedder, heads: Mapping[str, Head], flora: Flora) -> None:
+    def __init__(
+        self,
+        embedder: TileEmbedder,
+        heads: Mapping[str, Head],
+        flora: Flora,
+        familiarity: Familiarity | None = None,
+    ) -> None:
         super().__init__()
-        self.embedder, self.heads, self.flora = embedder, Heads(heads, flora), flora
-        self._widths = {name: list(head.widths) for name, head in heads.items()}
+        self.embedder, self.heads, self.flora = embedder, Heads(heads, flora, familiarity), flora
+        self._shape: Record = {"heads": {name: list(head.widths) for name, head in heads.items()}}
+        if familiarity:
+            self._shape["least_cosine"] = familiarity.least_cosine
         self.requires_grad_(False).eval()
 
-    def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
-        return self.heads.forward(self.embedder.embed(tiles))
+    def forward(self, tiles: Tensor) -> tuple[Tensor, ...]:
+        # A sward is unlike the single plants of training, and the plant head may call it ground.
+        red, green, blue = tiles[:, ::4, ::4].float().unbind(dim=3)
+        share = (2 * green - red - blue > _EXCESS_GREEN).float().mean(dim=(1, 2))
+        is_green = (share / _GREEN_SHARE - 0.5).clamp(0, 1)
+        return self.heads.forward(self.embedder.embed(tiles), is_green)
 
     def describe(self) -> Record:
         """Return a record with all that `load_species_network` needs."""
         record = new_record(SPECIES) | self.embedder.describe()
-        return record | {"heads": self._widths} | self.flora.to_record()
+        return record | self._shape | self.flora.to_record()
 
 
 def load_species_network(folder: Path) -> tuple[SpeciesNetwork, Record]:
     with loading_network(folder, SPECIES) as (record, backbone, weights):
         with torch.device("meta"):  # so that the record cannot ask for more memory
             heads = {name: Head(widths) for name, widths in record["heads"].items()}
-        embedder = TileEmbedder(backbone, pretrained=False)
-        network = SpeciesNetwork(embedder, heads, Flora.from_record(record))
+        embedder, familiarity = TileEmbedder(backbone, pretrained=False), None
+        if "least_cosine" in record:
+            means = weights[f"heads.{FAMILIARITY}.directions"]
+            familiarity = Familiarity(means, float(record["least_cosine"]))
+        network = SpeciesNetwork(embedder, heads, Flora.from_record(record), familiarity)
         network.load_state_dict(weights, assign=True)
     return network, record
 

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from phenocli.frames.driver import Reader
 from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture
 from phenocli.models.cache import ArrayCache, cache_folder
-from phenocli.models.loading import ImageModel
-from phenocli.models.records import SPECIES, Record, reading_model
+from phenocli.models.loading import ImageModel, LoadedModel
+from phenocli.models.records import SPECIES, reading_model
 from phenocli.quadrats.selection import Evidence, TileRule, TileScores, bagged
 from phenocli.quadrats.taxonomy import Flora
 from phenocli.quadrats.tiles import MAX_SCALE, TileFilter, Tiling, in_batches
@@ -55,10 +55,11 @@ def open_model(path: Path, device: str) -> SpeciesModel:
         return SpeciesModel(source, size_px, Flora.from_record(source.record), scales, *numbers)
 
 
-def _load_folder(folder: Path) -> tuple[Any, Record]:
+def _load_folder(folder: Path, device: str) -> LoadedModel:
+    from phenocli.models.networks import ready_to_run
     from phenocli.quadrats.network import load_species_network
 
-    return load_species_network(folder)
+    return ready_to_run(load_species_network, folder, device)
 
 
 class Scored(NamedTuple):
@@ -102,10 +103,13 @@ class TileReader(Reader[Scored, Scored]):
             network = model.loaded()
             batches = in_batches(tiles, size_px, network.device)
             table = np.vstack([np.column_stack(network.outputs(batch)) for batch in batches])
+            if "least_cosine" not in network.record:
+                table = np.pad(table, ((0, 0), (0, 1)), constant_values=np.nan)
             origin = network.device
             if self.use_cache:
                 score_cache(cache_folder()).store({key: table})
-        return TileScores(table[:, :-1], table[:, -1]), origin
+        unknown = None if np.isnan(table[0, -1]) else table[:, -1]
+        return TileScores(table[:, :-2], table[:, -2], unknown), origin
 
 
 def score_key(digest: bytes, model: ImageModel, tiling: Tiling) -> bytes:
@@ -114,5 +118,5 @@ def score_key(digest: bytes, model: ImageModel, tiling: Tiling) -> bytes:
 
 @cache
 def score_cache(folder: Path) -> ArrayCache:
-    """Return this process's connection. A row holds each tile's scores and then its plant's."""
+    """Return this process's connection. An entry holds each tile's `TileScores` in a row."""
     return ArrayCache("tile-scores")

@@ -31,6 +31,7 @@ _PULL = 0.1  # the F1 of one mosaic that a threshold e times the usual one must 
 class TileScores(NamedTuple):
     species: Scores  # (tiles, species)
     plant: Scores  # (tiles,): the probability that a plant is in view
+    unknown: Scores | None = None  # and that it is unlike all that were learnt, if the model tells
 
 
 class Evidence(NamedTuple):
@@ -41,12 +42,17 @@ class Evidence(NamedTuple):
     peak: Scores  # its best score in any tile
     tile_species: NDArray[np.intp]  # each tile's best species
     tile_score: Scores
-    has_plants: bool
+    needs_a_species: bool  # it shows plants, and the model cannot call them unknown
+    is_unknown: NDArray[np.bool_] | None  # for each tile
 
     def naming(self, threshold: float) -> NDArray[np.intp]:
         """Return the species that each tile names at `threshold`, or -1."""
         is_sure = (self.tile_score >= threshold) & (self.tile_score > 0)
         return np.where(is_sure, self.tile_species, -1)
+
+    def unknown_tiles(self, threshold: float) -> NDArray[np.bool_] | None:
+        """Tell the tiles with unlearnt plants, unless those around them settle the species."""
+        return None if self.is_unknown is None else self.is_unknown & (self.naming(threshold) < 0)
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,8 @@ class TileRule:
             peak,
             best,
             scores[np.arange(len(best)), best],
-            bool(tiles.plant.max() >= 0.5),
+            tiles.unknown is None and bool(tiles.plant.max() >= 0.5),
+            None if tiles.unknown is None else (tiles.unknown >= 0.5) & (tiles.plant >= 0.5),
         )
 
     def _claims(self, scores: Scores, best: NDArray[np.intp]) -> Scores:
@@ -90,7 +97,9 @@ def bagged(runs: Sequence[TileScores]) -> TileScores:
     """Average runs with one tile layout and one order of species."""
     if len(runs) == 1:
         return runs[0]
-    return TileScores(*(np.mean(parts, axis=0) for parts in zip(*runs, strict=True)))
+    species, plant = (np.mean(parts, axis=0) for parts in zip(*(run[:2] for run in runs), strict=True))
+    unknown = [run.unknown for run in runs if run.unknown is not None]
+    return TileScores(species, plant, np.mean(unknown, axis=0) if unknown else None)
 
 
 def standardise(scores: Scores) -> Scores:
@@ -127,7 +136,7 @@ def _kernel(grids: tuple[int, ...]) -> Scores:
 @dataclass(frozen=True)
 class ListRule:
     mean_species: float | None = None  # replaces the threshold by the one that gives this mean
-    min_species: int | None = None  # None is 1, but 0 for bare ground
+    min_species: int | None = None  # None is 0, or 1 where the evidence needs a species
     max_species: int | None = None
     blend: float = 0.0  # the share of a score that comes from the plot's best visit
     merge: int | None = None  # a species listed on this many visits is listed on all
@@ -167,7 +176,7 @@ def f1_scores(listed: Listed, truth: Listed) -> NDArray[np.float64]:
 
 
 def _fewest(photo: Evidence, rule: ListRule) -> int:
-    wanted = photo.has_plants if rule.min_species is None else rule.min_species
+    wanted = photo.needs_a_species if rule.min_species is None else rule.min_species
     return min(int(wanted), int(np.count_nonzero(photo.peak > 0)))
 
 
@@ -203,13 +212,19 @@ class Calibration(NamedTuple):
     curve: list[tuple[float, float]]  # threshold and mean F1
 
 
-def calibrate(mosaics: Sequence[Evidence], truth: NDArray[np.bool_]) -> Calibration:
-    """Find the best mean F1. The curve is smoothed, and few mosaics move the threshold little."""
+def calibrate(
+    mosaics: Sequence[Evidence], truth: NDArray[np.bool_], fixed: float | None = None
+) -> Calibration:
+    """Score each threshold, and take the `fixed` one or else that with the best mean F1.
+
+    The curve is smoothed, and few mosaics move the threshold little.
+    """
     lists = (select(mosaics, threshold, ListRule())[0] for threshold in _THRESHOLDS)
     curve = np.array([f1_scores(listed, truth).mean() for listed in lists])
     steps = np.arange(len(curve))
     weights = np.exp(-0.5 * ((steps[:, None] - steps) / _SMOOTHING_STEPS) ** 2)
     pull = _PULL * np.log(_THRESHOLDS / USUAL_THRESHOLD) ** 2 / len(mosaics)
-    best = np.argmax(weights @ curve / weights.sum(axis=1) - pull)
+    merits = weights @ curve / weights.sum(axis=1) - pull
+    best = np.argmax(-np.abs(_THRESHOLDS - fixed) if fixed else merits)
     points = list(zip(_THRESHOLDS.tolist(), curve.tolist(), strict=True))
     return Calibration(float(f"{_THRESHOLDS[best]:.3g}"), float(curve[best]), points)

@@ -68,6 +68,7 @@ class Quadrat:
     plot: str | None  # where the manifest names it
     evidence: Evidence | None = None  # None if the photo is rejected
     finds: Sequence[Find] = ()  # the best score first
+    unknown: float | None = None  # the share of tiles with plants that the model has not learnt
 
 
 @dataclass(frozen=True)
@@ -82,16 +83,19 @@ class Survey:
     def long_table(self) -> pl.DataFrame:
         """Return a row for each species of each photo, and one for a photo without any."""
         rows = [
-            (number, quadrat.id, *find)
+            (number, quadrat.id, *find, quadrat.unknown)
             for number, quadrat in enumerate(self.quadrats)
-            for find in quadrat.finds or [(None, None, None)]
+            for find in [*map(tuple, quadrat.finds)] or [(None, None, None)]
         ]
         numbers = {"photo": pl.Int64, QUADRAT_ID: pl.String, "taxon": pl.Int64}
-        finds = pl.DataFrame(rows, numbers | SURVEY.dtypes(("score", "cover")), orient="row")
+        finds = pl.DataFrame(
+            rows, numbers | SURVEY.dtypes(("score", "cover", "unknown")), orient="row"
+        )
         taxa = self.flora.table().select(pl.all().gather(finds["taxon"]))
         photos = self.manifest[finds["photo"]]
         has_ids = any(taxon.id for taxon in self.flora.taxa)
-        own = [name for name in SURVEY.columns if name != "species_id" or has_ids]
+        absent = {"species_id": not has_ids, "unknown": not finds["unknown"].count()}
+        own = [name for name in SURVEY.columns if not absent.get(name)]
         passed = [
             photos[name]
             for name in given_columns(self.manifest)
@@ -136,6 +140,10 @@ class Survey:
             f"each ({origins}): {len(species)} species, {fmean(map(len, lists)):.1f} a photo, at "
             f"the threshold {self.threshold:.6g}."
         )
+        if shares := [one.unknown for one in self.quadrats if one.unknown is not None]:
+            text += f" {fmean(shares):.0%} of the tiles show plants unlike those of training."
+        else:
+            text += " This model cannot say unknown: any plant gets the name of one that it knows."
         if empty := sum(not finds for finds in lists):
             text += f" {empty} photo(s) have no species."
         if reasons := Counter(self.manifest.filter(~pl.col("keep"))["reason"].fill_null("by you")):
@@ -174,6 +182,8 @@ def run_survey(
             for species in np.flatnonzero(row).tolist()
         )
         quadrat.finds = sorted(finds, key=lambda find: -find.score)
+        if (is_unknown := photo.unknown_tiles(threshold)) is not None:
+            quadrat.unknown = float(is_unknown.mean())
     return Survey(manifest, quadrats, models[0].flora, reader.tilings[0], threshold, origins)
 
 

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import torch
+from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from phenocli.errors import InputError, setting
@@ -21,6 +22,7 @@ from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
 from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
+from phenocli.models.assessment import Assessment, assess
 from phenocli.models.backbones import Backbone, find_backbone
 from phenocli.models.devices import torch_device
 from phenocli.models.embeddings import EmbeddingCache, Embeddings, EmbeddingStore
@@ -44,11 +46,18 @@ from phenocli.quadrats.heads import (
     plant_task,
     taxon_tasks,
 )
-from phenocli.quadrats.network import Heads, SpeciesNetwork, TileEmbedder, load_species_network
+from phenocli.quadrats.network import (
+    Familiarity,
+    Heads,
+    SpeciesNetwork,
+    TileEmbedder,
+    load_species_network,
+)
 from phenocli.quadrats.selection import (
     POOLING,
     USUAL_THRESHOLD,
     Calibration,
+    Evidence,
     TileRule,
     TileScores,
     calibrate,
@@ -70,6 +79,8 @@ _BACKDROP, _GROUND, _MOSAIC, _CORNERS = range(4)  # streams of random numbers
 _OPERATIONS = {"cpu": 4e13, "cuda": 5e15}
 _MOST_TILES = {"cpu": 24_000, "cuda": 200_000}
 _LARGE_TILE_PX = 448
+# Chosen on validation mosaics of flowers17, with five of its species left out of training.
+_VIEWS_CALLED_UNKNOWN, _F1_GIVEN_UP = (0.15, 0.1, 0.05, 0.02), 0.02
 DEFAULT_ARCH = {"cpu": "dinov2_vit_s_14", "cuda": "dinov2_vit_b_14"}
 _PAPER_NETWORK, _PAPER_SIZE_PX = "vit_base_patch14_reg4_dinov2", 518
 
@@ -214,6 +225,11 @@ class Validation:
     calibration: Calibration | None
 
     @property
+    def assessment(self) -> Assessment:
+        names = [taxon.species for taxon in self.specimens.flora.taxa]
+        return assess(self.specimens.species[self.held_out], self.predicted, names, "pictures")
+
+    @property
     def metrics(self) -> pl.DataFrame:
         rows = [(t.level, t.layers, t.is_chosen, t.examples, *t.score) for t in self.trials]
         return as_written(pl.DataFrame(rows, HEAD_METRICS.dtypes(), orient="row"))
@@ -269,8 +285,13 @@ def train_species(
             search.tighten_plant(final)
         whole = Examples(held_out * (1 + views), data.species[held_out])
         predicted = fitter.score(chosen["species"], whole)[1] if len(held_out) else held_out
-        calibration = _calibrate(Heads(chosen, data.flora).cpu(), mosaics, tiling)
-        network = SpeciesNetwork(embedder, final, data.flora).cpu()
+        rows = tasks["species"].part(held_out=False), tasks["species"].part(held_out=True)
+        familiarity = Familiarity(_mean_embeddings(store, rows[0], len(data.flora)), 0)
+        cosines = _own_cosines(familiarity, store, rows[1] if len(held_out) else rows[0])
+        calibration = _calibrate(chosen, data.flora, familiarity, cosines, mosaics, tiling)
+        means = _mean_embeddings(store, tasks["species"].examples, len(data.flora))
+        familiarity = Familiarity(means, familiarity.least_cosine)
+        network = SpeciesNetwork(embedder, final, data.flora, familiarity).cpu()
 
     threshold = calibration.threshold if calibration else USUAL_THRESHOLD
     accuracy = float(np.mean(predicted == whole.targets)) if len(held_out) else None
@@ -285,10 +306,8 @@ def train_species(
             "mosaic_f1": calibration and calibration.f1,
         },
     }
-    if accuracy is not None:
-        log.info(
-            "Of %d held-out pictures, %.1f %% got their species.", len(held_out), 100 * accuracy
-        )
+    validation = Validation(data, trials, held_out, predicted, calibration)
+    log.info("%s %s", validation.assessment.headline, " ".join(validation.assessment.findings))
     if calibration:
         log.info("The threshold %g gives F1 %.3f on their mosaics.", threshold, calibration.f1)
     else:
@@ -298,7 +317,7 @@ def train_species(
             threshold,
         )
     save_network(folder, network, record)
-    return record, Validation(data, trials, held_out, predicted, calibration)
+    return record, validation
 
 
 def _backbone(
@@ -335,13 +354,59 @@ def _inherited_head(network: SpeciesNetwork, flora: Flora) -> Head | None:
     return head
 
 
+def _batches(store: EmbeddingStore, examples: Examples) -> Iterator[tuple[Tensor, Tensor]]:
+    for start in range(0, len(examples.rows), 1024):
+        rows, targets = (column[start : start + 1024] for column in examples)
+        yield torch.from_numpy(store.rows(rows)).float(), torch.from_numpy(targets)
+
+
+def _mean_embeddings(store: EmbeddingStore, examples: Examples, species: int) -> Tensor:
+    """Return a row for each species, of any length: only its direction counts."""
+    totals = torch.zeros(species, store.width)
+    for embeddings, targets in _batches(store, examples):
+        totals.index_add_(0, targets, embeddings)
+    return totals
+
+
+def _own_cosines(familiarity: Familiarity, store: EmbeddingStore, examples: Examples) -> Tensor:
+    parts = (
+        torch.cosine_similarity(embeddings, familiarity.directions[targets])
+        for embeddings, targets in _batches(store, examples)
+    )
+    return torch.cat(list(parts))
+
+
 def _calibrate(
-    heads: Heads, mosaics: list[tuple[Embeddings, set[int]]], tiling: Tiling
+    heads: Mapping[str, Head],
+    flora: Flora,
+    familiarity: Familiarity,
+    cosines: Tensor,
+    mosaics: list[tuple[Embeddings, set[int]]],
+    tiling: Tiling,
 ) -> Calibration | None:
+    """Find the threshold, and give `familiarity` the strictest limit that costs the mosaics little.
+
+    `cosines` are those of held-out views with their own species.
+    """
+    limits = [float(np.quantile(cosines.numpy(), share)) for share in _VIEWS_CALLED_UNKNOWN]
+    familiarity.least_cosine = limits[-1]
     if not mosaics:
         return None
-    outputs = (heads(torch.from_numpy(embeddings)) for embeddings, _ in mosaics)
-    rule = TileRule(POOLING)
-    evidence = [rule.weigh(TileScores(s.numpy(), p.numpy()), tiling) for s, p in outputs]
-    species = np.arange(len(evidence[0].claim))
-    return calibrate(evidence, np.array([np.isin(species, list(shown)) for _, shown in mosaics]))
+    truth = np.array([np.isin(np.arange(len(flora)), list(shown)) for _, shown in mosaics])
+
+    def evidence(gate: Familiarity | None) -> list[Evidence]:
+        network = Heads(heads, flora, gate).cpu()
+        outputs = (network(torch.from_numpy(embeddings)) for embeddings, _ in mosaics)
+        return [
+            TileRule(POOLING).weigh(TileScores(*(o.numpy() for o in one)), tiling)
+            for one in outputs
+        ]
+
+    # Mosaics hold no unknown plant, so a threshold that was set behind the limit would be too low.
+    plain = calibrate(evidence(None), truth)
+    for limit in limits:
+        familiarity.least_cosine = limit
+        calibration = calibrate(evidence(familiarity), truth, plain.threshold)
+        if calibration.f1 >= plain.f1 - _F1_GIVEN_UP:
+            break
+    return calibration

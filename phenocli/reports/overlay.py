@@ -6,6 +6,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from phenocli.frames.finding import OVERLAY_SUFFIX
@@ -18,6 +19,7 @@ from phenocli.tables.cells import cell_to_path
 from phenocli.tables.files import write_file
 
 _PANEL_PX, _GAP_PX, _LINE_PX, _PANELS_ACROSS = 720, 12, 28, 3
+_UNKNOWN, _UNKNOWN_COLOUR = -2, "#ff4d4d"
 _COLOURS = (
     "#f0e442",
     "#56b4e9",
@@ -50,12 +52,15 @@ def _draw(survey: Survey, quadrat: Quadrat) -> bytes:
     step_x, step_y = photo.width + _GAP_PX, photo.height + _LINE_PX + _GAP_PX
     list_top = _LINE_PX + _GAP_PX + math.ceil(len(tiling.scales) / across) * step_y
     width = max(across * step_x, _PANEL_PX) + _GAP_PX
-    page = Image.new("RGB", (width, list_top + _LINE_PX * (len(quadrat.finds) + 2)), "white")
+    page = Image.new("RGB", (width, list_top + _LINE_PX * (len(quadrat.finds) + 3)), "white")
     pen = ImageDraw.Draw(page)
     pen.text((_GAP_PX, _GAP_PX), label(quadrat.id, 60), INK, font(20))
 
     numbers = {find.species: number for number, find in enumerate(quadrat.finds)}
     named, scores = quadrat.evidence.naming(survey.threshold), quadrat.evidence.tile_score
+    unknown = quadrat.evidence.unknown_tiles(survey.threshold)
+    if unknown is not None:
+        named = np.where(unknown, _UNKNOWN, named)
     tiles = zip(tiling.boxes(photo.size), named.tolist(), scores, strict=True)
     for panel, (scale, side) in enumerate(zip(tiling.scales, tiling.grids, strict=True)):
         x, y = _GAP_PX + panel % across * step_x, 2 * _LINE_PX + _GAP_PX + panel // across * step_y
@@ -68,6 +73,9 @@ def _draw(survey: Survey, quadrat: Quadrat) -> bytes:
                 colour = _colour(numbers[species])
                 pen.rectangle(edges, outline=colour, width=3)
                 _tag(pen, (left + 3, top + 3), f"{numbers[species] + 1}: {score:.2f}", colour)
+            elif species == _UNKNOWN:
+                pen.rectangle(edges, outline=_UNKNOWN_COLOUR, width=2)
+                _tag(pen, (left + 2, top + 2), "?", _UNKNOWN_COLOUR)
             else:
                 pen.rectangle(edges, outline="#8a8f8b")
 
@@ -76,6 +84,11 @@ def _draw(survey: Survey, quadrat: Quadrat) -> bytes:
         _tag(pen, (_GAP_PX, y), f"{number + 1:^4}", _colour(number))
         name = label(survey.flora.taxa[find.species].species, 60)
         text = f"{name}: score {find.score:.2f}, {find.cover:.0%} of tiles"
+        pen.text((_GAP_PX + 44, y), text, INK, font(16))
+    if quadrat.unknown is not None:
+        y = list_top + len(quadrat.finds) * _LINE_PX
+        _tag(pen, (_GAP_PX, y), " ? ", _UNKNOWN_COLOUR)
+        text = f"unknown: {quadrat.unknown:.0%} of tiles are unlike any species of the model"
         pen.text((_GAP_PX + 44, y), text, INK, font(16))
     note = f"A grey tile names no listed species at the threshold {survey.threshold:.3g}."
     pen.text((_GAP_PX, page.height - 1.5 * _LINE_PX), note, INK, font(15))

@@ -112,3 +112,12 @@ def test_a_rejected_photo_is_no_prediction(tmp_path):
     predicted = "quadrat_id,species,keep\nA,Poa annua,true\nB,,false\n"
     scores = metrics(evaluate(tmp_path, predicted, "quadrat_id,species\nA,Poa annua\nB,\n"))
     assert scores["truth_only"] == 1
+
+
+@pytest.mark.parametrize("cover", ["0E+00", "NA", "-", "0,0 %"])
+def test_a_cover_that_is_none_is_absence(tmp_path, cover):
+    truth = (
+        f"quadrat_id;species;cover\nA;Poa annua;1.25E+01\nA;Poa alpina;{cover}\nA;Rosa rubra;2a\n"
+    )
+    predicted = "quadrat_id,species,score\nA,Poa annua,1\nA,Rosa rubra,1\n"
+    assert metrics(evaluate(tmp_path, predicted, truth))["f1"] == 1

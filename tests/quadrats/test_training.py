@@ -74,6 +74,7 @@ def test_scores_are_the_product_of_the_levels(flora):
     )
     iris_then_roses = [0, 1, 1]
     expected = species * genus[:, iris_then_roses] * family[:, iris_then_roses]
+    expected *= model.heads["familiarity"](embeddings).numpy()
     assert run_network(model, tiles)[0] == pytest.approx(expected, rel=1e-4)
 
 
