@@ -1,29 +1,31 @@
 """Models of pictures: `label`, `train`, `export_onnx`, `predict` and `explain`."""
 
 import logging
-import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
 from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput
 from phenocli.api.outputs import check_output_file
 from phenocli.api.parameters import Device, Split, public
-from phenocli.classify.stage import load_predictor
+from phenocli.classify.annotations import Annotations
+from phenocli.classify.crops import region_name
+from phenocli.classify.stage import CoverStage, Predictor, load_predictor
 from phenocli.errors import InputError, UsageError, check_range, setting
 from phenocli.frames.dating import TimeFrom
 from phenocli.frames.driver import run_stage
 from phenocli.frames.inputs import Inputs, load_frames
-from phenocli.frames.labels import load_labelled
+from phenocli.frames.labels import Labelled, load_labelled
 from phenocli.frames.manifest import frames_of, manifest_of_frames, published
 from phenocli.models.records import (
     CLASSIFIER,
+    COVER,
     DATES,
     FRAMES_FILE,
     METRICS_FILE,
+    PREDICTOR,
     REPORT_FILE,
     SPECIES,
     check_model_folder,
@@ -34,8 +36,10 @@ from phenocli.models.records import (
 from phenocli.tables.cells import path_to_cell
 from phenocli.tables.files import check_folder
 from phenocli.tables.reader import FilePath, Source, as_sources
-from phenocli.tables.schema import IDENTITY, UNFAMILIAR
-from phenocli.views.regions import load_region
+from phenocli.tables.schema import IDENTITY, regions_in
+from phenocli.views.following import follow, mark_views
+from phenocli.views.region_files import Roi, load_regions, name_regions
+from phenocli.views.regions import Region
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +50,12 @@ def label(
     *,
     out: FilePath,
     classes: str | Sequence[str] | None = None,
-    count: int = 200,
+    count: int | None = None,
+    points: bool = False,
     model: FilePath | None = None,
-    roi: FilePath | None = None,
-    picture_size: int = 640,
+    roi: Roi = None,
+    roi_frame: FilePath | None = None,
+    picture_size: int | None = None,
     device: Device = "auto",
     seed: int = 0,
     camera: str | None = None,
@@ -64,9 +70,10 @@ def label(
     Args:
         out: The HTML page to write.
         classes: The classes, as a list or with commas. Default: the model's.
-        count: The number of frames to pick, at most 2,000.
-        model: Pick frames that this classifier is unsure of.
-        picture_size: The long side of each picture on the page, in pixels.
+        count: The pictures on the page, at most 2,000. Default: 200, and 12 with `points`.
+        points: Click spots of each class, for a cover model, in place of labelling whole frames.
+        model: Pick frames that this classifier is unsure of, or show what this cover model counts.
+        picture_size: The long side of each picture in pixels. Default: 640, and 2048 with `points`.
         seed: Seeds the picks.
 
     Returns:
@@ -82,18 +89,62 @@ def label(
         raise UsageError(f"{setting('out', out)} must end in .html. The page itself saves the CSV.")
     names = classes.split(",") if isinstance(classes, str) else classes or ()
     with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
-        region, stage = load_region(job.setting("roi", roi)), None
-        if model:
-            stage = load_predictor(Path(model), device, None if roi is None else region)
-            region = stage.cropper.region
-        choice = choose_frames(job.inputs(roi, job.setting("roi", None)), count, names, stage, seed)
-        shown = write_labelling_page(page, choice, region, picture_size, workers)
+        stage = _predictor(job, model, device, roi, roi_frame) if model else None
+        cover = stage if isinstance(stage, CoverStage) else None
+        points = points or bool(cover)
+        if points and stage and not cover:
+            raise UsageError(f"{setting('points')} needs a cover model, and {model} is none.")
+        regions = stage.regions if stage else _regions(job, roi, roi_frame)
+        annotations = Annotations(_without_masks(job, roi))
+        if not points and len(annotations.points()):
+            raise UsageError(f"The input has clicked points. Give {setting('points')} to add more.")
+        known = [
+            *names,
+            *annotations.labels()["label"].drop_nulls(),
+            *(stage.classes if stage else ()),
+        ]
+        manifest = load_frames(annotations.unlabelled(), classes=() if points else set(known))
+        regions = follow(manifest, regions, workers)
+        if stage:
+            stage.regions = regions
+        choice = choose_frames(
+            annotations,
+            manifest,
+            regions,
+            stage,
+            classes=names,
+            count=count or (12 if points else 200),
+            is_for_points=points,
+            seed=seed,
+            workers=workers,
+        )
+        size_px = picture_size or (2048 if points else 640)
+        shown = write_labelling_page(page, choice, regions, size_px, workers, cover)
     log.info(
         "Wrote %s, with %d of %d frames%s. Open it in a browser.",
         *(out, len(shown), choice.candidates),
         f", picked by the model on {stage.device}" if stage else "",
     )
     return manifest_of_frames(shown).select(IDENTITY)
+
+
+def _regions(job: FrameJob, roi: Roi, roi_frame: FilePath | None) -> dict[str, Region]:
+    """Return the regions that were given, else the config's, else the whole frame."""
+    if not roi:
+        roi, roi_frame = job.setting("roi", None), job.setting("roi_frame", roi_frame)
+    return load_regions(roi, roi_frame) or {"": Region()}
+
+
+def _without_masks(job: FrameJob, roi: Roi, *folders: Path | None) -> Inputs:
+    masks = (mask for one in (roi, job.setting("roi", None)) for mask in name_regions(one).values())
+    return job.inputs(*folders, *masks)
+
+
+def _predictor(
+    job: FrameJob, model: FilePath, device: str, roi: Roi, roi_frame: FilePath | None
+) -> Predictor:
+    stage = load_predictor(Path(model), device, load_regions(roi, roi_frame) if roi else None)
+    return stage if roi else stage.for_camera(_regions(job, None, roi_frame))
 
 
 @public
@@ -105,7 +156,8 @@ def train(
     otherwise: str | None = None,
     arch: str | Sequence[str] | None = None,
     mode: Literal["probe", "finetune"] | None = None,
-    roi: FilePath | None = None,
+    roi: Roi = None,
+    roi_frame: FilePath | None = None,
     size: int | None = None,
     colour_constancy: bool = False,
     folds: int = 5,
@@ -128,10 +180,11 @@ def train(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> pl.DataFrame:
-    """Train a phase classifier or, with `taxonomy`, a species model.
+    """Train a phase classifier, a cover model from points or, with `taxonomy`, a species model.
 
     Args:
         labelled: A folder of class folders, a table with `path,label`, or frames with `periods`.
+            A table with `path,x,y,label` gives a cover model.
         out: The model folder to write.
         periods: Field notes with `start,end,label`.
         otherwise: The class of frames outside all periods.
@@ -165,19 +218,32 @@ def train(
         if taxonomy is None:
             own = {"views": views, "backbone": backbone, "mosaics": mosaics, "non_plant": non_plant}
             _refuse(own, f"is for species models. Give {setting('taxonomy')} too.")
+            annotations, regions = (
+                Annotations(_without_masks(job, roi)),
+                _regions(job, roi, roi_frame),
+            )
+            if len(annotations.points()):
+                unused: dict[str, object] = {
+                    "periods": periods,
+                    "otherwise": otherwise,
+                    "arch": arch or None,
+                    "mode": mode,
+                }
+                unused |= {"size": size, "colour_constancy": colour_constancy, **tuning}
+                _refuse(unused, "is not for a cover model, which a table of points gives.")
+                return _train_cover(annotations, regions, folder, split, folds, seed, workers)
             check_model_folder(folder, CLASSIFIER)
             if mode == "probe":
                 _refuse(tuning, f"is for {setting('mode', 'finetune')}. A probe has no use for it.")
-            roi = job.setting("roi", roi)
-            region = load_region(roi)
-            data = load_labelled(job.inputs(roi), periods, otherwise)
+            inputs = annotations.by_region(regions)
+            data = load_labelled(inputs, periods, otherwise, regions=list(regions))
 
             from phenocli.classify.fitting import Recipe, TrainingSettings
             from phenocli.classify.study import run_study
             from phenocli.reports.classifier import write_study
 
             settings = TrainingSettings(
-                region=region,
+                regions=_followed(data, regions, workers),
                 archs=tuple(archs),
                 mode="finetune" if any(tuning.values()) else mode,
                 split=split,
@@ -195,7 +261,9 @@ def train(
             metrics = study.metrics
         else:
             advice = f"is for phase classifiers. Leave it out with {setting('taxonomy')}."
-            _refuse({"periods": periods, "otherwise": otherwise, "roi": roi, **tuning}, advice)
+            _refuse(
+                {"periods": periods, "otherwise": otherwise, "roi": roi or None, **tuning}, advice
+            )
             _refuse({"colour_constancy": colour_constancy}, advice)
             if mode == "finetune":
                 raise UsageError(f"{setting('mode', mode)} {advice}")
@@ -215,6 +283,39 @@ def train(
             metrics = validation.metrics
     log.info("Wrote %s. The scores are in %s.", out, folder / REPORT_FILE)
     return metrics
+
+
+def _train_cover(
+    annotations: Annotations,
+    regions: Mapping[str, Region],
+    folder: Path,
+    split: Split,
+    folds: int,
+    seed: int,
+    workers: int | None,
+) -> pl.DataFrame:
+    from phenocli.classify.cover import train_cover
+    from phenocli.reports.cover import write_cover_report
+
+    check_model_folder(folder, COVER)
+    points = annotations.clicked()
+    regions = _followed(points.data, regions, workers)
+    fit = train_cover(points, regions, folder, split=split, folds=folds, seed=seed, workers=workers)
+    stage = load_predictor(folder, "cpu", regions)
+    assert isinstance(stage, CoverStage)
+    metrics = write_cover_report(fit, stage, folder, workers)
+    fit.evaluation.log_summary()
+    log.info("Wrote %s. %s shows what it counts.", folder, folder / REPORT_FILE)
+    return metrics
+
+
+def _followed(
+    data: Labelled, regions: Mapping[str, Region], workers: int | None
+) -> Mapping[str, Region]:
+    """Follow the regions that know their view through the labelled frames."""
+    if not any(region.drawn_on for region in regions.values()):
+        return regions
+    return follow(manifest_of_frames(list(dict.fromkeys(data.frames))), regions, workers)
 
 
 def _refuse(settings: Mapping[str, object], problem: str) -> None:
@@ -285,6 +386,11 @@ def export_onnx(
         from phenocli.forecasting.exporting import export_forecaster
 
         check = f"Its days are within {export_forecaster(source, target):.1e} of the original's."
+    elif kind == COVER:
+        _refuse({"int8": int8}, f"is for large networks, and {folder} is a cover model.")
+        from phenocli.classify.cover import export_cover
+
+        check = export_cover(source, target)
     elif kind == SPECIES:
         from phenocli.quadrats.export import export_species
 
@@ -302,7 +408,8 @@ def predict(
     inputs: FrameInputs,
     *,
     model: FilePath | None = None,
-    roi: FilePath | None = None,
+    roi: Roi = None,
+    roi_frame: FilePath | None = None,
     device: Device = "auto",
     camera: str | None = None,
     config: FilePath | None = None,
@@ -315,28 +422,33 @@ def predict(
     link_to: FilePath | None = None,
     copy_to: FilePath | None = None,
 ) -> pl.DataFrame:
-    """Classify frames with a trained model.
+    """Classify frames, or measure the cover of each class in them, with a trained model.
 
     Args:
         model: A folder from `train`, or a file from `export_onnx`.
-        roi: A region that replaces the model's own.
+        roi: One region or several, in place of the model's own.
 
     Returns:
         The manifest with `predicted`, `confidence`, `unfamiliar`, and each class's probability as
-        `p_<class>`, 0 to 1.
+        `p_<class>`. A cover model gives `cover_<class>`, the share of the region. Both are 0 to 1.
+        Columns of named regions end in `_<region>`.
     """
     output = FrameOutput(out, kept_only, link_to, copy_to)
     with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
-        path = Path(job.required("model", model))
-        stage = load_predictor(path, device, None if roi is None else load_region(os.fspath(roi)))
-        found = job.inputs(*output.folders, roi, job.setting("roi", None))
-        manifest = run_stage(load_frames(found, classes=stage.classes), stage, workers)
-    counts = Counter(manifest.filter("keep")["predicted"])
-    listing = ", ".join(f"{count} {name}" for name, count in counts.most_common(8))
-    remark = f" Predicted on {stage.device}: {listing or 'nothing'}."
-    if unfamiliar := manifest[UNFAMILIAR].sum():
-        remark += f" {unfamiliar} unfamiliar: unlike the training frames, so look at the camera."
-    return output.deliver(manifest, found, remark)
+        stage = _predictor(job, job.required("model", model), device, roi, roi_frame)
+        found = _without_masks(job, roi, *output.folders)
+        manifest = load_frames(found, classes=stage.class_folders)
+        stage.regions = follow(manifest, stage.regions, workers)
+        stage.replace_in(manifest.columns)
+        manifest = run_stage(manifest, stage, workers)
+    if (only := stage.regions.get("")) and only.areas:
+        manifest = manifest.with_columns(pl.lit(region_name(only)).alias(stage.roi_column))
+    measured = regions_in(manifest.columns)  # greenness has marked the views of these
+    unmarked = {name: region for name, region in stage.regions.items() if name not in measured}
+    manifest = mark_views(manifest, unmarked)
+    return output.deliver(
+        manifest, found, f" Predicted on {stage.device}: {stage.summary(manifest)}"
+    )
 
 
 @public
@@ -346,7 +458,8 @@ def explain(
     model: FilePath,
     out: FilePath,
     class_: str | None = None,
-    roi: FilePath | None = None,
+    roi: Roi = None,
+    roi_frame: FilePath | None = None,
     device: Device = "auto",
     camera: str | None = None,
     config: FilePath | None = None,
@@ -355,35 +468,42 @@ def explain(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> pl.DataFrame:
-    """Draw where a classifier found the evidence for its answers.
+    """Draw where a classifier found its evidence, or which pixels a cover model counted.
 
     Args:
-        model: A folder from `train`.
+        model: A folder from `train`, or a cover model's ONNX file.
         out: The folder for the pictures.
         class_: The class whose evidence is drawn. Default: each frame's predicted class.
-        roi: A region that replaces the model's own.
+        roi: One region or several, in place of the model's own.
 
     Returns:
-        The manifest with `explained` (the class), `explained_probability` and `explanation` (the
-        picture's path).
+        The manifest with `explanation`, the picture's path. A classifier of one region also gives
+        `explained` (the class) and `explained_probability`.
     """
-    folder = model_path(Path(model))
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. explain needs the folder that train wrote.")
+    from phenocli.reports.explanations import ExplainStage
+
+    path = model_path(Path(model))
     check_folder(Path(out))
-    classes = read_record(folder, CLASSIFIER).get("classes", ())
-    region = None if roi is None else load_region(os.fspath(roi))
     with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
-        manifest = load_frames(job.inputs(roi, job.setting("roi", None)), classes=classes)
+        drawer: Any  # an Explainer, which needs torch, or a CoverStage
+        if path.is_dir() and read_record(path, PREDICTOR)["kind"] == CLASSIFIER:
+            from phenocli.classify.saliency import Explainer
 
-        from phenocli.classify.saliency import Explainer
-        from phenocli.reports.explanations import ExplainStage
-
-        explainer = Explainer(folder, device, region, class_)
-        stage = ExplainStage(explainer, frames_of(manifest), Path(out))
-        manifest = run_stage(manifest, stage, workers)
+            drawer = Explainer(path, device, load_regions(roi, roi_frame), class_)
+        elif isinstance(stage := _predictor(job, path, device, roi, roi_frame), CoverStage):
+            _refuse({"class": class_}, "is for classifiers. A cover model's classes are all drawn.")
+            drawer = stage
+        else:
+            raise InputError(f"{path} is a file. explain needs the folder that train wrote.")
+        manifest = load_frames(
+            _without_masks(job, roi), classes=getattr(drawer, "class_folders", drawer.classes)
+        )
+        drawer.regions = follow(manifest, drawer.regions, workers)
+        manifest = run_stage(
+            manifest, ExplainStage(drawer, frames_of(manifest), Path(out)), workers
+        )
     log.info(
         "Explained %d of %d frames on %s. The pictures are in %s.",
-        *(manifest["keep"].sum(), len(manifest), explainer.device, out),
+        *(manifest["keep"].sum(), len(manifest), drawer.device, out),
     )
     return published(manifest)

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from phenocli.classify.crops import Cropper, CropReader
+from phenocli.classify.annotations import Annotations
+from phenocli.classify.crops import CropReader, regions_of
 from phenocli.classify.network import load_classifier
 from phenocli.errors import InputError, setting
 from phenocli.frames.driver import read_frames
@@ -48,13 +49,13 @@ def export_classifier(
     """Return a sentence on how well the file agrees. `frames` replace those of training."""
     network, record = load_classifier(folder)
     with reading_model(folder, CLASSIFIER):
-        cropper = Cropper.of_model(record)
+        reader = CropReader(regions_of(record), network.backbone.size_px)
     gate = None
     if int8:
-        gate = Gate(_gate_crops(folder, cropper, frames, workers), _checks(folder), workers)
+        gate = Gate(_gate_crops(folder, reader, frames, workers), _checks(folder), workers)
     del record["weights"]
     names = "crops", "probabilities", "novelty", "frames"
-    trial = _random_crops(cropper.size_px)
+    trial = _random_crops(reader.size_px)
     return export_image_model(network, record, trial, target, names=names, gate=gate)
 
 
@@ -66,7 +67,7 @@ def _random_crops(size_px: int) -> Pixels:
 
 
 def _gate_crops(
-    folder: Path, cropper: Cropper, inputs: Inputs | None, workers: int | None
+    folder: Path, reader: CropReader, inputs: Inputs | None, workers: int | None
 ) -> list[Pixels]:
     """Return a batch of one crop for each of the given frames, or else of the training frames."""
     advice = f"Name frames of this camera with {setting('frames')}."
@@ -74,17 +75,20 @@ def _gate_crops(
         raise InputError(
             f"{setting('int8')} needs frames, and {folder} has no {FRAMES_FILE}. {advice}"
         )
-    manifest = load_frames(inputs or Inputs([folder / FRAMES_FILE], workers=workers))
+    manifest = load_frames(
+        inputs or Annotations(Inputs([folder / FRAMES_FILE], workers=workers)).unlabelled()
+    )
     frames = frames_of(manifest.filter("keep", ~unscreened_infrared(manifest)))
-    if len(frames) > _MOST_FRAMES:
-        frames = [frames[i] for i in np.linspace(0, len(frames) - 1, _MOST_FRAMES).astype(int)]
+    if len(frames) > (most := max(_MOST_FRAMES // len(reader.regions), 1)):
+        frames = [frames[i] for i in np.linspace(0, len(frames) - 1, most).astype(int)]
     missing = [frame.path for frame in frames if not os.path.exists(frame.path)]
     if not inputs and len(missing) > len(frames) / 2:
         raise InputError(
             f"{setting('int8')} needs the training frames, which have moved: {missing[0]} is gone. "
             f"{advice}"
         )
-    return [crop[None] for _, (crop, _) in read_frames(frames, CropReader(cropper), workers)]
+    read = read_frames(frames, reader, workers)
+    return [crop[None] for _, (crops, _) in read for crop in crops.values()]
 
 
 def _checks(folder: Path) -> list[Check]:

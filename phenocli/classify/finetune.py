@@ -3,11 +3,13 @@
 import hashlib
 import logging
 import math
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
@@ -115,9 +117,9 @@ class Stepper:
         self._scaler = torch.amp.GradScaler(self.device.type, enabled=not has_bfloat16)
         self.network.to(memory_format=torch.channels_last)
         self._logits: Callable[[Tensor], Tensor] = self.network.logits
-        if self.compiled:
+        if self.compiled and _can_compile():
             torch.compiler.reset()  # a study's networks would use up the allowance of recompiles
-            # Without a C compiler or Triton, torch then runs the network as it is.
+            # If compiling fails all the same, torch runs the network as it is.
             torch._dynamo.config.suppress_errors = True
             self._logits = torch.compile(self.network.logits, dynamic=False)
 
@@ -180,6 +182,12 @@ class Stepper:
 
     def _precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, self._half, enabled=self._mixed)
+
+
+def _can_compile() -> bool:
+    """Without Triton and a C compiler, torch would print a traceback for each of its graphs."""
+    compilers = os.environ.get("CC", "cc"), "gcc", "clang"
+    return find_spec("triton") is not None and any(map(shutil.which, compilers))
 
 
 def _draw_evenly(targets: Indices, count: int, random: np.random.Generator) -> Indices:

@@ -3,7 +3,8 @@
 import hashlib
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Protocol, Self
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phenocli.classify.crops import Cropper, CropReader
+from phenocli.classify.crops import CropReader
 from phenocli.classify.network import PhaseNetwork, Rows, layouts
 from phenocli.errors import InputError
 from phenocli.frames.driver import read_frames
@@ -60,7 +61,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    region: Region = field(default_factory=Region)
+    regions: Mapping[str, Region]
     archs: tuple[str, ...] = ()  # none: the quick network, or a stronger one where that pays
     mode: Mode | None = None  # None: finetune on a GPU, else probe
     split: SplitKind = "blocked"
@@ -84,14 +85,18 @@ class CropStore:
     _resident: Tensor | None = None
 
     @classmethod
-    def read(cls, data: Labelled, cropper: Cropper, workers: int | None) -> Self:
+    def read(cls, data: Labelled, reader: CropReader, workers: int | None) -> Self:
         read, sizes = [], set()
-        side = cropper.size_px
+        side, rows_of = reader.size_px, defaultdict(list)
+        for row, frame in enumerate(data.frames):
+            rows_of[frame].append(row)
         try:
             with tempfile.TemporaryFile() as scratch:  # a season's crops are gigabytes
-                for frame, (crop, size) in read_frames(data.frames, CropReader(cropper), workers):
-                    scratch.write(crop.tobytes())
-                    read.append(frame)
+                for frame, (crops, size) in read_frames(list(rows_of), reader, workers):
+                    for row in rows_of[frame]:
+                        if (crop := crops.get(data.region_of(row))) is not None:
+                            scratch.write(crop.tobytes())
+                            read.append(row)
                     sizes.add(size)
                 scratch.flush()
                 pixels = np.memmap(scratch, np.uint8, "r", shape=(len(read), side, side, 3))
@@ -100,7 +105,7 @@ class CropStore:
                 f"Cannot keep {3e-6 * side**2 * len(data.frames):.0f} MB of crops in "
                 f"{tempfile.gettempdir()}: {error.strerror}. Set TMPDIR to a folder with room."
             ) from error
-        return cls(data.only(read), np.asarray(pixels), sizes)
+        return cls(data.only_rows(read), np.asarray(pixels), sizes)
 
     def subset(self, frames: Indices) -> Self:
         return type(self)(self.data.subset(frames), self.pixels[frames], self.frame_sizes)

@@ -1,34 +1,38 @@
 """Choosing the frames that are most worth a label."""
 
 import logging
+import math
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from phenocli.classify.stage import PredictStage
+from phenocli.classify.annotations import Annotations
+from phenocli.classify.crops import areas_in, crop
+from phenocli.classify.stage import PhaseStage, Predictor
 from phenocli.errors import InputError
 from phenocli.exposure.stage import CLASSES as EXPOSURE_CLASSES
 from phenocli.exposure.stage import ExposureStage
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
-from phenocli.frames.inputs import Inputs, load_frames
 from phenocli.frames.manifest import (
     frames_of,
-    optional,
     paths_of,
     rejected_only_for,
     unscreened_infrared,
 )
 from phenocli.frames.pictures import Picture, Pixels, resize
 from phenocli.numeric import Floats
+from phenocli.quadrats.tiles import colour_histogram
 from phenocli.tables.cells import name_key
-from phenocli.tables.schema import UNFAMILIAR
+from phenocli.tables.schema import OTHER
+from phenocli.views.regions import Region
 
 _CANDIDATES_PER_PICK = 25
-_LOOK_PX = 4
+_LOOK_PX, _CROP_PX = 4, 224
 log = logging.getLogger(__name__)
 
 
@@ -73,30 +77,30 @@ def look_of(crop: Pixels) -> Floats:
 
 
 @dataclass
-class _OpinionReader(Reader[Pixels, Opinion]):
-    stage: PredictStage
+class _OpinionReader(Reader[Opinion, Opinion]):
+    """Gives a frame the model's opinion of its most doubtful region, if there is a model."""
 
-    activity = "Predicting"
+    regions: Mapping[str, Region]
+    stage: Predictor | None
+    is_for_points: bool
 
-    def measure(self, picture: Picture, frame: Frame) -> Pixels:
-        return self.stage.measure(picture, frame)
+    activity = "Looking"
 
-    def conclude(self, measurements: list[Pixels]) -> list[Opinion]:
-        opinions = []
-        for crop, verdict in zip(measurements, self.stage.conclude(measurements), strict=True):
-            values = dict(zip(self.stage.columns, verdict.values, strict=True))
-            probabilities = np.array([values[f"p_{name}"] for name in self.stage.classes], float)
-            opinions.append(Opinion(probabilities, bool(values[UNFAMILIAR]), look_of(crop)))
-        return opinions
+    def measure(self, picture: Picture, frame: Frame) -> Opinion:
+        areas = areas_in(self.regions, frame, picture.size).values()
+        crops = [crop(picture, area, _CROP_PX) for area in areas]
+        look = np.mean(list(map(look_of, crops)), axis=0)
+        if self.is_for_points:  # small flowers show in the histogram, and not in the mean
+            look = np.sqrt(np.mean(list(map(colour_histogram, crops)), axis=0))
+        if not self.stage:
+            return Opinion(np.full(2, 0.5), False, look)
+        rows = self.stage.values(list(self.stage.measure(picture, frame).values()))
+        shares = np.array([row[-len(self.stage.classes) :] for row in rows])
+        is_unfamiliar = isinstance(self.stage, PhaseStage) and any(row[2] for row in rows)
+        return Opinion(shares[shares.max(axis=1).argmin()], is_unfamiliar, look)
 
-
-def pick_with_model(
-    frames: Sequence[Frame], count: int, stage: PredictStage, seed: int, workers: int | None
-) -> list[Frame]:
-    candidates = pick_spread(frames, _CANDIDATES_PER_PICK * count, seed)
-    judged = read_frames(candidates, _OpinionReader(stage), workers)
-    frames, opinions = zip(*judged, strict=True)
-    return pick_uncertain(frames, opinions, count)
+    def conclude(self, measurements: list[Opinion]) -> list[Opinion]:
+        return measurements
 
 
 def pick_uncertain(frames: Sequence[Frame], opinions: Sequence[Opinion], count: int) -> list[Frame]:
@@ -125,43 +129,78 @@ def pick_uncertain(frames: Sequence[Frame], opinions: Sequence[Opinion], count: 
 
 @dataclass(frozen=True)
 class Choice:
+    """What a round of labelling is about."""
+
     frames: list[Frame]
-    classes: list[str]
-    earlier: dict[str, str]  # labels by path
     candidates: int
+    is_for_points: bool
+    classes: list[str]
+    is_ordered: bool  # false if the classes' order is only a model's
+    earlier: pl.DataFrame  # the labels or points that were given as input
+    done: set[tuple[str, str]]  # the paths and regions that they cover
 
 
 def choose_frames(
-    inputs: Inputs,
+    annotations: Annotations,
+    manifest: pl.DataFrame,
+    regions: Mapping[str, Region],
+    stage: Predictor | None,
+    *,
+    classes: Sequence[str],
     count: int,
-    classes: Sequence[str] = (),
-    stage: PredictStage | None = None,
-    seed: int = 0,
+    is_for_points: bool,
+    seed: int,
+    workers: int | None,
 ) -> Choice:
-    """Pick among the kept frames that have no `label` yet."""
-    names = [*classes, *(stage.classes if stage else ())]
-    manifest = load_frames(inputs, classes=names)
-    manifest = manifest.with_columns(label=optional(manifest, "label"))
-    done = manifest.drop_nulls("label")
+    """Pick among the kept frames of `manifest` that `annotations` do not cover yet."""
+    earlier = annotations.points().drop("place") if is_for_points else annotations.labels()
+    given = [*classes, *earlier["label"].drop_nulls().unique(maintain_order=True)]
     spellings: dict[str, str] = {}
-    for name in (*names, *sorted(set(done["label"]))):
+    for name in (*given, *(stage.classes if stage else ()), *[OTHER] * is_for_points):
         spellings.setdefault(name_key(name), name.strip())
     spellings.pop("", None)
     # train-exposure learns most from the frames that an earlier model rejected.
     rejudged = ExposureStage.reasons if set(spellings) == set(EXPOSURE_CLASSES) else frozenset()
-    is_usable = rejected_only_for(rejudged) & ~unscreened_infrared(manifest)
-    labelled = frames_of(done)
-    candidates = frames_of(manifest.filter(is_usable, pl.col("label").is_null()))
+    frames = frames_of(manifest.filter(rejected_only_for(rejudged), ~unscreened_infrared(manifest)))
+    files = {frame.path: _file_of(frame.path) for frame in frames}
+    rois = earlier["roi"] if "roi" in earlier and any(regions) else [None] * len(earlier)
+    covered = {
+        (_file_of(path), name)
+        for path, roi in set(zip(paths_of(earlier), rois, strict=True))
+        for name in regions
+        if not roi or name_key(roi) == name_key(name)
+    }
+    done = {(path, n) for path, file in files.items() for n in regions if (file, n) in covered}
+    labelled = []
+    candidates: dict[object, Frame] = {}
+    for frame in frames:
+        if all((frame.path, name) in done for name in regions):
+            labelled.append(frame)
+        else:
+            candidates.setdefault(files[frame.path], frame)
     if not candidates:
         raise InputError(
             f"Nothing is left to label: of {len(manifest)} frames, {len(labelled)} have a label "
             "and the others are rejected."
         )
-    if stage:
-        picks = pick_with_model(candidates, count, stage, seed, inputs.workers)
+    count = math.ceil(count / len(regions))
+    if stage or is_for_points:
+        spread = pick_spread(list(candidates.values()), _CANDIDATES_PER_PICK * count, seed)
+        judged = dict(read_frames(spread, _OpinionReader(regions, stage, is_for_points), workers))
+        picks = pick_uncertain(list(judged), list(judged.values()), count)
     else:
-        picks = pick_spread(candidates, count, seed, labelled)
-    if labelled:
+        picks = pick_spread(list(candidates.values()), count, seed, labelled)
+    if len(earlier):
         log.info("%d frames have a label already. The page saves those too.", len(labelled))
-    earlier = dict(zip(paths_of(done), done["label"], strict=True))
-    return Choice(picks, list(spellings.values()), earlier, len(candidates))
+    names = list(spellings.values())
+    is_ordered = any(classes) or (len(earlier) > 0 and earlier["label"].n_unique() >= len(names))
+    return Choice(picks, len(candidates), is_for_points, names, is_ordered, earlier, done)
+
+
+def _file_of(path: str) -> object:
+    """Identify a frame's file, also through a link."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return path
+    return (found.st_dev, found.st_ino) if found.st_ino else path

@@ -113,16 +113,8 @@ class Prober:
         torch.set_num_threads(1)  # each worker embeds its own batch
         batches = [list(crops[start : start + size]) for start in range(0, len(crops), size)]
         name = repr((network.backbone, network.design))
-        with closing(EmbeddingCache(name, self._embed_within_memory)) as cache:
+        with closing(EmbeddingCache(name, network.embeddings)) as cache:
             parts = parallel_map(cache.embed, batches, workers)
             rows = [row for part in with_progress(parts, len(batches), "Embedding") for row in part]
         log.info("Embedded %d frames, %d of them from the cache.", len(rows), cache.hits)
         return np.array(rows, np.float32)
-
-    def _embed_within_memory(self, crops: Pixels) -> Embeddings:
-        try:
-            return self.network.embeddings(crops)
-        except torch.OutOfMemoryError:
-            if len(crops) == 1:
-                raise
-        return np.concatenate([self._embed_within_memory(h) for h in np.array_split(crops, 2)])

@@ -8,6 +8,7 @@ models also directly.
 
 import math
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from timm.models import EfficientNet, Eva, VisionTransformer
 from torch import Tensor
 from torch.nn import functional
 
-from phenocli.classify.crops import Cropper
+from phenocli.classify.crops import regions_of
 from phenocli.classify.network import load_classifier
 from phenocli.errors import InputError, UsageError, setting
 from phenocli.frames.pictures import Pixels
@@ -45,15 +46,15 @@ class Explainer:
         self,
         folder: Path,
         device: str = "auto",
-        region: Region | None = None,
+        regions: Mapping[str, Region] | None = None,
         wanted: str | None = None,
     ) -> None:
-        """`region` replaces the model's own. Without `wanted`, each crop's answer is explained."""
+        """`regions` replace the model's own. Without `wanted`, each crop's answer is explained."""
         self.device = torch_device(device)
         network, record = load_classifier(folder)
         with reading_model(folder, CLASSIFIER):
             self.classes = [str(name) for name in record["classes"]]
-            self.cropper = Cropper.of_model(record, region)
+            self.regions, self.size_px = regions or regions_of(record), network.backbone.size_px
         spelt = match_names([wanted or ""], self.classes)
         self._wanted = self.classes.index(spelt[wanted]) if wanted in spelt else None
         if wanted is not None and self._wanted is None:

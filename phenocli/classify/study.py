@@ -253,4 +253,6 @@ def _write_frames(evaluation: Evaluation, folder: Path) -> None:
         label=classes.gather(data.targets),
         **{name: pl.when(fold > 0).then(values) for name, values in answers.items()},
     )
+    if any(data.regions):
+        table = table.with_columns(roi=pl.Series(data.regions))
     write_table(as_written(table, TRAINING_FRAMES), folder / FRAMES_FILE, TRAINING_FRAMES)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from phenocli.classify.crops import Cropper
+from phenocli.classify.crops import CropReader, regions_record
 from phenocli.classify.finetune import Checkpoints, Tuner
 from phenocli.classify.fitting import CropStore, FoldFit, Learner, Mode, TrainingSettings
 from phenocli.classify.network import Design, PhaseNetwork
@@ -137,9 +137,6 @@ class Trial:
             held_out[test] = fold.distances
         network.novelty.fit(embeddings, self._store.layouts, data.targets, split.fold_of, held_out)
 
-        region = settings.region
-        if len(self._store.frame_sizes) == 1:
-            region = region.bound_to(*self._store.frame_sizes)
         training = {"arch": self.candidate.arch, "mode": self.candidate.mode, "epochs": epochs}
         record = new_record(CLASSIFIER) | {
             "classes": list(data.classes),
@@ -147,7 +144,7 @@ class Trial:
             **network.describe(),
             "training": training | {"seed": settings.seed, "temperature": temperature},
             **self.evaluation.to_record(),
-            "region": region.to_record(),
+            **regions_record(settings.regions, self._store.frame_sizes),
         }
         return network, record, evaluations
 
@@ -192,8 +189,8 @@ class Trainer:
     def store(self, candidate: Candidate) -> CropStore:
         size_px = candidate.backbone.size_px
         if size_px not in self._stores:
-            cropper = Cropper(self.settings.region, size_px)
-            store = CropStore.read(self._data, cropper, self.settings.workers)
+            reader = CropReader(self.settings.regions, size_px)
+            store = CropStore.read(self._data, reader, self.settings.workers)
             if self._stores and len(store.pixels) != len(self._data.frames):
                 raise InputError("Some frames changed during the study. Run it again.")
             self._stores[size_px], self._data = store, store.data

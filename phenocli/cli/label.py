@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import phenocli as pc
-from phenocli.cli.options import Device, FrameOptions, FramePaths, Roi, Workers
+from phenocli.cli.options import Device, FrameOptions, FramePaths, RoiFrame, Rois, Workers
 
 
 def label(
@@ -15,20 +15,30 @@ def label(
         str | None,
         typer.Option(metavar="A,B,...", help="Default: the model's. The page can add more."),
     ] = None,
-    count: Annotated[int, typer.Option(metavar="N", help="Frames to pick.")] = 200,
+    points: Annotated[
+        bool, typer.Option("--points", help="Click spots of each class, for a cover model.")
+    ] = False,
+    count: Annotated[
+        int | None, typer.Option(metavar="N", help="Pictures. Default: 200, and 12 with --points.")
+    ] = None,
     model: Annotated[
         Path | None,
-        typer.Option(metavar="DIR|FILE.onnx", help="Pick frames that this model is unsure of."),
+        typer.Option(
+            metavar="DIR|FILE.onnx",
+            help="Pick frames that it is unsure of, or show what it counts.",
+        ),
     ] = None,
-    roi: Roi = None,
+    roi: Rois = None,
+    roi_frame: RoiFrame = None,
     picture_size: Annotated[
-        int, typer.Option(metavar="PX", help="The long side of each picture.")
-    ] = 640,
+        int | None,
+        typer.Option(metavar="PX", help="Their long side. Default: 640, and 2048 with --points."),
+    ] = None,
     device: Device = "auto",
     seed: Annotated[int, typer.Option(metavar="N", help="Seeds the picks.")] = 0,
     workers: Workers = None,
 ) -> None:
-    """Write a page for labelling the most useful frames in a browser.
+    """Write a page for labelling the most useful frames, or spots in them.
 
     Example: phenocli label good.csv --classes flowering,not_flowering --out labels.html
     """
@@ -37,9 +47,11 @@ def label(
         **vars(frames),
         out=out,
         classes=classes,
+        points=points,
         count=count,
         model=model,
         roi=roi,
+        roi_frame=roi_frame,
         picture_size=picture_size,
         device=device,
         seed=seed,

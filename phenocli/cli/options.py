@@ -31,10 +31,6 @@ OutTable = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Write the CSV here, not to standard output."),
 ]
-ModelRoi = Annotated[
-    str | None,
-    typer.Option(metavar="REGION", help="Replace the model's region, as for a moved camera."),
-]
 DateOrder = Annotated[
     Literal["dmy", "mdy", "ymd"] | None,
     typer.Option(help="How a banner orders day, month and year.", rich_help_panel=_NAMING),

@@ -9,7 +9,8 @@ from phenocli.cli.options import (
     FrameOptions,
     FramePaths,
     ManifestOptions,
-    ModelRoi,
+    RoiFrame,
+    Rois,
     Workers,
 )
 
@@ -21,14 +22,22 @@ def predict(
     model: Annotated[
         Path | None, typer.Option(metavar="DIR|FILE.onnx", help="From train or export-onnx.")
     ] = None,
-    roi: ModelRoi = None,
+    roi: Rois = None,
+    roi_frame: RoiFrame = None,
     device: Device = "auto",
     workers: Workers = None,
 ) -> None:
-    """Classify frames with a trained model.
+    """Classify frames, or measure cover in them, with a trained model.
 
     Example: phenocli predict good.csv --model lime.onnx --out phases.csv
     """
     pc.predict(
-        paths, **vars(frames), **vars(output), model=model, roi=roi, device=device, workers=workers
+        paths,
+        **vars(frames),
+        **vars(output),
+        model=model,
+        roi=roi,
+        roi_frame=roi_frame,
+        device=device,
+        workers=workers,
     )

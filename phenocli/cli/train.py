@@ -5,7 +5,16 @@ from typing import Annotated, Literal
 import typer
 
 import phenocli as pc
-from phenocli.cli.options import Device, Folds, FrameOptions, Roi, Seed, SplitChoice, Workers
+from phenocli.cli.options import (
+    Device,
+    Folds,
+    FrameOptions,
+    RoiFrame,
+    Rois,
+    Seed,
+    SplitChoice,
+    Workers,
+)
 
 _FINETUNING, _SPECIES = "Fine-tuning", "Species models, for survey"
 
@@ -60,7 +69,7 @@ def train(
         list[Path],
         typer.Argument(
             metavar="LABELLED",
-            help="A folder of class folders, a CSV with path,label, or any frames with --periods.",
+            help="Class folders, a CSV of path,label or path,x,y,label, or frames and --periods.",
         ),
     ],
     frames: FrameOptions,
@@ -85,7 +94,8 @@ def train(
         Literal["probe", "finetune"] | None,
         typer.Option(help="Fit the last layer, or all. Default: probe, and finetune on a GPU."),
     ] = None,
-    roi: Roi = None,
+    roi: Rois = None,
+    roi_frame: RoiFrame = None,
     size: Annotated[
         int | None,
         typer.Option(metavar="PX", help="The network's input. Default: 224."),
@@ -126,7 +136,7 @@ def train(
     seed: Seed = 0,
     workers: Workers = None,
 ) -> None:
-    """Train a phase classifier, and score it on days that it did not see.
+    """Train a phase classifier or a cover model, and score it on unseen days.
 
     Example: phenocli train good.csv --periods notes.csv --otherwise not_flowering --out lime/
     """
@@ -140,6 +150,7 @@ def train(
         arch=arch,
         mode=mode,
         roi=roi,
+        roi_frame=roi_frame,
         size=size,
         colour_constancy=colour_constancy,
         folds=folds,

@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from phenocli.errors import InputError, UsageError, setting
 from phenocli.frames.cameras import commonest_spellings
@@ -28,7 +28,7 @@ from phenocli.frames.manifest import (
     rejected_only_for,
     unscreened_infrared,
 )
-from phenocli.tables.cells import cell_to_path, name_key, readable
+from phenocli.tables.cells import cell_to_path, match_names, name_key, readable
 from phenocli.tables.reader import Source, name_of, read_table
 
 log = logging.getLogger(__name__)
@@ -42,9 +42,19 @@ class Period:
     listed_at: str
 
 
-def read_periods(source: Source) -> dict[str, list[Period]]:
-    """Return each camera's periods in time order, under its `name_key` or under ''."""
+def read_periods(source: Source, region: str = "") -> dict[str, list[Period]]:
+    """Return each camera's periods in time order, under its `name_key` or under ''.
+
+    With a `region`, the periods whose `roi` names another one are left out.
+    """
     table = read_table(source, ["start", "end", "label"])
+    if not len(table):
+        raise InputError(f"{table.name} has no periods.")
+    if region:
+        names = table.names("roi")
+        table = table.filter(
+            names.is_null() | names.is_in([*match_names(names.drop_nulls(), [region])])
+        )
     starts, ends = table.times("start", "end")
     by_camera: dict[str, list[Period]] = {}
     rows = zip(starts, ends, table.names("label"), table.names("camera"), strict=True)
@@ -57,14 +67,18 @@ def read_periods(source: Source) -> dict[str, list[Period]]:
             raise table.error(row, f"the period ends on {end.date()}, before it starts.")
         period = Period(start, end, label, table.place(row))
         by_camera.setdefault(name_key(camera or ""), []).append(period)
-    if not by_camera:
-        raise InputError(f"{table.name} has no periods.")
     return by_camera
 
 
-def label_by_periods(frames: Sequence[Frame], source: Source, otherwise: str | None) -> list[str]:
+def label_by_periods(
+    frames: Sequence[Frame], source: Source, otherwise: str | None, region: str = ""
+) -> list[str]:
     """Return each frame's label, which is empty where the notes say nothing about it."""
-    noted = read_periods(source)
+    if not (noted := read_periods(source, region)):
+        log.warning(
+            "%s has no period for the region %s, which is left out.", name_of(source), region
+        )
+        return [""] * len(frames)
     cameras = sorted({frame.camera for frame in frames})
     listing = ", ".join(cameras[:8])
     if "" in noted and len(cameras) > 1:
@@ -129,6 +143,10 @@ class Labelled:
     targets: NDArray[np.intp]  # each frame's index into `classes`
     classes: tuple[str, ...]
     otherwise: str | None = None
+    regions: Sequence[str] = ()  # of each row, where a frame is listed once for each named region
+
+    def region_of(self, row: int) -> str:
+        return self.regions[row] if self.regions else ""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -136,14 +154,17 @@ class Labelled:
         return dict(zip(self.classes, counts.tolist(), strict=True))
 
     def subset(self, indices: NDArray[np.intp]) -> Self:
-        return replace(
-            self, frames=[self.frames[i] for i in indices], targets=self.targets[indices]
-        )
+        regions = [self.regions[i] for i in indices if self.regions]
+        frames = [self.frames[i] for i in indices]
+        return replace(self, frames=frames, targets=self.targets[indices], regions=regions)
 
     def only(self, measured: Iterable[Frame]) -> Self:
         """Drop the frames that could not be measured. No class may be lost that way."""
         paths = {frame.path for frame in measured}
-        rest = self.subset(np.flatnonzero([frame.path in paths for frame in self.frames]))
+        return self.only_rows([row for row, one in enumerate(self.frames) if one.path in paths])
+
+    def only_rows(self, measured: ArrayLike) -> Self:
+        rest = self.subset(np.asarray(measured, np.intp))
         for name, count in rest.counts.items():
             if not count:
                 raise InputError(f"No frame of the class {name!r} could be measured.")
@@ -152,14 +173,22 @@ class Labelled:
         return rest
 
 
+def label_column(region: str) -> str:
+    return f"phenocli:label:{region}"
+
+
 def load_labelled(
     inputs: Inputs,
     periods: Source | None = None,
     otherwise: str | None = None,
     *,
     rejudged: Collection[str] = (),
+    regions: Sequence[str] = ("",),
 ) -> Labelled:
-    """Return the kept frames that have a label, and those rejected for a reason in `rejudged`."""
+    """Return the kept frames that have a label, and those rejected for a reason in `rejudged`.
+
+    A frame is listed for each of `regions`. A label in `label_column` holds for that one alone.
+    """
     by_periods = periods is not None
     if otherwise is not None and not (by_periods and otherwise.strip()):
         raise UsageError(
@@ -171,10 +200,13 @@ def load_labelled(
     frames = frames_of(usable)
     if not frames:
         raise InputError(f"All {manifest.height} frames are rejected, so none can be used.")
-    if periods is None:
-        labels = [readable(label or "") for label in usable["label"]]
-    else:
-        labels = label_by_periods(frames, periods, otherwise and otherwise.strip())
+    by_region = [
+        label_by_periods(frames, periods, otherwise and otherwise.strip(), region)
+        if periods is not None
+        else usable.select(pl.coalesce(optional(usable, label_column(region)), "label")).to_series()
+        for region in regions
+    ]
+    labels = [readable(label or "") for own in zip(*by_region, strict=True) for label in own]
     spelling = commonest_spellings(Counter(filter(None, labels)))
     classes = tuple(sorted(set(spelling.values())))
     if len(classes) < 2:
@@ -183,21 +215,22 @@ def load_labelled(
         found = f"only {classes[0]!r}" if classes else "no label"
         raise InputError(f"Training needs two classes or more, and the frames have {found}.{hint}")
     index = {label: classes.index(name) for label, name in spelling.items()}
-    chosen = [(frame, index[label]) for frame, label in zip(frames, labels, strict=True) if label]
-    for row, (frame, label) in enumerate(zip(frames, labels, strict=True)):
-        if label and (place := listed_at(usable, row)) and not os.path.lexists(frame.path):
-            raise InputError(f"{place}: {frame.path} does not exist. Fix or remove it.")
+    chosen = [(*divmod(n, len(regions)), index[label]) for n, label in enumerate(labels) if label]
+    for row, _, _ in chosen:
+        if (place := listed_at(usable, row)) and not os.path.lexists(frames[row].path):
+            raise InputError(f"{place}: {frames[row].path} does not exist. Fix or remove it.")
     labelled = Labelled(
-        [frame for frame, _ in chosen],
-        np.array([target for _, target in chosen]),
+        [frames[row] for row, _, _ in chosen],
+        np.array([target for _, _, target in chosen]),
         classes,
         spelling.get((otherwise or "").strip()),
+        [regions[place] for _, place, _ in chosen] if any(regions) else (),
     )
     log.info(
         "Labelled frames: %s. Left out: %d rejected, %d without a label.",
         ", ".join(f"{count} {name}" for name, count in labelled.counts.items()),
         manifest.height - len(frames),
-        len(frames) - len(chosen),
+        len(labels) - len(chosen),
     )
     return labelled
 
@@ -210,7 +243,8 @@ def _list_labelled(inputs: Inputs) -> pl.DataFrame:
     in_class_folder = pl.col(TABLE).is_null() & below_root.str.contains(os.sep, literal=True)
     label = pl.when(in_class_folder).then(top_folder).otherwise(optional(manifest, "label"))
     manifest = manifest.with_columns(label=label.str.strip_chars())
-    labels = set(map(cell_to_path, manifest["label"].drop_nulls().unique()))
+    columns = manifest.select("label", pl.selectors.starts_with(label_column("")))
+    labels = {cell_to_path(label) for own in columns for label in own.drop_nulls().unique()}
     if not labels:
         raise InputError(
             f"{name_of(inputs.sources[0])} has no labels. Give a folder with a sub-folder for "

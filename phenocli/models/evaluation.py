@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from phenocli.frames.labels import Labelled
+from phenocli.models.assessment import Assessment, assess
 from phenocli.models.metrics import (
     METRICS,
     calibration_scores,
@@ -58,6 +59,7 @@ class Evaluation:
     split: Split
     probabilities: Floats  # (frames, classes); rows that were never tested mean nothing
     costs: Sequence[FoldCost] = ()
+    unit: str = "frames"  # what a row of `data` is
 
     @property
     def tested(self) -> Indices:
@@ -99,6 +101,16 @@ class Evaluation:
         answers = self.data.targets[frames], self.probabilities[frames]
         return overall_scores(*answers) | calibration_scores(*answers)
 
+    @cached_property
+    def assessment(self) -> Assessment:
+        truth, frames = self.data.targets[self.tested], self.data.frames
+        days = None
+        if self.unit == "frames" and all(frame.time for frame in frames):
+            dates = np.array([frame.time.toordinal() for frame in frames if frame.time])
+            days = [len(set(dates[self.tested][truth == c])) for c in range(len(self.data.classes))]
+        answers = self.probabilities[self.tested].argmax(axis=1)
+        return assess(truth, answers, self.data.classes, self.unit, days)
+
     def mistakes(self) -> Indices:
         """Return the frames that were answered wrongly, the boldest mistake first."""
         tested = self.tested
@@ -112,7 +124,7 @@ class Evaluation:
         pooled = self._scores(self.tested) if self.split else {}
         return {
             "training_data": {
-                "frames": self.data.counts,
+                self.unit: self.data.counts,
                 "cameras": sorted({frame.camera for frame in self.data.frames}),
                 "first_day": days[0] if days else None,
                 "last_day": days[-1] if days else None,
@@ -137,6 +149,7 @@ class Evaluation:
             )
         for caveat in self.split.caveats:
             log.warning("%s", caveat)
+        log.info("%s %s", self.assessment.headline, " ".join(self.assessment.findings))
 
 
 def metrics_table(

@@ -22,7 +22,7 @@ from phenocli.tables.files import write_file
 
 _TRACED = 2  # fewer than a trial has, so that the check meets another batch size
 _TOLERANCE = 0.001
-_TOLERANCES = {"novelty": 0.01}  # relative, since this output has no upper end
+_TOLERANCES = {"novelty": 0.01, "logits": 0.01}  # relative: these outputs have no upper end
 
 
 class Gate(NamedTuple):
@@ -58,9 +58,33 @@ def trace(
     except RuntimeError as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{title} cannot be exported: {cause}") from error
-    model = onnx.load_from_string(graph.getvalue())
+    return with_record(onnx.load_from_string(graph.getvalue()), record)
+
+
+def with_record(model: onnx.ModelProto, record: Record) -> bytes:
     onnx.helper.set_model_props(model, {RECORD_KEY: json.dumps(record)})
     return bytes(model.SerializeToString())
+
+
+def agreement(
+    model: bytes,
+    trial: NDArray[Any],
+    original: Sequence[NDArray[Any]],
+    names: Sequence[str],
+    target: Path,
+) -> str:
+    """Say how near a graph's outputs `names` are to the `original` ones, or refuse it."""
+    differences = {
+        name: float((np.abs(ours - theirs) / np.maximum(np.abs(theirs), 1)).max())
+        for name, ours, theirs in zip(names, Runner(model).outputs(trial), original, strict=True)
+    }
+    for name, difference in differences.items():
+        if not difference <= _TOLERANCES.get(name, _TOLERANCE):
+            raise InputError(
+                f"{target} was not written: its outputs differ from the original's by "
+                f"{difference:.4f}. Use the model's folder, or train another network."
+            )
+    return f"Its {names[0]} are within {differences[names[0]]:.1e} of the original's."
 
 
 def export_image_model(
@@ -81,18 +105,7 @@ def export_image_model(
     record = record | {"precision": "int8" if gate else "float32"}
     with tracing or nullcontext():
         model = trace(network, trial, record, title=record["backbone"], names=names)
-    exported, original = Runner(model).outputs(trial), run_network(network, trial)
-    differences = {
-        name: float((np.abs(ours - theirs) / np.maximum(theirs, 1)).max())
-        for name, ours, theirs in zip(names[1:], exported, original, strict=False)
-    }
-    for name, difference in differences.items():
-        if not difference <= _TOLERANCES.get(name, _TOLERANCE):
-            raise InputError(
-                f"{target} was not written: its outputs differ from the original's by "
-                f"{difference:.4f}. Use the model's folder, or train another network."
-            )
-    summary = f"Its {names[1]} are within {differences[names[1]]:.1e} of the original's."
+    summary = agreement(model, trial, run_network(network, trial), names[1:-1], target)
     if gate:
         quantised = quantise(model, *gate)
         model, summary = quantised.model, quantised.summary

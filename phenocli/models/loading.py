@@ -3,37 +3,32 @@
 import hashlib
 import json
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, NamedTuple
 
 from phenocli.errors import InputError
-from phenocli.frames.pictures import Pixels
+from phenocli.models.devices import Run, run_on_gpu
 from phenocli.models.records import Record, model_path, read_record
-
-if TYPE_CHECKING:
-    from torch.nn import Module
-
-FolderLoader = Callable[[Path], tuple["Module", Record]]
 
 _LOADING = threading.Lock()
 
 
 class LoadedModel(NamedTuple):
     record: Record
-    outputs: Callable[[Pixels], Sequence[NDArray[np.float32]]]
+    outputs: Run
     device: str  # the one that really runs it
+
+
+FolderLoader = Callable[[Path, str], LoadedModel]  # takes the choice of device
 
 
 class ImageModel:
     """Pickles without its record and network. Each process that gets it loads them once."""
 
     def __init__(self, path: Path, kind: str, device: str, load_folder: FolderLoader) -> None:
-        """`load_folder` builds the torch network. A folder does not wait for torch until then."""
+        """A folder is only described at first, so that cached results do not wait for torch."""
         self.path = model_path(path)
         self._source = self.path.absolute(), kind, device, load_folder
         self._loaded = None if self.path.is_dir() else _load(self.path, *self._source[1:])
@@ -66,17 +61,13 @@ def _load_unchanged(
 
 
 def _load(path: Path, kind: str, choice: str, load_folder: FolderLoader) -> LoadedModel:
-    if not path.is_dir():
+    if path.is_dir():
+        model = load_folder(path, choice)
+    else:
         from phenocli.models.sessions import Session
 
         session = Session(path, kind, choice)
-        return LoadedModel(session.record, session.outputs, session.device)
-    import torch
-
-    from phenocli.models.devices import torch_device
-    from phenocli.models.networks import run_network
-
-    device = torch_device(choice)
-    network, record = load_folder(path)
-    torch.set_num_threads(1)  # each of the driver's workers runs its own batch
-    return LoadedModel(record, partial(run_network, network.to(device)), device.type)
+        model = LoadedModel(session.record, session.outputs, session.device)
+    if model.device == "cuda":
+        return model._replace(outputs=partial(run_on_gpu, model.outputs))
+    return model

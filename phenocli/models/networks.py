@@ -1,8 +1,9 @@
 """What the torch networks of pictures share: normalisation, running, saving and loading."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from phenocli.frames.pictures import Pixels
+from phenocli.models.devices import run_on_gpu, torch_device
+from phenocli.models.loading import LoadedModel
 from phenocli.models.records import Record, read_record, read_weights, reading_model, write_model
 
 if TYPE_CHECKING:  # timm takes seconds to import, and a date model is exported without it
@@ -45,9 +48,12 @@ class Embedder(nn.Module):
     def embed(self, pictures: Tensor) -> Tensor:
         return self.pool(self.prepare(pictures))
 
-    @torch.inference_mode()
     def embeddings(self, pictures: Pixels) -> NDArray[np.float32]:
-        return self.embed(on_device_of(self, pictures)).cpu().numpy()
+        @torch.inference_mode()
+        def run(batch: Pixels) -> list[NDArray[np.float32]]:
+            return [self.embed(on_device_of(self, batch)).cpu().numpy()]
+
+        return (run_on_gpu(run, pictures) if self.mean.is_cuda else run(pictures))[0]
 
     def describe(self) -> Record:
         """Return the part of a model's record that `loading_network` rebuilds the backbone from."""
@@ -63,6 +69,16 @@ def on_device_of(network: nn.Module, pictures: Pixels) -> Tensor:
 def run_network(network: nn.Module, pictures: Pixels) -> list[NDArray[np.float32]]:
     """Return each of the network's outputs for a batch of pictures."""
     return [output.cpu().numpy() for output in network(on_device_of(network, pictures))]
+
+
+def ready_to_run(
+    load: Callable[[Path], tuple[nn.Module, Record]], folder: Path, choice: str
+) -> LoadedModel:
+    """Load a folder's network onto the device that `choice` names."""
+    device = torch_device(choice)
+    network, record = load(folder)
+    torch.set_num_threads(1)  # each of the driver's workers runs its own batch
+    return LoadedModel(record, partial(run_network, network.to(device)), device.type)
 
 
 def save_network(folder: Path, network: nn.Module, record: Record) -> None:

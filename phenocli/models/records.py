@@ -17,7 +17,11 @@ Record = dict[str, Any]
 FORMAT_VERSION = 1
 RECORD_KEY = "phenocli"  # in ONNX metadata and in XGBoost's attributes
 EXPOSURE, CLASSIFIER, SPECIES, DATES = "exposure", "classifier", "species", "dates"
+COVER = "cover"
+PREDICTOR = f"{CLASSIFIER} {COVER}"  # asks for either kind
 _MADE_BY = {
+    COVER: "a cover model, from train or export-onnx",
+    PREDICTOR: "a phase classifier or a cover model, from train or export-onnx",
     EXPOSURE: "an exposure model, from train-exposure",
     CLASSIFIER: "a phase classifier, from train or export-onnx",
     SPECIES: "a species model, from train with a taxonomy, import-checkpoint or export-onnx",
@@ -38,7 +42,7 @@ def new_record(kind: str) -> Record:
 def check_record(record: Record, kind: str, path: Path) -> Record:
     if record["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path} was made by a newer phenocli. Upgrade to use it.")
-    if record["kind"] != kind:
+    if record["kind"] not in kind.split():
         found = _MADE_BY.get(record["kind"], "another kind of model")
         raise InputError(f"{path} is {found}. This command needs {_MADE_BY[kind]}.")
     json.dumps(record, ensure_ascii=False).encode("utf-8", "surrogateescape")  # half a character

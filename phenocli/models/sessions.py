@@ -2,10 +2,9 @@
 
 import io
 import json
-import logging
 import os
-import shutil
 from contextlib import redirect_stdout
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,8 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError, setting
+from phenocli.errors import InputError
+from phenocli.models.devices import NO_DRIVER, has_nvidia_driver, settle
 from phenocli.models.records import (
     CLASSIFIER,
     RECORD_KEY,
@@ -23,12 +23,15 @@ from phenocli.models.records import (
     reading_model,
 )
 
-log = logging.getLogger(__name__)
-
 Outputs = list[NDArray[np.float32]]
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _FATAL_ONLY = 4
+_CAUSES = {
+    "driver version is insufficient": "the NVIDIA driver is too old",
+    "no kernel image": "this build has no kernels for the card",
+    "no CUDA-capable device": "the NVIDIA driver shows it no card",
+}
 _MAX_BYTES = 2**31  # protobuf's own limit
 _LISTED_OUTPUTS = {CLASSIFIER: "classes", SPECIES: "taxa"}  # the key that names the columns
 _INPUT_TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
@@ -39,7 +42,10 @@ class Runner:
 
     def __init__(self, model: bytes, device: str = "cpu") -> None:
         onnxruntime.set_default_logger_severity(_FATAL_ONLY)
-        session = _on_cuda(model) if device != "cpu" and _has_nvidia_gpu() else None
+        self.gpu_problem = "" if device == "cpu" else _why_no_cuda()
+        session = None
+        if self.gpu_problem is None:
+            session, self.gpu_problem = _on_cuda(model)
         self.device = "cuda" if session else "cpu"
         self._session = session or _open(model, [_CPU])
         self._input = self._session.get_inputs()[0].name
@@ -62,12 +68,8 @@ class Session(Runner):
             super().__init__(inner or read_model_file(path, _MAX_BYTES), device)
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.record = check_record(json.loads(metadata[RECORD_KEY]), kind, path)
-        if device == "cuda" and self.device != device:
-            raise InputError(
-                f"{setting('device', 'cuda')}, but ONNX Runtime cannot use a GPU here. It needs an "
-                "NVIDIA driver and the gpu extra (pip install '.[gpu]'). Or give "
-                f"{setting('device', 'cpu')}."
-            )
+        if device != "cpu":
+            settle(device, "ONNX Runtime", self.gpu_problem)
 
     def outputs(self, batch: NDArray[Any]) -> Outputs:
         try:
@@ -75,9 +77,10 @@ class Session(Runner):
         except Exception as error:  # ONNX Runtime's errors have no common base
             cause = str(error).partition("\n")[0][:200]
             raise InputError(f"The model {self._path} cannot be run: {cause}") from error
-        if listed := _LISTED_OUTPUTS.get(self._kind):
+        if listed := _LISTED_OUTPUTS.get(self.record["kind"]):
             with reading_model(self._path, self._kind):
                 wanted = [(len(batch), len(self.record[listed])), (len(batch),)]
+                wanted += [(len(batch),)] if "least_cosine" in self.record else []
                 if [output.shape for output in outputs] != wanted:
                     raise ValueError("the outputs do not fit the record")
         return outputs
@@ -98,16 +101,20 @@ def _open(model: bytes, providers: list[Any]) -> Any:
         raise ValueError(str(error)) from error
 
 
-def _has_nvidia_gpu() -> bool:
+def _why_no_cuda() -> str | None:
+    """Say what rules the GPU out before it is tried."""
     # The GPU build offers CUDA on any computer, and its own search can miss a container's GPU.
-    return _CUDA in onnxruntime.get_available_providers() and (
-        any(device.ep_name == _CUDA for device in onnxruntime.get_ep_devices())
-        or shutil.which("nvidia-smi") is not None
-    )
+    is_seen = any(device.ep_name == _CUDA for device in onnxruntime.get_ep_devices())
+    if not (is_seen or has_nvidia_driver()):
+        return NO_DRIVER
+    if _CUDA not in onnxruntime.get_available_providers():
+        return "this build is for CPUs only; the one for GPUs needs Linux or Windows on x86-64"
+    return None
 
 
-def _on_cuda(model: bytes) -> Any:
-    """Return a CUDA session that has run once, or None: cuDNN is only loaded by the first run."""
+def _on_cuda(model: bytes) -> tuple[Any, str | None]:
+    """Return a CUDA session that has run once, since only that loads cuDNN, or else the cause."""
+    cause = "the driver is too old, or shows no card"
     try:
         with redirect_stdout(io.StringIO()):  # its complaints would land in the CSV
             onnxruntime.preload_dlls()
@@ -115,7 +122,11 @@ def _on_cuda(model: bytes) -> Any:
             source = session.get_inputs()[0]
             blank = np.zeros([1, *source.shape[1:]], _INPUT_TYPES[source.type])
             session.run(None, {source.name: blank})
+        if _CUDA in session.get_providers():
+            return session, None
     except Exception as error:  # noqa: BLE001
-        log.info("Not using the GPU: %s", str(error).partition("\n")[0])
-        return None
-    return session if _CUDA in session.get_providers() else None
+        text = str(error).partition("\n")[0]
+        cause = next((why for sign, why in _CAUSES.items() if sign in text), text[:200])
+    if not any(found.name.startswith("nvidia-cudnn") for found in distributions()):
+        cause += "; CUDA's libraries may be missing, which pip install '.[gpu]' adds"
+    return None, cause

@@ -41,7 +41,7 @@ def make_split(data: Labelled, kind: SplitKind, folds: int, seed: int) -> Split:
     The split has no folds if that leaves fewer than two classes to score.
     """
     if kind == "random":
-        blocks, block_of = "single frames", np.arange(len(data.frames))
+        blocks, block_of = "single frames", _pictures(data)
     else:
         blocks, block_of = _blocks(data, folds)
     counts = _class_counts(block_of, data)
@@ -78,7 +78,7 @@ def _blocks(data: Labelled, folds: int) -> tuple[str, Indices]:
     if cameras.max() + 1 >= folds and spread(cameras).min() >= min(folds, 3):
         return "cameras", cameras
     days = np.array([frame.time.toordinal() if frame.time else 0 for frame in data.frames])
-    alone = -1 - np.arange(len(days))
+    alone = -1 - _pictures(data)
     if not days.any():
         return "single pictures, since they have no dates", _numbered(alone)
     runs = [_numbered(np.where(days, days // length, alone)) for length in _RUN_LENGTHS_DAYS]
@@ -88,6 +88,12 @@ def _blocks(data: Labelled, folds: int) -> tuple[str, Indices]:
         if (spread(block_of) == spread(runs[-1])).all()
     )
     return f"runs of {length} days" if length > 1 else "whole days", block_of
+
+
+def _pictures(data: Labelled) -> Indices:
+    """Number the files: one that is listed for several regions or points stays on one side."""
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(frame.path, len(numbers)) for frame in data.frames])
 
 
 def _numbered(keys: Sequence[str] | Indices) -> Indices:

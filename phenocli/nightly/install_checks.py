@@ -82,13 +82,14 @@ def _packages() -> str:
 
 
 def _gpu() -> str:
+    from phenocli.models.devices import NO_DRIVER, torch_gpu_problem
     from phenocli.models.sessions import Runner
 
-    if Runner(_TRIAL_NETWORK, "auto").device == "cuda":
-        return "networks run on CUDA"
-    if shutil.which("nvidia-smi"):
-        raise CaveatError(
-            "an NVIDIA driver is installed, but networks run on the CPU. "
-            "In phenocli's folder, run: pip install '.[gpu]'"
-        )
-    return "none; networks run on the CPU"
+    problems = {"ONNX Runtime": Runner(_TRIAL_NETWORK, "auto").gpu_problem}
+    if problems["ONNX Runtime"] == NO_DRIVER:
+        return "none; networks run on the CPU"
+    if find_spec("torch"):
+        problems["torch"] = torch_gpu_problem()
+    if causes := [f"{name} runs on the CPU: {why}." for name, why in problems.items() if why]:
+        raise CaveatError(" ".join(causes))
+    return f"networks run on CUDA, in {' and '.join(problems)}"

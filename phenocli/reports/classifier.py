@@ -46,7 +46,7 @@ def write_study(study: Study, folder: Path) -> None:
         loss_plot=tuned and _loss_curves(tuned),
         reliability_plot=scored and _reliability_curve(study.chosen),
         gains={},
-        **page_values(study.chosen, study.crops),
+        **page_values(study.chosen, study.crops.__getitem__),
     )
 
 

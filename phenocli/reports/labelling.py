@@ -1,65 +1,102 @@
-"""The labelling page: pictures, classes and script in one file."""
+"""The labelling pages, for whole frames and for points: pictures, classes and script in one file."""
 
-import base64
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import simplejpeg
-
+from phenocli.classify.crops import areas_in
 from phenocli.classify.labelling import Choice
+from phenocli.classify.stage import CoverStage
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture
 from phenocli.reports.pages import write_page
-from phenocli.reports.views import region_view
+from phenocli.reports.views import class_colour, counted_pixels, picture_uri, region_view
+from phenocli.tables.cells import cell_to_path
+from phenocli.tables.schema import OTHER
 from phenocli.views.regions import Region
+
+Card = dict[str, Any]
 
 
 @dataclass
-class _ThumbnailReader(Reader[bytes, str]):
-    region: Region
+class _CardReader(Reader[list[Card], list[Card]]):
+    """Makes a card of each region that a frame shows."""
+
+    regions: Mapping[str, Region]
     size_px: int
+    is_for_points: bool
+    model: CoverStage | None
 
-    def measure(self, picture: Picture, frame: Frame) -> bytes:
-        area = self.region.area_for(frame.time, picture.size)
-        view = np.ascontiguousarray(region_view(picture, area, self.size_px))
-        return bytes(simplejpeg.encode_jpeg(view, quality=80, colorsubsampling="420"))
+    def measure(self, picture: Picture, frame: Frame) -> list[Card]:
+        cards = []
+        for name, area in areas_in(self.regions, frame, picture.size).items():
+            view = region_view(picture, area, self.size_px)
+            card = {
+                "picture": picture_uri(view, is_sharp=self.is_for_points),
+                "path": frame.path,
+                "roi": name,
+                "box": list(area.box),
+                "heading": " / ".join(filter(None, (frame.camera, name))),
+                "caption": f"{frame.time:%Y-%m-%d %H:%M}" if frame.time else Path(frame.path).name,
+                "counted": None,
+            }
+            if self.model:
+                counted = self.model.classifier.count(picture.pixels(), area)
+                classes = len(self.model.classes)
+                card["counted"] = picture_uri(counted_pixels(counted, classes, view.shape[1::-1]))
+            cards.append(card)
+        return cards
 
-    def conclude(self, measurements: list[bytes]) -> list[str]:
-        return [base64.b64encode(jpeg).decode("ascii") for jpeg in measurements]
+    def conclude(self, measurements: list[list[Card]]) -> list[list[Card]]:
+        return measurements
 
 
 def write_labelling_page(
-    target: Path, choice: Choice, region: Region, size_px: int, workers: int | None
+    target: Path,
+    choice: Choice,
+    regions: Mapping[str, Region],
+    size_px: int,
+    workers: int | None,
+    model: CoverStage | None = None,
 ) -> list[Frame]:
-    """Return the frames that the page shows: those of `choice` that can be read."""
-    shown = list(read_frames(choice.frames, _ThumbnailReader(region, size_px), workers))
-    paths = [frame.path for frame, _ in shown]
-    cameras = sorted({frame.camera for frame in choice.frames})
+    """Return the frames that the page shows: those of `choice` that can be read.
+
+    A page for points shows what a `model` counts.
+    """
+    reader = _CardReader(regions, size_px, choice.is_for_points, model)
+    read = list(read_frames(choice.frames, reader, workers))
+    cards = [
+        card for _, own in read for card in own if (card["path"], card["roi"]) not in choice.done
+    ]
+    if not choice.is_for_points:
+        cards.sort(key=lambda card: card["heading"])
+    shown = [(card["path"], card["roi"]) for card in cards]
+    earlier = [row | {"path": cell_to_path(row["path"])} for row in choice.earlier.to_dicts()]
+    shapes = {name: region.to_record() for name, region in regions.items()}
     job = {
-        # Browsers give all local files one store, so each page needs a key of its own.
-        "key": _digest([str(target.resolve()), sorted(choice.classes), cameras]),
-        "picks": _digest(paths),
+        # Browsers may give all local files one store. Work belongs to a page, its regions and the
+        # labels that it began with.
+        "key": _digest([str(target.resolve()), choice.is_for_points, shapes, earlier]),
+        "picks": _digest(shown),
         "name": target.stem,
         "classes": choice.classes,
-        "paths": paths,
-        "earlier": list(choice.earlier.items()),
+        "isOrdered": choice.is_ordered,
+        "fixed": sorted({*choice.earlier["label"].drop_nulls(), *[OTHER] * choice.is_for_points}),
+        "cards": shown,
+        "earlier": earlier,
     }
-    cards = [
-        {
-            "jpeg": jpeg,
-            "path": frame.path,
-            "camera": frame.camera,
-            "caption": f"{frame.time:%Y-%m-%d %H:%M}" if frame.time else Path(frame.path).name,
-        }
-        for frame, jpeg in shown
-    ]
-    title = f"Label {len(cards)} frames"
-    write_page("labelling.html", target, title=title, cards=cards, job=job)
-    return [frame for frame, _ in shown]
+    if choice.is_for_points:
+        legend = [(n, class_colour(i)) for i, n in enumerate(model.classes[:-1])] if model else []
+        title = f"Click spots in {len(cards)} pictures"
+        write_page("labelling_points.html", target, title=title, cards=cards, job=job, legend=legend)
+    else:
+        title = f"Label {len(cards)} frames"
+        write_page("labelling_frames.html", target, title=title, cards=cards, job=job)
+    return [frame for frame, _ in read]
 
 
 def _digest(value: object) -> str:

@@ -34,6 +34,7 @@ def write_species_report(record: Record, validation: Validation, folder: Path) -
         folder / REPORT_FILE,
         title=f"Species model {folder.name}",
         record=record,
+        assessment=validation.assessment,
         trials=validation.trials,
         curve=validation.calibration and _curve(validation.calibration),
         confusions=[

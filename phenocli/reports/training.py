@@ -1,16 +1,14 @@
 """The page of held-out scores and mistakes that every classifier of frames gets."""
 
-import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-import simplejpeg
 
 from phenocli.frames.pictures import Pixels, resize
 from phenocli.models.evaluation import Evaluation
 from phenocli.models.metrics import METRICS
 from phenocli.reports.pages import write_page
+from phenocli.reports.views import picture_uri
 
 _MISTAKES_SHOWN = 25
 _THUMBNAIL_PX = 224, 224
@@ -23,8 +21,10 @@ def write_report(
     write_page("training.html", target, title=title, gains=final_gains, **page_values(evaluation))
 
 
-def page_values(evaluation: Evaluation, crops: Pixels | None = None) -> dict[str, Any]:
-    """Return what training.html shows. `crops` are the pictures of the evaluation's frames."""
+def page_values(
+    evaluation: Evaluation, picture_of: Callable[[int], Pixels] | None = None
+) -> dict[str, Any]:
+    """Return what training.html shows. `picture_of` shows a row of the evaluation's data."""
     data, mistakes = evaluation.data, evaluation.mistakes()
     return {
         "evaluation": evaluation,
@@ -37,13 +37,8 @@ def page_values(evaluation: Evaluation, crops: Pixels | None = None) -> dict[str
                 "label": data.classes[data.targets[index]],
                 "predicted": data.classes[evaluation.probabilities[index].argmax()],
                 "confidence": evaluation.probabilities[index].max(),
-                "picture": None if crops is None else _thumbnail(crops[index]),
+                "picture": picture_of and picture_uri(resize(picture_of(index), _THUMBNAIL_PX)),
             }
             for index in mistakes[:_MISTAKES_SHOWN]
         ],
     }
-
-
-def _thumbnail(crop: Pixels) -> str:
-    jpeg = simplejpeg.encode_jpeg(resize(crop, _THUMBNAIL_PX), quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from phenocli.seasons.calendar import EPOCH, as_dates
+from phenocli.seasons.cover import cover_curves
 from phenocli.seasons.numbering import DATE_COLUMNS
 from phenocli.seasons.phases import phase_curves
 from phenocli.seasons.reading import read_series
@@ -81,6 +82,8 @@ def curves_of(
             from phenocli.seasons.greenness import greenness_curve  # SciPy is slow to import
 
             curves.append(greenness_curve(one, thresholds=thresholds))
+        elif one.kind == "cover":
+            curves += cover_curves(one)
         else:
             curves += phase_curves(one, smooth_days=smooth_days)
     return curves

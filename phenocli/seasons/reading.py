@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import reduce
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from phenocli.seasons.sources import NETWORK_FILE, TIME, Readings, classes_in, r
 from phenocli.tables.cells import name_key
 from phenocli.tables.headers import Expected, MissingColumnError
 from phenocli.tables.reader import STANDARD_INPUT, Source, is_path, name_of, read_table
-from phenocli.tables.schema import OTHERWISE, UNFAMILIAR, column_of
+from phenocli.tables.schema import OTHER, OTHERWISE, UNFAMILIAR, column_of
 from phenocli.views.events import Events
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ def read_series(
     found = _named(list(_readings(tables, column, statistics, outputs)), camera)
     if all(np.isnan(part.values).all() and not part.doubts for part in found):
         return []
+    found = _told_apart(found)
     groups: dict[tuple[str, bool, str, str], list[Readings]] = defaultdict(list)
     regions = defaultdict(set)
     for part in found:
@@ -78,6 +80,29 @@ def read_series(
     return series
 
 
+def _told_apart(found: Sequence[Readings]) -> list[Readings]:
+    """Make regions of the masks that a camera's frames were predicted in, side by side.
+
+    A mask that takes over from another, as after a move, continues its series.
+    """
+    drawn = defaultdict(list)
+    for part in found:
+        if part.drawn_as:
+            drawn[name_key(part.camera), part.kind].append(part)
+    several = {
+        key
+        for key, parts in drawn.items()
+        for a, b in combinations(parts, 2)
+        if a.drawn_as != b.drawn_as and len(np.intersect1d(a.days, b.days)) > _MOST_SHARED_DAYS
+    }
+    return [
+        replace(part, region=part.drawn_as or part.region)
+        if (name_key(part.camera), part.kind) in several
+        else part
+        for part in found
+    ]
+
+
 def daily_classes(frames: pl.DataFrame) -> pl.DataFrame:
     """Reduce one camera's predictions to a row for each day, which gives the same dates.
 
@@ -89,6 +114,8 @@ def daily_classes(frames: pl.DataFrame) -> pl.DataFrame:
         days, means, counts, is_unfamiliar = _daily_means([part])
         own = {"image_count": counts, UNFAMILIAR: is_unfamiliar, OTHERWISE: part.otherwise}
         own |= {f"{part.kind}_{name}": x for name, x in zip(part.names, means.T, strict=True)}
+        if part.kind == "cover":
+            own[f"cover_{OTHER}"] = 1 - means.sum(axis=1)
         own = {column_of(name, part.region): cells for name, cells in own.items()}
         regions.append(pl.DataFrame({"camera": part.camera, "date": as_dates(days), **own}))
     if not regions:

@@ -38,6 +38,7 @@ class Reason(StrEnum):
     TWO_STAGES = "the change comes in two stages"
     REPLACED = "the camera was replaced"
     VIEW_CHANGED = "the view changed"
+    FAINT = "so little cover that glare could give it"
     UNFAMILIAR = "the frames are unfamiliar to the model"
 
 

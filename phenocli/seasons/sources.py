@@ -17,7 +17,14 @@ from phenocli.seasons.calendar import as_ordinals
 from phenocli.seasons.series import Break, Days, Doubt, Flags
 from phenocli.tables.cells import match_names, name_key
 from phenocli.tables.headers import MissingColumnError
-from phenocli.tables.schema import OTHERWISE, STALE, UNFAMILIAR, column_of
+from phenocli.tables.schema import (
+    OTHERWISE,
+    STALE,
+    UNFAMILIAR,
+    class_columns,
+    column_of,
+    predicted_regions,
+)
 from phenocli.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -37,7 +44,7 @@ class Readings:
     table: str
     camera: str  # empty where the table does not say
     region: str
-    kind: str  # "p" for classes; for greenness empty, or which of several statistics it is
+    kind: str  # "p" or "cover"; for greenness empty, or which of several statistics it is
     names: tuple[str, ...]  # one column of greenness, or the classes
     days: Days
     values: Floats  # (rows, names)
@@ -45,12 +52,13 @@ class Readings:
     counts: Days  # the frames behind each row
     species: str = ""
     otherwise: str = ""
+    drawn_as: str = ""  # the mask or box of a model's region that has no name
     breaks: Sequence[Break] = ()
     doubts: Sequence[Doubt] = ()
 
     @property
     def is_classes(self) -> bool:
-        return self.kind == "p"
+        return self.kind in ("p", "cover")
 
 
 def readings_in(table: Table, column: str | None, *, statistics: bool = False) -> list[Readings]:
@@ -78,22 +86,20 @@ def readings_in(table: Table, column: str | None, *, statistics: bool = False) -
         raise MissingColumnError(f"{what} has no column {column!r}.{hint}")
     if not classes:
         raise MissingColumnError(
-            f"{table.name} has no gcc{'' if statistics else ' and no p_<class> columns'}. "
-            f"Pass the frames through greenness{'' if statistics else ' or predict'} first."
+            f"{table.name} has no "
+            f"gcc{'' if statistics else ', p_<class> or cover_<class> columns'}. Pass the frames "
+            f"through greenness{'' if statistics else ' or predict'} first."
         )
     return found
 
 
 def _class_columns(table: Table) -> dict[tuple[str, str], dict[str, str]]:
-    """Return the header of each class, by kind and region.
-
-    `P_total` is phosphorus, unless all headers are recased.
-    """
-    start = "p_"
-    if predicted := table.find("predicted"):
-        start = "[pP][_ ]" if predicted[0] == "P" else "p[_ ]"
-    headers = {name[2:]: name for name in table.columns if re.match(f"{start}.", name)}
-    return {("p", ""): headers} if headers else {}
+    """Return the header of each class, by kind and region."""
+    found = {("p", region): own for region, own in class_columns(table.columns, "p").items()}
+    # Beside other series, `cover_` columns that no model wrote are the user's own.
+    if predicted_regions(table.columns, "cover") or not (found or table.find(_GREENNESS)):
+        found |= {("cover", r): own for r, own in class_columns(table.columns, "cover").items()}
+    return found
 
 
 def _flags(table: Table, column: str, default: bool) -> Flags:
@@ -133,13 +139,14 @@ def classes_in(table: Table) -> Iterator[Readings]:
             column_of(name, region)
             for name in (UNFAMILIAR, "image_count", OTHERWISE, "predicted", "roi_species")
         )
-        is_unfamiliar = _flags(table, unfamiliar, False)
+        is_unfamiliar = _flags(table, unfamiliar, False) & (kind == "p")
         counts = np.nan_to_num(_numbers(table, counted), nan=1).clip(1).astype(np.int64)
         spelling = match_names(headers, table.names(predicted).drop_nulls().unique().sort())
         classes = [spelling.get(name, name) for name in headers]
         absences = table.names(otherwise).fill_null("")
         usable = is_current & ~np.isnan(values).all(axis=1)
-        for camera, _, rows, days in _by_camera(table, usable, None):
+        masks = None if region else "cover_roi" if kind == "cover" else "predicted_roi"
+        for camera, mask, rows, days in _by_camera(table, usable, masks):
             # Cameras in one table may have had different models, each with its own classes.
             has = np.flatnonzero(~np.isnan(values[rows]).all(axis=0))
             own = values[rows][:, has], is_unfamiliar[rows], counts[rows]
@@ -148,7 +155,7 @@ def classes_in(table: Table) -> Iterator[Readings]:
                 raise table.error(row, "some probabilities are missing. Run predict on all frames.")
             names = tuple(classes[index] for index in has.tolist())
             part = Readings(table.name, camera, region, kind, names, days, *own)
-            part = replace(part, otherwise=absences[int(rows[0])])
+            part = replace(part, otherwise=absences[int(rows[0])], drawn_as=mask)
             yield _with_views(part, table, rows, region, f"{species}|species")
 
 

@@ -1,5 +1,6 @@
 """The columns of each table that phenocli writes: their type, format and unit."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -62,6 +63,9 @@ EXPOSURE = (*EXPOSURE_FEATURES, "exposure_score")
 PREDICTION = ("predicted", "confidence")
 UNFAMILIAR = "unfamiliar"
 OTHERWISE = "otherwise"  # names the class that stands for no phase
+OTHER = "other"  # a cover model's class for everything else
+_ANSWER = {"predicted": TEXT, "confidence": PROBABILITY, UNFAMILIAR: FLAG, OTHERWISE: TEXT}
+_COVER = number("share of the region, 0 to 1")
 PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
 _CHANNEL_STATISTICS = tuple(
     f"{channel}_{name}"
@@ -97,14 +101,52 @@ def regions_in(headers: Iterable[str]) -> list[str]:
     ]
 
 
+def class_columns(headers: Sequence[str], kind: str) -> dict[str, dict[str, str]]:
+    """Return the header of each class by region, for the kind `p` or `cover`.
+
+    `cover_other` is left out. `P_total` is phosphorus, unless all headers are recased.
+    """
+    start = "(?i)cover[_ ]" if kind == "cover" else "p_"
+    if predicted := [h for h in headers if kind == "p" and name_key(h).startswith("predicted")]:
+        start = "[pP][_ ]" if predicted[0][0] == "P" else "p[_ ]"
+    regions = sorted(predicted_regions(headers, kind), key=len, reverse=True)
+    found: dict[str, dict[str, str]] = {}
+    for header in headers:
+        if re.match(f"{start}.", header):
+            rest = header[len(kind) + 1 :]
+            region = next((r for r in regions if name_key(rest).endswith(f"_{name_key(r)}")), "")
+            name = rest[: -len(region) - 1] if region else rest
+            if kind == "p" or name_key(name) not in (OTHER, "roi"):
+                found.setdefault(region, {})[name] = header
+    return found
+
+
+def predicted_regions(headers: Iterable[str], kind: str) -> list[str]:
+    """Name the regions that `predict` has written columns of the kind `p` or `cover` for."""
+    marks = [f"cover_{OTHER}"] if kind == "cover" else [UNFAMILIAR, "predicted"]
+    found = (
+        header[len(marks[0]) + 1 :]
+        for header in headers
+        if name_key(header) in marks or name_key(header).startswith(f"{marks[0]}_")
+    )
+    return list(dict.fromkeys(found))
+
+
 def _frame_families(headers: Sequence[str]) -> dict[str, Column]:
     found = {
         column_of(statistic, region): column
         for region in regions_in(headers)
         for statistic, column in REGION_GREENNESS.items()
     }
-    if "predicted" in map(name_key, headers):
-        found |= {header: PROBABILITY for header in headers if header.startswith("p_")}
+    for kind, of_class, others in (
+        ("p", PROBABILITY, _ANSWER),
+        ("cover", _COVER, {f"cover_{OTHER}": _COVER}),
+    ):
+        if regions := predicted_regions(headers, kind):
+            classes = class_columns(headers, kind)
+            for region in regions:
+                found |= {column_of(name, region): column for name, column in others.items()}
+                found |= dict.fromkeys(classes.get(region, {}).values(), of_class)
     return found
 
 
@@ -121,10 +163,8 @@ FRAMES = Schema(
         "exposure_score": PROBABILITY,
         **REGION_GREENNESS,
         **dict.fromkeys(FRAME_GREENNESS, WHOLE),
-        "predicted": TEXT,
-        "confidence": PROBABILITY,
-        UNFAMILIAR: FLAG,
-        OTHERWISE: TEXT,
+        **_ANSWER,
+        **dict.fromkeys(("predicted_roi", "cover_roi"), TEXT),
         "explained": TEXT,
         "explained_probability": PROBABILITY,
         "explanation": TEXT,
@@ -247,9 +287,8 @@ SURVEY = Schema(
         "cover": number("share of tiles, 0 to 1"),
         **dict.fromkeys(("genus", "family", "species_id"), TEXT),
         "keep": FLAG,
-        "film": TEXT,
-        "film_frame": Column(pl.Int64(), "from 0"),
         "reason": TEXT,
+        "unknown": number("share of tiles, 0 to 1"),
     },
     FRAMES.of,  # a manifest's columns are passed on
 )

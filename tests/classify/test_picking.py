@@ -60,7 +60,7 @@ def test_a_model_picks_what_it_has_never_seen(lime_onnx, season, tmp_path):
     frames = [row["path"] for row in seen if row["keep"] == "true"][::5]
     arguments = "label", *frames, fog, "--model", lime_onnx, "--count", 2, "--out", page
     assert "torch" not in modules_loaded_by(*arguments)
-    assert str(fog) in job_of(page)["paths"]
+    assert str(fog) in dict(job_of(page)["cards"])
     assert job_of(page)["classes"] == ["flowering", "not_flowering"]
 
 
@@ -68,7 +68,9 @@ def test_rejected_and_unreadable_frames_are_not_shown(season, tmp_path):
     page, broken = tmp_path / "page.html", put(tmp_path / "broken.jpg", "not a picture")
     result = run("label", season, broken, "--picture-size", 64, "--out", page)
     assert "broken.jpg" in result.err
-    assert job_of(page)["paths"] == [r["path"] for r in read_csv(season) if r["keep"] == "true"]
+    assert list(dict(job_of(page)["cards"])) == [
+        r["path"] for r in read_csv(season) if r["keep"] == "true"
+    ]
 
 
 def test_mistakes_are_named(tmp_path):

@@ -12,6 +12,7 @@ from tests.support import (
     modules_loaded_by,
     pixels_of,
     put,
+    read_csv,
     run,
     run_process,
     save,
@@ -27,7 +28,8 @@ def test_tonights_frames(lime_onnx, tmp_path):
         *["night", "bad_exposure"],
         *["flowering"] * 2,
     ]
-    assert list(rows[0])[-6:] == [
+    assert rows[0]["predicted_roi"] == "crown"
+    assert list(rows[0])[-9:-3] == [
         *["predicted", "confidence", "unfamiliar", "otherwise"],
         *["p_flowering", "p_not_flowering"],
     ]
@@ -94,7 +96,7 @@ def test_the_device_that_ran_is_named(lime_onnx):
 
 
 def test_a_gpu_that_does_not_work_falls_back_without_spoiling_the_csv(lime_onnx, monkeypatch):
-    monkeypatch.setattr("phenocli.models.sessions._has_nvidia_gpu", lambda: True)
+    monkeypatch.setattr("phenocli.models.sessions.has_nvidia_driver", lambda: True)
     assert run("predict", TREE, "--model", lime_onnx).row["predicted"] == "not_flowering"
 
 
@@ -129,3 +131,35 @@ def test_a_capital_p_is_the_users_unless_the_headers_were_recased(lime_onnx):
     recased = f"PATH,PREDICTED,P_SNOW,P_FLOWERING\n{TREE},snow,0.9,0.1\n"
     row = run("predict", "-", "--model", lime_onnx, stdin=recased).row
     assert [name for name in row if name[:2].lower() == "p_"] == ["p_flowering", "p_not_flowering"]
+
+
+def test_one_model_learns_and_answers_for_each_region(tmp_path):
+    random, labels = np.random.default_rng(0), ["path,roi,label"]
+    for day in range(1, 13):
+        pixels = random.uniform(0.7, 1.2, (40, 80, 1)) * (50, 120, 40)
+        blooms = {"oak": day <= 6, "ash": day > 8}
+        for half, is_blooming in zip(np.split(pixels, 2, axis=1), blooms.values(), strict=True):
+            half[::2] = (250, 240, 230) if is_blooming else half[::2]
+        path = save(tmp_path / f"dump/c_2024_05_{day:02}_120000.png", pixels)
+        labels += [f"{path},{n.upper()},{'flower' if b else 'none'}" for n, b in blooms.items()]
+    flags = "--roi", "oak=0,0,40,40", "--roi", "ash=40,0,40,40", "--size", 32, "--mode", "probe"
+    notes = (
+        "start,end,label,roi\n2024-05-01,2024-05-06,flower,oak\n2024-05-09,2024-05-12,flower,ash"
+    )
+    by_periods = (
+        tmp_path / "dump",
+        "--periods",
+        put(tmp_path / "n.csv", notes),
+        "--otherwise",
+        "none",
+    )
+    for labelled in (by_periods, [put(tmp_path / "labels.csv", "\n".join(labels))]):
+        trained = run("train", *labelled, *flags, "--out", tmp_path / "m")
+        assert "10 flower, 14 none" in trained.err
+    listed = read_csv(tmp_path / "m/training-frames.csv")
+    assert len({(row["path"], row["fold"]) for row in listed}) == 12
+    rows = run("predict", tmp_path / "dump", "--model", tmp_path / "m").rows
+    assert "".join(row["predicted_oak"][0] for row in rows) == "ffffffnnnnnn"
+    assert "".join(row["predicted_ash"][0] for row in rows) == "nnnnnnnnffff"
+    stray = put(tmp_path / "stray.csv", "\n".join(labels).replace("ASH", "elm"))
+    assert run("train", stray, *flags, "--out", tmp_path / "m").fails(1, "line 3", "'elm'")

@@ -110,7 +110,7 @@ def test_the_stage_pickles_without_its_network(lime_onnx):
     stage = load_predictor(lime_onnx, "cpu")
     sent, crops = pickle.dumps(stage), [pixels_of(TREE)[:224, :224]]
     assert len(sent) < 500_000
-    assert pickle.loads(sent).conclude(crops) == stage.conclude(crops)
+    assert pickle.loads(sent).values(crops) == stage.values(crops)
 
 
 def test_a_rare_class_is_not_named_too_readily():

@@ -10,6 +10,7 @@ from sklearn import metrics
 
 from phenocli.frames.frame import Frame
 from phenocli.frames.labels import Labelled
+from phenocli.models.assessment import assess
 from phenocli.models.metrics import overall_scores
 from phenocli.models.splits import make_split
 from tests.support import FOGGY_TREE, TREE, put, read_csv, run
@@ -82,3 +83,24 @@ def test_a_fold_of_one_class_has_no_auc(tmp_path):
     rows = read_csv(tmp_path / "m/metrics.csv")
     assert {row["auc_pr"] for row in rows if row["fold"] != "all"} == {""}
     assert rows[0]["auc_pr"] == "1"
+
+
+def verdict(*confusion, days=None):
+    """Each row counts how a class's frames were answered."""
+    truth, answers = np.indices(np.shape(confusion)).reshape(2, -1).repeat(np.ravel(confusion), 1)
+    found = assess(truth, answers, ["flowering", "green"], days=days)
+    return found.is_sound, " ".join([found.headline, *found.findings])
+
+
+def test_a_model_that_never_finds_the_rare_class_is_no_better_than_chance():
+    is_sound, text = verdict([0, 11], [2, 55])  # an accuracy of 0.809
+    assert not is_sound
+    assert text.startswith("Do not rely")
+    assert "flowering. It found 0 of its 11 frames (expect 0% to 20%)" in text
+
+
+def test_few_frames_or_days_prove_little_and_many_do():
+    assert "too few frames" in verdict([3, 0], [1, 2])[1]
+    assert "too few days" in verdict([50, 0], [0, 50], days=[2, 30])[1]
+    assert "often wrong about flowering" in verdict([30, 0], [20, 200])[1]
+    assert verdict([28, 2], [3, 200], days=[9, 30])[0]
