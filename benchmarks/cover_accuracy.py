@@ -47,7 +47,9 @@ def main(shared, part="test", runs="6"):
             for name in CLASSES[1:]
         )
         errors.append(list(misses))
-        print(f"run {seed}, {metrics['arch'][0]}: crop {errors[-1][0]:.2f}, weed {errors[-1][1]:.2f}")
+        print(
+            f"run {seed}, {metrics['arch'][0]}: crop {errors[-1][0]:.2f}, weed {errors[-1][1]:.2f}"
+        )
     for name, values in (("mean", np.mean(errors, 0)), ("worst", np.max(errors, 0))):
         print(f"{name} error in points of cover: crop {values[0]:.2f}, weed {values[1]:.2f}")
 

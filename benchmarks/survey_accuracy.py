@@ -1,18 +1,20 @@
 """Score `survey` on mosaics of pictures that training never saw.
 
-Usage: python benchmarks/survey_accuracy.py SHARED_FOLDER WORK_FOLDER DATASET ARCH [COUNT] [options]
+Usage: python benchmarks/survey_accuracy.py SHARED_FOLDER WORK_FOLDER DATASET ARCH [COUNT] [PART]
 
-DATASET is flowers17 or seedlings. The word `options` adds the table of what each option is worth.
+DATASET is flowers17 or seedlings. PART `options` adds the table of what each option is worth, and
+`unknown` scores a model that was trained without five of the species.
 Models and mosaics stay in WORK_FOLDER, and are not made again.
 """
 
 import csv
 import io
+import random
 import subprocess
 import sys
 from pathlib import Path
 
-from mosaics import LAYOUTS, write_mosaics
+from mosaics import LAYOUTS, write_csv, write_mosaics
 from speed import PHENOCLI
 
 MEAN = "--mean-species", "3.5"  # the mosaics' true mean, which a real survey does not know
@@ -57,9 +59,9 @@ def prepare(shared, work, dataset, arch, count, *flags):
     return mosaics, folder, exported
 
 
-def scores(mosaics, model, *flags):
+def scores(mosaics, model, *flags, truth=None):
     lists = phenocli("survey", mosaics / "photos", "--model", model, *flags)
-    table = phenocli("evaluate", "-", mosaics / "truth.csv", stdin=lists).decode()
+    table = phenocli("evaluate", "-", truth or mosaics / "truth.csv", stdin=lists).decode()
     return {row["metric"]: float(row["value"]) for row in csv.DictReader(io.StringIO(table))}
 
 
@@ -76,12 +78,30 @@ def without_heads(folder, *levels):
     return f"{target}.onnx"
 
 
+def print_unknown(shared, mosaics, folder, dataset, arch):
+    """Precision counts every species that is listed, and recall only those that were learnt."""
+    train, truth = (
+        list(csv.reader((mosaics / name).open())) for name in ("train.csv", "truth.csv")
+    )
+    left_out = random.Random(0).sample(sorted({row[-1] for row in train[1:]}), 5)
+    fewer = folder.with_name(f"{folder.name}-fewer")
+    (fewer / "known").mkdir(parents=True, exist_ok=True)
+    write_csv(fewer / "train.csv", [row for row in train if row[-1] not in left_out])
+    write_csv(
+        fewer / "truth.csv", [[*row[:2], "" if row[2] in left_out else row[2]] for row in truth]
+    )
+    taxonomy = "--taxonomy", shared / "data/plants" / dataset / "taxonomy.csv"
+    phenocli("train", fewer / "train.csv", *taxonomy, "--arch", arch, "--out", fewer / "known")
+    found = scores(mosaics, fewer / "known", truth=fewer / "truth.csv")
+    print(f"without {left_out}: precision {found['precision']:.3f}, recall {found['recall']:.3f}")
+
+
 def print_option(title, mosaics, model, flags, threshold_holds):
     own = f"{scores(mosaics, model, *flags)['f1']:.3f}" if threshold_holds else ""
     print(f"| {title} | {own} | {scores(mosaics, model, *flags, *MEAN)['f1']:.3f} |", flush=True)
 
 
-def main(shared, work, dataset, arch, count="72", options=""):
+def main(shared, work, dataset, arch, count="72", part=""):
     job = Path(shared), Path(work), dataset, arch, int(count)
     mosaics, folder, model = prepare(*job)
     found = scores(mosaics, model)
@@ -89,7 +109,9 @@ def main(shared, work, dataset, arch, count="72", options=""):
     print(f"| pictures | network | mosaics | F1 | precision | recall | {' | '.join(LAYOUTS)} |")
     figures = " | ".join(f"{found[name]:.3f}" for name in names)
     print(f"| {dataset} | {arch} | {count} | {figures} |", flush=True)
-    if not options:
+    if part == "unknown":
+        print_unknown(job[0], mosaics, folder, dataset, arch)
+    if part != "options":
         return
     print(f"\n| setting | F1 at the model's threshold | F1 with `{' '.join(MEAN)}` |")
     for title, (flags, threshold_holds) in OPTIONS.items():

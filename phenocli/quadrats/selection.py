@@ -97,7 +97,9 @@ def bagged(runs: Sequence[TileScores]) -> TileScores:
     """Average runs with one tile layout and one order of species."""
     if len(runs) == 1:
         return runs[0]
-    species, plant = (np.mean(parts, axis=0) for parts in zip(*(run[:2] for run in runs), strict=True))
+    species, plant = (
+        np.mean(parts, axis=0) for parts in zip(*(run[:2] for run in runs), strict=True)
+    )
     unknown = [run.unknown for run in runs if run.unknown is not None]
     return TileScores(species, plant, np.mean(unknown, axis=0) if unknown else None)
 

@@ -1,4 +1,4 @@
-"""The labelling pages, for whole frames and for points: pictures, classes and script in one file."""
+"""The labelling pages, for whole frames and for points. Each is one file."""
 
 import hashlib
 import json
@@ -92,7 +92,9 @@ def write_labelling_page(
     if choice.is_for_points:
         legend = [(n, class_colour(i)) for i, n in enumerate(model.classes[:-1])] if model else []
         title = f"Click spots in {len(cards)} pictures"
-        write_page("labelling_points.html", target, title=title, cards=cards, job=job, legend=legend)
+        write_page(
+            "labelling_points.html", target, title=title, cards=cards, job=job, legend=legend
+        )
     else:
         title = f"Label {len(cards)} frames"
         write_page("labelling_frames.html", target, title=title, cards=cards, job=job)

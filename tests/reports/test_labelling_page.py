@@ -1,10 +1,10 @@
 """The labelling page, driven in a real browser."""
 
 import json
-import subprocess
-import time
 import os
 import shutil
+import subprocess
+import time
 from pathlib import Path
 
 import pytest

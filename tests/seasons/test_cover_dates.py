@@ -4,8 +4,6 @@ from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
-from hypothesis import given
-from hypothesis import strategies as st
 
 import phenocli as pc
 
@@ -45,7 +43,7 @@ def test_intervals_hold_the_truth_nine_times_in_ten():
 
 
 def test_noise_and_a_day_of_glare_hardly_ever_get_dates_and_never_unremarked():
-    covers = (np.where(DAYS == seed + 10, 0.4, noisy(0 * DAYS, seed)) for seed in range(100))
+    covers = (np.where(seed + 10 == DAYS, 0.4, noisy(0 * DAYS, seed)) for seed in range(100))
     found = pl.concat(map(dates_of, covers))
     assert found.filter(reason="no season stands out").height >= 3 * 97
     assert found["reason"].null_count() == 0
