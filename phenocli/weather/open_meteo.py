@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Self
 import polars as pl
 
 from phenocli import __version__
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError
 from phenocli.tables.reader import read_table
 from phenocli.tables.schema import DATE, FLAG, Schema, number
 from phenocli.tables.writer import write_table
@@ -141,7 +141,7 @@ def _read_earlier(target: Path | None, place: Place) -> pl.DataFrame:
     """Read what an earlier fetch wrote, and refuse to touch any other file."""
     if not (target and target.is_file() and target.stat().st_size):
         return pl.DataFrame(schema=WEATHER.dtypes())
-    advice = f"Give another {setting('out')}."
+    advice = "Move it away, or fetch into another file."
     try:
         table = read_table(target, list(WEATHER.columns))
     except InputError as error:

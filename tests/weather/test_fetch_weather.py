@@ -166,7 +166,7 @@ def test_other_files_are_not_touched(server, out, fetch):
     assert fetch().fails(2, "not fetched weather")
     assert out.read_bytes() == own
     put(out, f"{HEADER}\n2024-05-01,9,5,13,0,false,47.5,8\n")
-    assert fetch().fails(2, "47.5, 8", "--out")
+    assert fetch().fails(2, "47.5, 8", "another file")
     assert fetch("--url", "localhost:80").fails(2, "http://")
     assert server.asked == []
 
