@@ -11,11 +11,14 @@ from phenocli.api.parameters import Split, public
 from phenocli.errors import UsageError, check_range, setting
 from phenocli.exposure.stage import CLASSES, ExposureModel, ExposureStage
 from phenocli.frames.dating import DateOrder, TimeFrom
-from phenocli.frames.driver import run_stage
+from phenocli.frames.driver import FAILURES, run_stage
 from phenocli.frames.inputs import load_frames
+from phenocli.frames.manifest import awaits, frames_of, infrared_twins
 from phenocli.tables.files import write_file
 from phenocli.tables.reader import FilePath, Source, as_sources, is_path
-from phenocli.views.regions import load_region
+from phenocli.views.following import follow_quietly
+from phenocli.views.region_files import Roi, load_region, name_regions
+from phenocli.views.regions import Region
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +29,8 @@ _MAX_TRIALS = 100_000
 def score_exposure(
     inputs: FrameInputs,
     *,
-    roi: FilePath | None = None,
+    roi: Roi = None,
+    roi_frame: FilePath | None = None,
     model: FilePath | None = None,
     threshold: float = 0.5,
     full_size: bool = False,
@@ -61,16 +65,19 @@ def score_exposure(
     with FrameJob(
         inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
     ) as job:
-        roi, model = job.setting("roi", roi), job.setting("exposure_model", model)
+        model, (region, masks) = job.setting("exposure_model", model), _region(job, roi, roi_frame)
         stage = ExposureStage(
             ExposureModel(Path(model)) if model else None,
-            None if roi is None else load_region(str(roi)),
+            region,
             threshold=threshold,
             full_size=full_size,
             keep_infrared=keep_infrared,
         )
-        found = job.inputs(*output.folders, roi)
-        manifest = run_stage(load_frames(found, classes=CLASSES), stage, workers)
+        found = job.inputs(*output.folders, *masks)
+        manifest = load_frames(found, classes=CLASSES)
+        due = frames_of(manifest.filter(awaits(stage.reasons | FAILURES), ~infrared_twins()))
+        stage.region = follow_quietly(due, stage.region, workers)
+        manifest = run_stage(manifest, stage, workers)
     return output.deliver(manifest, found)
 
 
@@ -79,7 +86,8 @@ def train_exposure(
     labelled: FrameInputs,
     *,
     out: FilePath,
-    roi: FilePath | None = None,
+    roi: Roi = None,
+    roi_frame: FilePath | None = None,
     full_size: bool = False,
     folds: int = 5,
     split: Split = "blocked",
@@ -120,10 +128,9 @@ def train_exposure(
     with FrameJob(
         labelled, camera, config, time_format, time_from, workers, scheduler, date_order, events
     ) as job:
-        roi = job.setting("roi", roi)
-        region = load_region(None if roi is None else str(roi))
-        settings = ExposureSettings(region, full_size, split, folds, trials, seed)
-        fit = fit_exposure(job.inputs(roi), settings)
+        region, masks = _region(job, roi, roi_frame)
+        settings = ExposureSettings(region or Region(), full_size, split, folds, trials, seed)
+        fit = fit_exposure(job.inputs(*masks), settings)
     metrics, gains, report = (
         target.with_name(f"{target.stem}-{name}")
         for name in ("metrics.csv", "gains.csv", "report.html")
@@ -135,3 +142,11 @@ def train_exposure(
     fit.evaluation.log_summary()
     log.info("Wrote %s. The confusion matrix and the feature gains are in %s.", target, report)
     return scores
+
+
+def _region(job: FrameJob, roi: Roi, roi_frame: FilePath | None) -> tuple[Region | None, list[str]]:
+    """Return the given or configured regions as one, and the files that they are read from."""
+    if not roi:
+        roi, roi_frame = job.setting("roi", None), job.setting("roi_frame", roi_frame)
+    region = load_region(roi, roi_frame)
+    return region if roi else None, list(name_regions(roi).values())

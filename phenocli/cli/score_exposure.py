@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import phenocli as pc
-from phenocli.cli.options import FrameOptions, FramePaths, ManifestOptions, Roi, Workers
+from phenocli.cli.options import FrameOptions, FramePaths, ManifestOptions, Roi, RoiFrame, Workers
 
 
 def score_exposure(
@@ -12,6 +12,7 @@ def score_exposure(
     frames: FrameOptions,
     output: ManifestOptions,
     roi: Roi = None,
+    roi_frame: RoiFrame = None,
     model: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A model from train-exposure. Default: the shipped one."),
@@ -34,6 +35,7 @@ def score_exposure(
     pc.score_exposure(
         paths,
         roi=roi,
+        roi_frame=roi_frame,
         model=model,
         threshold=threshold,
         full_size=full_size,

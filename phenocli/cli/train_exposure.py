@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import phenocli as pc
-from phenocli.cli.options import Folds, FrameOptions, Roi, Seed, SplitChoice, Workers
+from phenocli.cli.options import Folds, FrameOptions, Roi, RoiFrame, Seed, SplitChoice, Workers
 
 
 def train_exposure(
@@ -17,6 +17,7 @@ def train_exposure(
     frames: FrameOptions,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The model to write, as JSON.")],
     roi: Roi = None,
+    roi_frame: RoiFrame = None,
     full_size: Annotated[
         bool, typer.Option("--full-size", help="Learn from features of every pixel.")
     ] = False,
@@ -36,6 +37,7 @@ def train_exposure(
         labelled,
         out=out,
         roi=roi,
+        roi_frame=roi_frame,
         full_size=full_size,
         folds=folds,
         split=split,

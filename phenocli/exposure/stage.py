@@ -96,12 +96,12 @@ class ExposureStage(Stage[_Measured]):
     ) -> None:
         """Without a `model` the shipped one judges. Without a `region`, the model's own serves."""
         self._model, self._shipped = model, Regressions(SHIPPED_MODEL)
-        self._region = region or (model.region if model else Region())
+        self.region = region or (model.region if model else Region())
         self._size_px = model.size_px if model else WORKING_SIZE_PX
         self._threshold, self._full_size, self._keep_infrared = threshold, full_size, keep_infrared
 
     def measure(self, picture: Picture, frame: Frame) -> _Measured:
-        area = self._region.area_for(frame, picture.size)
+        area = self.region.area_for(frame, picture.size)
         scored, overview = measure_exposure(
             picture, area, self._size_px, with_halos=bool(self._model)
         )

@@ -31,6 +31,7 @@ from phenocli.models.metrics import balancing_weights, overall_scores
 from phenocli.models.records import EXPOSURE, RECORD_KEY, new_record
 from phenocli.models.splits import SplitKind, make_split, validation_split
 from phenocli.numeric import Floats, Indices
+from phenocli.views.following import follow_quietly
 from phenocli.views.regions import Region
 
 Features = NDArray[np.float32]
@@ -86,7 +87,7 @@ def fit_exposure(inputs: Inputs, settings: ExposureSettings) -> ExposureFit:
     # What an earlier model rejected is just what the user has labelled.
     data = _good_and_bad(load_labelled(inputs, rejudged=ExposureStage.reasons))
     size_px = None if settings.full_size else WORKING_SIZE_PX
-    reader = _FeatureReader(settings.region, size_px)
+    reader = _FeatureReader(follow_quietly(data.frames, settings.region, inputs.workers), size_px)
     measured = list(read_frames(data.frames, reader, inputs.workers))
     data = data.only(frame for frame, _ in measured)
     if min(data.counts.values()) < _FEWEST_FRAMES:

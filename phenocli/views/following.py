@@ -2,12 +2,13 @@
 
 import logging
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
 from itertools import chain, groupby
-from operator import truediv
+from operator import attrgetter, truediv
 
 import numpy as np
 import polars as pl
@@ -180,18 +181,34 @@ def follow(
 ) -> dict[str, Region]:
     """Return the regions as they follow each camera of a manifest, and tell of moves and breaks."""
     followed = {name: region.unfollowed() for name, region in regions.items()}
-    has_view = any(region.drawn_on for region in regions.values())
     frames = frames_of(manifest.filter(awaits(FAILURES), ~infrared_twins()))
-    for camera, group in groupby(frames, lambda frame: frame.camera):
-        own = [frame for frame in group if frame.time]
-        if len({clock_time(frame).date() for frame in own}) < 2 - has_view:
-            continue
-        course = CameraTrack(FileRecord(own, workers))
-        for region in followed.values():
-            course.place(region, camera)
-        if course.poses:
-            _tell(camera, course, followed)
+    for camera, course in _place_all(frames, followed.values(), workers):
+        _tell(camera, course, followed)
     return followed
+
+
+def follow_quietly(frames: Sequence[Frame], region: Region, workers: int | None) -> Region:
+    """Follow for a stage that gives no dates. Moves and breaks are left for others to tell."""
+    followed = region.unfollowed()
+    if region.drawn_on:
+        deque(_place_all(frames, [followed], workers), maxlen=0)
+    return followed
+
+
+def _place_all(
+    frames: Sequence[Frame], regions: Collection[Region], workers: int | None
+) -> Iterator[tuple[str, CameraTrack]]:
+    """Track one camera after another, and place the regions in each."""
+    has_view = any(region.drawn_on for region in regions)
+    by_camera = attrgetter("camera")
+    for camera, group in groupby(sorted(frames, key=by_camera), by_camera):
+        own = [frame for frame in group if frame.time]
+        if len({clock_time(frame).date() for frame in own}) >= (1 if has_view else 2):
+            course = CameraTrack(FileRecord(own, workers))
+            for region in regions:
+                course.place(region, camera)
+            if course.poses:
+                yield camera, course
 
 
 def mark_views(manifest: pl.DataFrame, regions: Mapping[str, Region]) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from functools import cache
 from itertools import pairwise
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -30,7 +31,8 @@ from phenocli.views.masks import read_mask
 from phenocli.views.matching import Thumbnail
 from phenocli.views.regions import Area, Reference, Region, union
 
-Roi = FilePath | Sequence[FilePath] | Mapping[str, FilePath] | None
+_One = FilePath | tuple[int, int, int, int]  # a file, or a box
+Roi = _One | Sequence[_One] | Mapping[str, _One] | None
 
 FORMAT_VERSION = 1
 MAX_REGIONS = 1000
@@ -145,16 +147,20 @@ def load_region(roi: Roi, roi_frame: FilePath | None = None) -> Region:
 def _split(roi: Roi) -> list[tuple[str, str, str]]:
     """Return for each region the name given, the name to use failing that, and the rest."""
     if isinstance(roi, Mapping):
-        return [(str(name), "", os.fspath(text)) for name, text in roi.items()]
-    texts = [
-        os.fspath(text) for text in ([roi] if isinstance(roi, str | os.PathLike) else roi or [])
-    ]
+        return [(str(name), "", _spelt(one)) for name, one in roi.items()]
+    several: Any = roi or []
+    is_one = not isinstance(several, tuple | list) or any(isinstance(n, Real) for n in several)
+    texts = list(map(_spelt, [roi] if is_one else several))
     parts = []
     for number, text in enumerate(texts, 1):
         lent = Path(text).stem if os.path.exists(text) else f"roi{number}"
         named = None if os.path.exists(text) else _NAMED.fullmatch(text)
         parts.append((named[1], "", named[2]) if named else ("", lent * (len(texts) > 1), text))
     return parts
+
+
+def _spelt(one: Any) -> str:
+    return ",".join(map(str, one)) if isinstance(one, tuple | list) else str(one)
 
 
 def _by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

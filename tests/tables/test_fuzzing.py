@@ -14,7 +14,7 @@ from phenocli.frames.cameras import camera_name
 from phenocli.frames.labels import read_periods
 from phenocli.frames.manifest import read_manifest
 from phenocli.frames.timestamps import TimeFormat, parse_zone, stamp_in_path
-from phenocli.views.regions import load_region
+from phenocli.views.region_files import load_region
 from phenocli.weather.reading import read_weather
 from tests.support import SAMPLES, put
 

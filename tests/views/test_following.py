@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import phenocli as pc
 from tests.support import DATA, needs_real_data, put, run, save
-from tests.views.scenes import BOX, LEAFY, SIZE, SKY_ROWS, START, moved, scene, shoot
+from tests.views.scenes import ASH, BOX, LEAFY, SIZE, SKY_ROWS, START, moved, scene, shoot
 
 LEAF_GCC = pytest.approx(LEAFY[1] / sum(LEAFY), abs=0.006)  # 0.481; the ground has 0.333
 STILL = scene()
@@ -118,7 +118,7 @@ def test_a_new_row_of_a_roi_list_mends_a_move(tmp_path):
 
 def test_a_region_that_leaves_the_picture_has_no_daily_values(tmp_path):
     paths = shoot(tmp_path, [STILL, moved(STILL, -80), moved(STILL, -100), moved(STILL, -130)])
-    regions = {"oak": BOX, "ash": "200,110,60,60"}
+    regions = {"oak": BOX, "ash": ASH}
     daily = pc.greenness(tmp_path, roi=regions, roi_frame=paths[0], days=1, workers=1)
     oak, ash = daily.partition_by("roi")
     assert oak.select("image_count", "view", "view_reason").rows() == [
@@ -140,6 +140,12 @@ def test_a_new_white_balance_is_a_break_and_sudden_leaves_are_none(tmp_path):
     assert views(result, "view_reason") == [""] * 4 + ["colour_change"] * 4
     shoot(tmp_path / "spring", [STILL] * 4 + [MEADOW] * 4)
     assert set(views(greenness(tmp_path / "spring"))) == {"1"}
+
+
+def test_exposure_follows_too(tmp_path):
+    paths = shoot(tmp_path, [STILL, moved(STILL, down=90)])
+    rows = run("score-exposure", tmp_path, "--roi", BOX, "--roi-frame", paths[0]).rows
+    assert float(rows[1]["l_mean"]) == pytest.approx(float(rows[0]["l_mean"]), abs=2)
 
 
 def test_a_users_own_view_column_is_kept(tmp_path):
