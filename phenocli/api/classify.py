@@ -14,7 +14,7 @@ from phenocli.classify.annotations import Annotations
 from phenocli.classify.crops import region_name
 from phenocli.classify.stage import CoverStage, Predictor, load_predictor
 from phenocli.errors import InputError, UsageError, check_range, setting
-from phenocli.frames.dating import TimeFrom
+from phenocli.frames.dating import DateOrder, TimeFrom
 from phenocli.frames.driver import run_stage
 from phenocli.frames.inputs import Inputs, load_frames
 from phenocli.frames.labels import Labelled, load_labelled
@@ -62,6 +62,8 @@ def label(
     config: FilePath | None = None,
     time_format: str | None = None,
     time_from: TimeFrom | None = None,
+    date_order: DateOrder | None = None,
+    events: Source | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> pl.DataFrame:
@@ -88,7 +90,9 @@ def label(
     if page.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{setting('out', out)} must end in .html. The page itself saves the CSV.")
     names = classes.split(",") if isinstance(classes, str) else classes or ()
-    with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
+    with FrameJob(
+        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
+    ) as job:
         stage = _predictor(job, model, device, roi, roi_frame) if model else None
         cover = stage if isinstance(stage, CoverStage) else None
         points = points or bool(cover)
@@ -177,6 +181,8 @@ def train(
     config: FilePath | None = None,
     time_format: str | None = None,
     time_from: TimeFrom | None = None,
+    date_order: DateOrder | None = None,
+    events: Source | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> pl.DataFrame:
@@ -214,7 +220,9 @@ def train(
     check_range("views", views, 0, 256)
     check_range("mosaics", mosaics, 0, 1000)
     tuning = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
-    with FrameJob(labelled, camera, config, time_format, time_from, workers, scheduler) as job:
+    with FrameJob(
+        labelled, camera, config, time_format, time_from, workers, scheduler, date_order, events
+    ) as job:
         if taxonomy is None:
             own = {"views": views, "backbone": backbone, "mosaics": mosaics, "non_plant": non_plant}
             _refuse(own, f"is for species models. Give {setting('taxonomy')} too.")
@@ -415,6 +423,8 @@ def predict(
     config: FilePath | None = None,
     time_format: str | None = None,
     time_from: TimeFrom | None = None,
+    date_order: DateOrder | None = None,
+    events: Source | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     out: FilePath | None = None,
@@ -434,7 +444,9 @@ def predict(
         Columns of named regions end in `_<region>`.
     """
     output = FrameOutput(out, kept_only, link_to, copy_to)
-    with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
+    with FrameJob(
+        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
+    ) as job:
         stage = _predictor(job, job.required("model", model), device, roi, roi_frame)
         found = _without_masks(job, roi, *output.folders)
         manifest = load_frames(found, classes=stage.class_folders)
@@ -465,6 +477,8 @@ def explain(
     config: FilePath | None = None,
     time_format: str | None = None,
     time_from: TimeFrom | None = None,
+    date_order: DateOrder | None = None,
+    events: Source | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> pl.DataFrame:
@@ -484,7 +498,9 @@ def explain(
 
     path = model_path(Path(model))
     check_folder(Path(out))
-    with FrameJob(inputs, camera, config, time_format, time_from, workers, scheduler) as job:
+    with FrameJob(
+        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
+    ) as job:
         drawer: Any  # an Explainer, which needs torch, or a CoverStage
         if path.is_dir() and read_record(path, PREDICTOR)["kind"] == CLASSIFIER:
             from phenocli.classify.saliency import Explainer

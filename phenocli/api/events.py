@@ -66,7 +66,7 @@ def _reject_resets(manifest: pl.DataFrame, events: Events) -> pl.DataFrame:
 def _unset_clocks(frames: pl.DataFrame) -> list[Reset]:
     """Find each camera's frames with a factory date. They are taken to follow all its others."""
     resets, day = [], pl.col("time_local").dt.date()
-    for own in frames.partition_by("camera"):
+    for own in frames.drop_nulls().partition_by("camera"):
         if last_day := last_unset_day(own.select(day.unique().sort()).to_series()):
             unset = own.filter(day <= last_day).sort("time_local")
             first, last = unset["time_local"][[0, -1]]

@@ -89,6 +89,15 @@ class FrameOptions(ClusterOptions):
         Literal["name", "exif", "mtime", "banner"] | None,
         typer.Option(help="The source of times to trust first.", rich_help_panel=_NAMING),
     ] = None
+    date_order: DateOrder = None
+    events: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Your log of events: clocks to correct, and days to exclude.",
+            rich_help_panel=_NAMING,
+        ),
+    ] = None
 
 
 @dataclass

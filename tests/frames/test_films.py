@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 import phenocli as pc
 from phenocli.errors import UsageError
 from phenocli.frames.banners import banner_times, parse_banner
-from tests.support import DATA, POZNAN, TREE, needs_real_data, pixels_of, put, read_csv, run
+from tests.support import DATA, POZNAN, TREE, needs_real_data, pixels_of, put, read_csv, run, save
 
 START = datetime(2024, 5, 14, 9)
 HALF_HOUR = timedelta(minutes=30)
@@ -121,6 +121,18 @@ def test_what_cannot_be_extracted_is_named(tmp_path):
     assert run("extract-frames", plain, *out, *unclear).fails(2, "ambiguous")
     assert run("extract-frames", TREE.parent, *out).fails(1, "No films")
     assert run("greenness", tmp_path / "card").fails(1, "extract-frames")
+
+
+def test_stills_are_dated_by_their_banners_but_an_open_order_is_not_guessed(tmp_path):
+    save(tmp_path / "IMG_0001.jpg", picture(0, "21C  07/06/2023  01:05 PM"))
+    save(tmp_path / "IMG_0002_20200101_120000.jpg", picture(1))
+    arguments = "sunfilter", tmp_path, *POZNAN, "--time-from", "banner"
+    assert run(*arguments).fails(2, "07/06/2023", "--date-order dmy", "--date-order mdy")
+    rows = run(*arguments, "--date-order", "mdy").rows
+    assert [(row["time_local"], row["time_source"], row["reason"]) for row in rows] == [
+        ("2023-07-06 13:05:00", "banner", ""),
+        ("", "", "no_timestamp"),
+    ]
 
 
 def times_of(*texts, order=None, doubtful=()):
