@@ -53,11 +53,11 @@ REGRESSIONS = {
 }
 
 
-def fit_regression(rows, names, targets, weights):
+def fit_regression(rows, names, targets, weights, freedom=0.1):
     """Return a regression on the features `names`, as `Regressions` reads it."""
     inputs = np.array([[row[name] for name in names] for row in rows])
     mean, spread = inputs.mean(axis=0), inputs.std(axis=0)
-    fitted = LogisticRegression(C=0.1).fit((inputs - mean) / spread, targets, weights)
+    fitted = LogisticRegression(C=freedom).fit((inputs - mean) / spread, targets, weights)
     slopes = fitted.coef_[0] / spread
     return {
         "intercept": round(float(fitted.intercept_[0] - mean @ slopes), 4),

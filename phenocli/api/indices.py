@@ -14,14 +14,16 @@ from phenocli.api.parameters import public
 from phenocli.errors import InputError, UsageError, check_range, setting
 from phenocli.frames.dating import DateOrder, TimeFrom, TimeNeed
 from phenocli.frames.driver import run_stage
+from phenocli.frames.frame import INFRARED
 from phenocli.frames.inputs import Inputs, identify_frames, list_frames
-from phenocli.frames.manifest import optional, published
+from phenocli.frames.manifest import infrared_twins, optional, published
 from phenocli.frames.sun import Site, add_sun_elevation
 from phenocli.indices import network_files, summaries
-from phenocli.indices.stage import GreennessStage
+from phenocli.indices.stage import GreennessStage, TwinStage
 from phenocli.tables.reader import FilePath, Source
 from phenocli.tables.schema import DAILY, regions_in
 from phenocli.tables.writer import STANDARD_OUTPUT, write_table
+from phenocli.views.events import Events
 from phenocli.views.following import follow, mark_views
 from phenocli.views.region_files import Roi, load_regions, name_regions
 from phenocli.views.regions import Region
@@ -64,12 +66,13 @@ def greenness(
             pixels. Give several as a list, or as a dict by name. Default: the whole frame.
         days: Return a row for each period of this many days, and not for each frame.
         min_elevation: The lowest sun that counts in a period, in degrees.
-        format: `phenocam` writes `out` as the network's file, or all three if it names a folder.
+        format: `phenocam` writes `out` as the network's file, or all of them if it names a folder.
 
     Returns:
         The manifest with `gcc`, `rcc`, `bcc` (0 to 1) and each channel's statistics (0 to 255), as
-        `gcc_<name>` for named regions, and `view`, which changes at a break. With `days`:
-        `camera`, `roi`, `date`, `image_count`, `gcc_90` and the network's other columns.
+        `gcc_<name>` for named regions; `ndvi` where an `_IR_` twin lies beside the frame; `snow`
+        (a probability); and `view`, which changes at a break. With `days`: `camera`, `roi`, `date`,
+        `image_count`, `gcc_90`, `ndvi_90`, `snow_flag` and the network's other columns.
     """
     check_range("min_elevation", min_elevation, -90, 90)
     is_manifest = not days and format == "csv"
@@ -86,19 +89,32 @@ def greenness(
         site = job.site_if_given(lat, lon, tz)
         found = replace(job.inputs(*output.folders, *regions.values()), read=tables.read)
         manifest = _frames_under_sun(found, site, "optional" if is_manifest else "local")
+        twins = pl.DataFrame()
         if is_manifest or roi or not tables.has_measured(manifest):
-            manifest = _measure(manifest, load_regions(drawn, roi_frame), workers)
+            followed = _followed(manifest, load_regions(drawn, roi_frame), workers)
+            stage = GreennessStage(followed, regions_in(manifest.columns))
+            manifest = mark_views(run_stage(manifest, stage, workers), followed)
+            if folder and not days:
+                twins = _measured_twins(manifest, followed, workers)
     if is_manifest:
         return output.deliver(manifest, found)
 
+    logged = job.events or Events()
+    if folder and len(twins):
+        series = network_files.network_series(twins, regions, tables.headers, site, logged)
+        series = [replace(one, product=network_files.INFRARED) for one in series]
+        network_files.write_network_files(series, None, min_elevation, folder, found.paths)
+        if not manifest["keep"].any():
+            return published(manifest, kept_only=kept_only)
     measured = _dated_measurements(manifest, with_all_statistics=format == "phenocam")
     result = published(manifest, kept_only=kept_only)
     if days:
         summaries.check_summarisable(measured, min_elevation)
         result = summaries.with_empty_periods(summaries.pool(measured, days, min_elevation), days)
+        result = summaries.with_logged_snow(result, logged)
     output.lay_out(manifest, found)
     if format == "phenocam":
-        series = network_files.network_series(measured, regions, tables.headers, site)
+        series = network_files.network_series(measured, regions, tables.headers, site, logged)
         if folder:
             network_files.write_network_files(series, days, min_elevation, folder, found.paths)
         elif len(series) > 1:
@@ -128,21 +144,35 @@ def _frames_under_sun(inputs: Inputs, site: Site | None, need: TimeNeed) -> pl.D
     return add_sun_elevation(manifest, site) if site else manifest
 
 
-def _measure(
+def _followed(
     manifest: pl.DataFrame, regions: Mapping[str, Region], workers: int | None
-) -> pl.DataFrame:
+) -> dict[str, Region]:
     if not regions:
         log.info(
             "No %s is given, so the whole frame is measured, with its sky and banner.",
             setting("roi"),
         )
-    regions = follow(manifest, regions or {"": Region()}, workers)
-    stage = GreennessStage(regions, regions_in(manifest.columns))
-    return mark_views(run_stage(manifest, stage, workers), regions)
+    return follow(manifest, regions or {"": Region()}, workers)
+
+
+def _measured_twins(
+    manifest: pl.DataFrame, regions: Mapping[str, Region], workers: int | None
+) -> pl.DataFrame:
+    """Return the `summaries.measurements` of the `_IR_` frames that have no other fault."""
+    twins = manifest.filter(infrared_twins(), pl.col("reason") == INFRARED)
+    twins = twins.with_columns(keep=True, reason=pl.lit(None, pl.String))
+    if twins.is_empty():
+        return twins
+    try:
+        measured = run_stage(twins, TwinStage(regions), workers)
+    except InputError as error:  # the colour frames' files are still of use
+        log.warning("Of the infrared twins: %s", error.message)
+        return twins.clear()
+    return summaries.measurements(measured, network_files.MEASURED, of_twins=True)
 
 
 def _dated_measurements(manifest: pl.DataFrame, *, with_all_statistics: bool) -> pl.DataFrame:
-    statistics = network_files.STATISTICS if with_all_statistics else summaries.POOLED
+    statistics = network_files.MEASURED if with_all_statistics else summaries.POOLED
     measured = summaries.measurements(manifest, statistics)
     if not manifest["keep"].any():
         raise InputError(f"Every frame is rejected ({rejections(manifest)}), so none can be used.")

@@ -30,6 +30,12 @@ def tally(frame: Pixels, area: Area) -> Tally:
     return reduce(np.add, map(_tally_chunk, chunks))
 
 
+def first_channel_mean(frame: Pixels, area: Area) -> float:
+    """Return the mean digital number of `area` in a full-size frame."""
+    x, y, width, height = area.box
+    return cv2.mean(frame[y : y + height, x : x + width], area.mask)[0]
+
+
 def _tally_chunk(chunk: bytes | memoryview) -> Tally:
     counts = np.empty((3, 257))
     planes = cv2.split(np.frombuffer(chunk, np.uint8).reshape(1, -1, 3))

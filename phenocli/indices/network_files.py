@@ -1,4 +1,4 @@
-"""Reading and writing the PhenoCam Network's roistats, 1day and 3day files."""
+"""Reading and writing the PhenoCam Network's roistats, 1day and 3day files, with NDVI."""
 
 import logging
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import takewhile
 from pathlib import Path
+from typing import Self
 
 import polars as pl
 
@@ -15,18 +16,30 @@ from phenocli.frames.inputs import Inputs, identify_frames
 from phenocli.frames.manifest import listed_at, manifest_of
 from phenocli.frames.sun import Site
 from phenocli.indices import summaries
+from phenocli.indices.ndvi import VISIBLE_SHARES
 from phenocli.tables.cells import NUMBER, match_names, name_key, readable
 from phenocli.tables.headers import Expected
 from phenocli.tables.reader import Source, Table, read_table
-from phenocli.tables.schema import COLOURS, DAILY, FRAMES, REGION_GREENNESS, column_of, regions_in
+from phenocli.tables.schema import (
+    COLOURS,
+    DAILY,
+    FRAMES,
+    NDVI_AND_SNOW,
+    REGION_GREENNESS,
+    column_of,
+    regions_in,
+)
 from phenocli.tables.writer import rounded, write_table
+from phenocli.views.events import Events
 
 log = logging.getLogger(__name__)
 
 ROISTATS_SIGNS = ("date", "local_std_time", "filename")
 STATISTICS = tuple(name for name in COLOURS if name not in ("bcc", "exg"))
 _OUR_NAMES = {"filename": "path", "date": "time_local", "exposure": "camera_exposure"}
-_FLAGS = ("snow_flag", *(f"outlierflag_gcc_{name}" for name in ("mean", 50, 75, 90)))
+MEASURED = (*STATISTICS, *NDVI_AND_SNOW)
+INFRARED, NDVI = "IR", "ndvi"  # the products beside greenness, as file names have them
+_SUMMARY = list(takewhile(lambda name: name != "max_solar_elev", DAILY.columns))[2:]
 _SITE_KEYS = ("Lat", "Lon", "Elev", "UTC Offset")
 _HEADER_LINE = re.compile(r'"?#\s*([^:]+):\s*([^"\r\n]*)')
 _CODE = re.compile(r"(?:^|_)([A-Z]{2})_(\d{4})(?:_\d\d|_roi)?$", re.IGNORECASE)
@@ -130,9 +143,11 @@ class NetworkSeries:
     camera: str
     region: str
     code: tuple[str, str]  # vegetation type and ROI number
-    measured: pl.DataFrame  # as `summaries.measurements` gives them, with STATISTICS
+    measured: pl.DataFrame  # as `summaries.measurements` gives them, with MEASURED
     site: Mapping[str, str]
     zone: tzinfo | None = None
+    events: Events = field(default_factory=Events)
+    product: str = ""
 
     def __post_init__(self) -> None:
         if self.measured["solar_elev"].has_nulls():
@@ -162,13 +177,20 @@ class NetworkSeries:
         return file_safe(self.camera)
 
     def file_name(self, days: int | None) -> str:
-        return f"{self.name}_{'_'.join(self.code)}_{f'{days}day' if days else 'roistats'}.csv"
+        parts = self.name, *self.code, self.product, f"{days}day" if days else "roistats"
+        return f"{'_'.join(filter(None, parts))}.csv"
+
+    def with_ndvi(self) -> list[Self]:
+        """Return this series and, if some of its frames have NDVI, the series of those."""
+        paired = self.measured.drop_nulls("ndvi")
+        return [self, replace(self, measured=paired, product=NDVI)] if len(paired) else [self]
 
     def write(self, days: int | None, min_elevation_deg: float, target: Path) -> None:
         """Write the summary of `days`, or for None the per-frame file."""
         if days is None:
+            title = {"": "ROI color", INFRARED: "ROI IR", NDVI: "NDVI"}[self.product]
             settings = {"Resize Flag": "False", "Version": "1"}
-            comments = self._header("ROI color statistics timeseries", settings)
+            comments = self._header(f"{title} statistics timeseries", settings)
             write_table(_spelt(self._roistats()), target, comments=comments)
             return
         settings = {
@@ -180,16 +202,34 @@ class NetworkSeries:
             "ROI Brightness Min": str(summaries.REGION_BRIGHTNESS[0]),
             "ROI Brightness Max": str(summaries.REGION_BRIGHTNESS[1]),
         }
-        pooled = summaries.pool(self.measured, days, min_elevation_deg)
-        periods = summaries.with_empty_periods(pooled, days).select(
-            *takewhile(lambda name: name != "max_solar_elev", list(DAILY.columns)[2:]),
-            "max_solar_elev",
-            **dict.fromkeys(_FLAGS),
-        )
-        periods = periods.with_columns(pl.col("midday_filename").fill_null("None"))
         # phenocamr takes any 3 in the title for the period, so the site's name stays out of it.
-        comments = self._header(f"{days}-day summary product time series", settings)
-        write_table(_spelt(periods), target, comments=comments)
+        title = "NDVI summary timeseries" if self.product else "summary product time series"
+        comments = self._header(f"{days}-day {title}", settings)
+        write_table(_spelt(self._summary(days, min_elevation_deg)), target, comments=comments)
+
+    def _summary(self, days: int, min_elevation_deg: float) -> pl.DataFrame:
+        pooled = summaries.pool(self.measured, days, min_elevation_deg)
+        periods = summaries.with_logged_snow(
+            summaries.with_empty_periods(pooled, days), self.events
+        )
+        midday = pl.col("midday_filename").fill_null("None")
+        index, columns = "gcc", [midday if n == "midday_filename" else pl.col(n) for n in _SUMMARY]
+        if self.product == NDVI:
+            twins = dict(
+                self.measured.select(summaries.file_name(pl.col("path")), "ir_file").rows()
+            )
+            index, columns = (
+                NDVI,
+                [
+                    pl.col("date", "year", "doy", "image_count"),
+                    midday.alias("midday_rgb_filename"),
+                    midday.replace(twins).alias("midday_ir_filename"),
+                    pl.col("midday_ndvi", "gcc_90", "ndvi_mean", "ndvi_std"),
+                    pl.col("ndvi_50", "ndvi_75", "ndvi_90"),
+                ],
+            )
+        outliers = dict.fromkeys(f"outlierflag_{index}_{name}" for name in ("mean", 50, 75, 90))
+        return periods.select(*columns, "max_solar_elev", "snow_flag", **outliers)
 
     def _header(self, title: str, settings: Mapping[str, str]) -> list[str]:
         now = datetime.now()
@@ -203,18 +243,45 @@ class NetworkSeries:
 
     def _roistats(self) -> pl.DataFrame:
         time = pl.col("time_local").dt
+        names = {name: name for name in STATISTICS}
+        if self.product == INFRARED:
+            names = {f"i{name}": name for name in STATISTICS if re.match("r_(?!g_)", name)}
+        columns = [
+            summaries.file_name(pl.col("path")).alias("filename"),
+            pl.col("solar_elev"),
+            pl.col("camera_exposure").alias("exposure"),
+            pl.col("awbflag", "mask_index"),
+            *(pl.when("is_well_lit").then(ours).alias(name) for name, ours in names.items()),
+        ]
         rows = self.measured.filter(~pl.col("is_lost")).select(
             time.date().alias("date"),
             time.to_string("%H:%M:%S").alias("local_std_time"),
             time.ordinal_day().alias("doy"),
-            summaries.file_name(pl.col("path")).alias("filename"),
-            "solar_elev",
-            pl.col("camera_exposure").alias("exposure"),
-            "awbflag",
-            "mask_index",
-            *(pl.when("is_well_lit").then(name) for name in STATISTICS),
+            *(_ndvi_columns() if self.product == NDVI else columns),
         )
         return rows.with_columns(pl.col("^.*_qtl$").round().cast(pl.Int64))
+
+
+def _ndvi_columns() -> list[pl.Expr]:
+    """Return the columns of vegindex's file of pairs, with the steps of its arithmetic."""
+    visible = pl.sum_horizontal(pl.col(f"{c}_mean") * share for c, share in VISIBLE_SHARES.items())
+    root = pl.col("camera_exposure").sqrt()
+    twin = pl.col("ir_mean") / pl.col("ir_exposure").sqrt()
+    columns = {
+        "filename_rgb": summaries.file_name(pl.col("path")),
+        "filename_ir": pl.col("ir_file"),
+        "solar_elev": pl.col("solar_elev"),
+        "exposure_rgb": pl.col("camera_exposure"),
+        "exposure_ir": pl.col("ir_exposure"),
+        **{n: pl.col(n) for n in ("mask_index", "r_mean", "g_mean", "b_mean", "ir_mean", "gcc")},
+        "Y": visible,
+        "Z_prime": twin,
+        "R_prime": pl.col("r_mean") / root,
+        "Y_prime": visible / root,
+        "X_prime": twin - visible / root,
+        "NDVI_c": pl.col("ndvi"),
+    }
+    return [column.alias(name) for name, column in columns.items()]
 
 
 def _spelt(rows: pl.DataFrame) -> pl.DataFrame:
@@ -234,6 +301,7 @@ def network_series(
     region_files: Mapping[str, str],
     headers: Mapping[str, Mapping[str, str]],
     site: Site | None,
+    events: Events,
 ) -> list[NetworkSeries]:
     """Give each series the code in its region's name or file, or else a free `XX` number."""
     found: dict[tuple[str, tuple[str, str]], NetworkSeries] = {}
@@ -244,7 +312,7 @@ def network_series(
         if site:
             values |= {"lat": str(site.latitude_deg), "lon": str(site.longitude_deg)}
         one = NetworkSeries(
-            camera, region, code or ("XX", "0001"), own, values, site.zone if site else None
+            camera, region, code or ("XX", "0001"), own, values, site.zone if site else None, events
         )
         while (one.name, one.code) in found:
             one.code, number = ("XX", f"{number:04}"), number + 1
@@ -270,10 +338,15 @@ def write_network_files(
     folder: Path,
     inputs: Iterable[Path],
 ) -> None:
-    """Write the summaries of `days` or, for None, all three files. An input is left as it is."""
+    """Write the summaries of `days` or, for None, all files. An input is left as it is."""
     sources = {path.resolve() for path in inputs}
     lengths = [days] if days else [None, 1, 3]
-    targets = {folder / one.file_name(n): (one, n) for one in series for n in lengths}
+    targets = {
+        folder / one.file_name(length): (one, length)
+        for own in series
+        for one in own.with_ndvi()
+        for length in ([None] if one.product == INFRARED else lengths)
+    }
     targets = {target: job for target, job in targets.items() if target.resolve() not in sources}
     for target, (one, _) in targets.items():
         if target.exists():

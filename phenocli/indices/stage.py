@@ -1,48 +1,69 @@
 """Greenness as a frame stage."""
 
 import os
-import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import polars as pl
 
 from phenocli.frames.driver import Stage, Verdict
-from phenocli.frames.frame import INFRARED, Frame
+from phenocli.frames.frame import INFRARED, Frame, FrameError, Value
 from phenocli.frames.manifest import infrared_twins
-from phenocli.frames.pictures import Picture, Pixels, every_nth, is_grey
-from phenocli.indices.colours import Tally, colour_statistics, tally
+from phenocli.frames.pictures import Picture, Pixels, Size, every_nth, is_grey
+from phenocli.indices.colours import Tally, colour_statistics, first_channel_mean, tally
+from phenocli.indices.ndvi import camera_ndvi, camera_settings, twin_of
+from phenocli.indices.snow import Features, snow_probabilities, snow_samples
 from phenocli.indices.summaries import STAGE_NAME
-from phenocli.tables.cells import name_key
-from phenocli.tables.schema import FRAME_GREENNESS, REGION_GREENNESS, column_of
+from phenocli.tables.cells import name_key, path_to_cell
+from phenocli.tables.schema import (
+    COLOURS,
+    FRAME_GREENNESS,
+    NDVI_AND_SNOW,
+    REGION_GREENNESS,
+    TWIN,
+    column_of,
+)
 from phenocli.views.reasons import REGION_VIEW
 from phenocli.views.regions import Region
 
 _EDGE_PX = 30  # vegindex leaves this out of a frame's brightness
+_MEAN_PLACES = [list(COLOURS).index(f"{channel}_mean") for channel in "rgb"]
 _SAMPLES_ACROSS = 64  # some 5,000 pixels, enough for screens whose limits are this wide
-_MAX_SIDECAR_BYTES = 2**16
-_SIDECAR_KEYS = [re.compile(rf"^{key}=(\d{{1,15}})\s*$", re.M) for key in ("exposure", "balance")]
 
 
-@dataclass(frozen=True)
-class _Measured:
-    regions: list[tuple[Tally, int] | None]  # with the number of the mask
-    frame_values: list[int | None]
+class _InRegion(NamedTuple):
+    tally: Tally
+    mask_index: int
+    snow: list[Features]
+    twin_mean: float | None
 
 
-def greenness_columns(regions: Iterable[str]) -> list[str]:
-    own = [column_of(name, region) for region in regions for name in REGION_GREENNESS]
-    return [*own, *FRAME_GREENNESS]
+class _Measured(NamedTuple):
+    regions: list[_InRegion | None]
+    brightness: int
+    exposure: int | None = None
+    awbflag: int | None = None
+    twin_name: str | None = None
+    twin_exposure: int | None = None
+
+
+def greenness_columns(regions: Collection[str]) -> list[str]:
+    def each(statistics: Iterable[str]) -> list[str]:
+        return [column_of(name, region) for region in regions for name in statistics]
+
+    return [*each(REGION_GREENNESS), *FRAME_GREENNESS, *each(NDVI_AND_SNOW), *TWIN]
 
 
 class GreennessStage(Stage[_Measured | None]):
     name = STAGE_NAME
+    version = 2
     activity = "Measuring"
     may_fork = True
     batch_size = 16
+    _needs_colour = True
 
     def __init__(self, regions: Mapping[str, Region], earlier: Collection[str] = ()) -> None:
         """`regions` are by name, and `earlier` names those whose columns this run replaces."""
@@ -58,7 +79,7 @@ class GreennessStage(Stage[_Measured | None]):
         return pl.when(infrared_twins()).then(pl.lit(INFRARED))
 
     def measure(self, picture: Picture, frame: Frame) -> _Measured | None:
-        """Count the regions' pixels. Return None for a frame without colour."""
+        """Count the regions' pixels, also in the twin. Return None for a frame without colour."""
         # One region's list may begin later than another's. If none has begun, the first says so.
         covered = [region.covers(frame) for region in self._regions]
         areas = [
@@ -67,26 +88,68 @@ class GreennessStage(Stage[_Measured | None]):
         ]
         pixels = picture.pixels()
         step = max(min(picture.size) // _SAMPLES_ACROSS, 1)
-        if is_grey(pixels, step):
+        if self._needs_colour and is_grey(pixels, step):
             return None
+        twin, twin_pixels = _read_twin(frame.path, picture.size)
         regions = [
-            (tally(pixels, area), region.row_at(frame.time)) if area else None
+            area
+            and _InRegion(
+                tally(pixels, area),
+                region.row_at(frame.time),
+                snow_samples(pixels, area),
+                None if twin_pixels is None else first_channel_mean(twin_pixels, area),
+            )
             for region, area in zip(self._regions, areas, strict=True)
         ]
-        return _Measured(regions, [_brightness(pixels, step), *_camera_settings(frame.path)])
+        exposure, awbflag = camera_settings(frame.path)
+        measured = _Measured(regions, _brightness(pixels, step), exposure, awbflag)
+        if not twin:
+            return measured
+        name = path_to_cell(os.path.basename(twin))
+        return measured._replace(twin_name=name, twin_exposure=camera_settings(twin)[0])
 
     def conclude(self, measurements: list[_Measured | None]) -> list[Verdict]:
-        tallies = [part[0] for m in measurements if m for part in m.regions if part]
-        rows = iter(colour_statistics(np.array(tallies)).tolist() if tallies else [])
-        blank = [None] * len(REGION_GREENNESS)
-        verdicts = []
-        for measured in measurements:
-            if measured is None:
-                verdicts.append(Verdict(reason=INFRARED))
-                continue
-            values = ([*next(rows), part[1]] if part else blank for part in measured.regions)
-            verdicts.append(Verdict([*chain.from_iterable(values), *measured.frame_values]))
-        return verdicts
+        parts = [part for m in measurements if m for part in m.regions if part]
+        tallies = np.array([part.tally for part in parts])
+        colours = iter(colour_statistics(tallies).tolist() if parts else [])
+        snow = iter(snow_probabilities([part.snow for part in parts]))
+        return [_verdict(m, colours, snow) if m else Verdict(reason=INFRARED) for m in measurements]
+
+
+class TwinStage(GreennessStage):
+    """Measures `_IR_` frames themselves. Their statistics are those of the red channel."""
+
+    _needs_colour = False
+
+    def screen(self, manifest: pl.DataFrame) -> pl.Expr:
+        return pl.lit(None, pl.String)
+
+
+def _verdict(measured: _Measured, colours: Iterator[list[float]], snow: Iterator[float]) -> Verdict:
+    """Lay a frame's values out as `greenness_columns`, taking its regions' from the batch's."""
+    first: list[Value] = []
+    last: list[Value] = []
+    for part in measured.regions:
+        if not part:
+            first += [None] * len(REGION_GREENNESS)
+            last += [None] * len(NDVI_AND_SNOW)
+            continue
+        row, ndvi = next(colours), None
+        if part.twin_mean is not None:
+            mean_rgb = [row[place] for place in _MEAN_PLACES]
+            ndvi = camera_ndvi(mean_rgb, measured.exposure, part.twin_mean, measured.twin_exposure)
+        first += [*row, part.mask_index]
+        last += [ndvi, next(snow), part.twin_mean]
+    own = measured.brightness, measured.exposure, measured.awbflag
+    return Verdict([*first, *own, *last, measured.twin_name, measured.twin_exposure])
+
+
+def _read_twin(path: str, size: Size) -> tuple[str, Pixels] | tuple[None, None]:
+    """Return the path and pixels of a frame's twin. A damaged one costs the frame only its NDVI."""
+    with suppress(FrameError):
+        if (twin := twin_of(path)) and (picture := Picture(twin)).size == size:
+            return twin, picture.pixels()
+    return None, None
 
 
 def _brightness(frame: Pixels, step: int) -> int:
@@ -94,12 +157,3 @@ def _brightness(frame: Pixels, step: int) -> int:
     if min(frame.shape[:2]) > 2 * _EDGE_PX:
         frame = frame[_EDGE_PX:-_EDGE_PX, _EDGE_PX:-_EDGE_PX]
     return round(sum(cv2.mean(every_nth(frame, step))))
-
-
-def _camera_settings(path: str) -> list[int | None]:
-    """Return the exposure and the white balance flag in a frame's `.meta` file."""
-    sidecar, text = os.path.splitext(path)[0] + ".meta", ""
-    if os.path.isfile(sidecar) and os.access(sidecar, os.R_OK):
-        with open(sidecar, encoding="latin-1") as stream:
-            text = stream.read(_MAX_SIDECAR_BYTES)
-    return [int(found[1]) if (found := key.search(text)) else None for key in _SIDECAR_KEYS]

@@ -18,6 +18,7 @@ from phenocli.tables.schema import (
     regions_in,
 )
 from phenocli.tables.writer import as_written
+from phenocli.views.events import SNOW, Events
 from phenocli.views.reasons import ROI_SPECIES, UNUSABLE, VIEW, VIEW_REASON
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,8 @@ SERIES = ("camera", "roi")
 _LABELS = VIEW, VIEW_REASON, "species"
 _MAX_SPAN_YEARS = 200
 _BRIGHTNESS = pl.col("r_mean") + pl.col("g_mean") + pl.col("b_mean")
-POOLED = ("gcc", "r_mean", "g_mean", "b_mean")
+POOLED = ("gcc", "r_mean", "g_mean", "b_mean", "ndvi", "snow")
+_SPREAD = "gcc", "rcc", "ndvi"
 
 
 def summarise(
@@ -46,8 +48,10 @@ def summarise(
     return with_empty_periods(pool(measurements(frames), days, min_elevation_deg), days)
 
 
-def measurements(frames: pl.DataFrame, statistics: tuple[str, ...] = POOLED) -> pl.DataFrame:
-    """Return a row for each region of each kept, dated and measured frame.
+def measurements(
+    frames: pl.DataFrame, statistics: tuple[str, ...] = POOLED, *, of_twins: bool = False
+) -> pl.DataFrame:
+    """Return a row for each region of each kept, dated and measured colour frame, or else twin.
 
     Rows are in the order of camera, region and time. `roi` is '' for an unnamed region,
     `solar_elev` has refraction, and `is_well_lit` is the network's screen of the whole frame.
@@ -64,7 +68,7 @@ def measurements(frames: pl.DataFrame, statistics: tuple[str, ...] = POOLED) -> 
         column("keep", pl.Boolean).fill_null(True),
         pl.col("time_local").is_not_null(),
         ~is_stale.fill_null(False),
-        ~infrared_twins(),
+        infrared_twins() == of_twins,
     )
     sun = column("sun_elevation").map_batches(_with_refraction, pl.Float64)
     shared = frames.select(
@@ -75,6 +79,8 @@ def measurements(frames: pl.DataFrame, statistics: tuple[str, ...] = POOLED) -> 
         solar_elev=sun.fill_null(column("solar_elev")),
         camera_exposure=column("camera_exposure", pl.Int64),
         awbflag=column("awbflag", pl.Int64),
+        ir_file=column("ir_file", pl.String),
+        ir_exposure=column("ir_exposure", pl.Int64),
         is_well_lit=column("frame_brightness").is_between(*_FRAME_BRIGHTNESS).fill_null(True),
         is_usable=is_usable,
         misfits=column("reason", pl.String).is_in([WRONG_SIZE, NO_REGION]),
@@ -175,16 +181,18 @@ def pool(
         *(pl.col(f"{c}_mean").get(midday).alias(f"midday_{c}") for c in "rgb"),
         *(pl.col(f"{c}_mean").std(ddof=0).alias(f"{c}_std") for c in "rgb"),
         pl.col("r_mean", "g_mean", "b_mean").mean(),
-        pl.col("gcc", "rcc").get(midday).name.prefix("midday_"),
-        pl.col("gcc", "rcc").mean().name.suffix("_mean"),
-        pl.col("gcc", "rcc").std(ddof=0).name.suffix("_std"),
+        pl.col(_SPREAD).get(midday).name.prefix("midday_"),
+        pl.col(_SPREAD).mean().name.suffix("_mean"),
+        pl.col(_SPREAD).std(ddof=0).name.suffix("_std"),
         *(
-            pl.col("gcc", "rcc").quantile(percent / 100, "linear").name.suffix(f"_{percent}")
+            pl.col(_SPREAD).quantile(percent / 100, "linear").name.suffix(f"_{percent}")
             for percent in (50, 75, 90)
         ),
         image_count=pl.len().cast(pl.Int64),
         midday_filename=file_name(pl.col("path").get(midday)),
         max_solar_elev=pl.col("solar_elev").max(),
+        snow_flag=(pl.col("snow").mean() > 0.5).cast(pl.Int64),
+        ndvi_count=pl.col("ndvi").count().cast(pl.Int64),
     )
     lost = dated.filter("is_lost").select(*period, *_LABELS, image_count=pl.lit(0, pl.Int64))
     if len(lost):
@@ -204,7 +212,7 @@ def with_empty_periods(pooled: pl.DataFrame, days: int = 1) -> pl.DataFrame:
         calendar.filter((doy + 1) % days == 0)
         .join(pooled, on=[*SERIES, "date"], how="left", maintain_order="left", nulls_equal=True)
         .with_columns(
-            pl.col("image_count").fill_null(0),
+            pl.col("image_count", "ndvi_count").fill_null(0),
             pl.col("roi").replace("", None),
             year=year.cast(pl.Int64),
             doy=doy.cast(pl.Int64),
@@ -217,6 +225,12 @@ def with_empty_periods(pooled: pl.DataFrame, days: int = 1) -> pl.DataFrame:
     return periods.select(
         name for name in dict.fromkeys([*DAILY.columns, *_LABELS]) if name not in unused
     )
+
+
+def with_logged_snow(periods: pl.DataFrame, events: Events) -> pl.DataFrame:
+    """Set `snow_flag` in the periods whose middle day lies in a `snow` event."""
+    is_logged = events.covers(SNOW, periods["camera"], periods["date"])
+    return periods.with_columns(snow_flag=pl.when(is_logged).then(1).otherwise("snow_flag"))
 
 
 def file_name(path: pl.Expr) -> pl.Expr:

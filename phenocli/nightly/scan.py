@@ -32,10 +32,11 @@ from phenocli.frames.manifest import (
     manifest_of_frames,
 )
 from phenocli.frames.resets import file_order
+from phenocli.indices.ndvi import SIDECAR_SUFFIX
 from phenocli.nightly.films import extract_new
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.screening import note_resets
-from phenocli.nightly.stages import SIDECAR_SUFFIX, digest
+from phenocli.nightly.stages import digest
 from phenocli.nightly.store import FORMAT_1_COLUMNS, UNDATED, File, Retry, Store, StoredFrame
 from phenocli.nightly.thumbnails import ViewReader
 from phenocli.views.events import EXCLUDE

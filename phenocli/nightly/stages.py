@@ -27,17 +27,17 @@ from phenocli.exposure.stage import ExposureModel, ExposureStage
 from phenocli.frames.driver import Stage
 from phenocli.frames.finding import has_image_suffix
 from phenocli.frames.frame import Frame
+from phenocli.indices.ndvi import files_read_with
 from phenocli.indices.stage import GreennessStage
 from phenocli.indices.summaries import measurements, pool
 from phenocli.seasons.reading import daily_classes
-from phenocli.tables.schema import REGION_GREENNESS, column_of
+from phenocli.tables.schema import NDVI_AND_SNOW, REGION_GREENNESS, column_of
 from phenocli.views.following import CameraTrack
 from phenocli.views.regions import Area, Region, clock_time, union
 
 if TYPE_CHECKING:
     from phenocli.classify.stage import PredictStage
 
-SIDECAR_SUFFIX = ".meta"
 _MOVED = "@"  # begins the part of a revision that stands for where the region was
 _OUTSIDE = "-outside"  # ends the key of a frame that no row of a ROI list covers
 # SHA-256 of the exposure model of release 0.1.0, which the keys of store format 1 include.
@@ -168,8 +168,8 @@ def steps_of(settings: CameraSettings, regions: Mapping[str, Region], device: st
         Step(
             GreennessStage(regions),
             regions=regions,
-            region_columns=list(REGION_GREENNESS),
-            companions=lambda path: [os.path.splitext(path)[0] + SIDECAR_SUFFIX],
+            region_columns=[*REGION_GREENNESS, *NDVI_AND_SNOW],
+            companions=files_read_with,
             daily=lambda frames: pool(measurements(frames)),
         ),
     ]

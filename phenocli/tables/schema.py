@@ -84,6 +84,9 @@ COLOURS = {
 }
 REGION_GREENNESS = COLOURS | {"mask_index": WHOLE}
 FRAME_GREENNESS = ("frame_brightness", "camera_exposure", "awbflag")
+_NDVI = number("-1 to 1", 5)
+NDVI_AND_SNOW = {"ndvi": _NDVI, "snow": number("0 to 1", 3), "ir_mean": number(_DIGITAL_NUMBER, 5)}
+TWIN = {"ir_file": TEXT, "ir_exposure": WHOLE}
 
 
 def column_of(statistic: str, region: str) -> str:
@@ -133,10 +136,12 @@ def predicted_regions(headers: Iterable[str], kind: str) -> list[str]:
 
 
 def _frame_families(headers: Sequence[str]) -> dict[str, Column]:
+    # In a table without the twin's columns, `snow` is the user's own.
+    added = NDVI_AND_SNOW if "ir_file" in map(name_key, headers) else {}
     found = {
         column_of(statistic, region): column
         for region in regions_in(headers)
-        for statistic, column in REGION_GREENNESS.items()
+        for statistic, column in (REGION_GREENNESS | added).items()
     }
     for kind, of_class, others in (
         ("p", PROBABILITY, _ANSWER),
@@ -163,6 +168,7 @@ FRAMES = Schema(
         "exposure_score": PROBABILITY,
         **REGION_GREENNESS,
         **dict.fromkeys(FRAME_GREENNESS, WHOLE),
+        **TWIN,
         **_ANSWER,
         **dict.fromkeys(("predicted_roi", "cover_roi"), TEXT),
         "explained": TEXT,
@@ -191,6 +197,10 @@ DAILY = Schema(
             for name in ("mean", "std", 50, 75, 90)
         },
         "max_solar_elev": number("degrees", 5),
+        "snow_flag": Column(pl.Int64(), "1 is snow, 0 is none"),
+        "ndvi_count": WHOLE,
+        "midday_ndvi": _NDVI,
+        **{f"ndvi_{name}": _NDVI for name in ("mean", "std", 50, 75, 90)},
     }
 )
 

@@ -118,9 +118,9 @@ def test_network_files_are_in_standard_time_and_read_back(tmp_path):
     noon = next(row for row in read_csv(roistats) if row["filename"].endswith("120000.jpg"))
     assert noon["local_std_time"] == "11:00:00"
     again = run("greenness", roistats, "--days", "3", "--format", "phenocam").out
+    snowless = three_days.read_text().replace(",0,NA,NA,NA,NA\n", ",NA" * 5 + "\n")
     timeless = [
-        [line for line in text.splitlines() if " Time: " not in line]
-        for text in (again, three_days.read_text())
+        [line for line in text.splitlines() if " Time: " not in line] for text in (again, snowless)
     ]
     assert timeless[0] == timeless[1]
     assert "# UTC Offset: 1" in timeless[0]

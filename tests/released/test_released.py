@@ -103,7 +103,7 @@ def test_a_manifest_passes_through_a_stage_with_the_users_column(old):
 def test_a_manifest_gives_its_periods_and_dates_without_the_frames(tmp_path):
     tables = unpack(tmp_path) / "manifests"
     periods = run("greenness", tables / "measured.csv", "--days", 3)
-    assert_same(periods.rows, read_csv(tables / "3day.csv"))
+    assert_same(periods.rows, read_csv(tables / "3day.csv"), tolerance=1.1e-5)  # ties
     assert_same_seasons(run("dates", tables / "measured.csv").rows, read_csv(tables / "dates.csv"))
     assert {"greenup", "senescence"} <= {
         row["phase"] for row in run("dates", tables / "3day.csv").rows if row["date"]
