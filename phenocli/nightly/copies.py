@@ -7,6 +7,8 @@ of it or to a sound new version. A pointer, or a damaged or shrunk copy, leaves 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from phenocli.frames.frame import FrameError
+from phenocli.frames.pictures import Picture
 from phenocli.frames.resets import FACTORY_YEAR
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import Row
@@ -27,6 +29,10 @@ def merge_copies(
             if old.id in dropped:
                 continue
             if _is_copy(old, new):
+                store.merge(old, new)
+                dropped.add(old.id)
+            elif _is_shrunk(old, new, plan.root):
+                _keep_results(new, is_stub=True)
                 store.merge(old, new)
                 dropped.add(old.id)
             elif _is_superseded(old, new):
@@ -92,6 +98,16 @@ def _is_copy(old: StoredFrame, new: StoredFrame) -> bool:
     return old.file.name == new.file.name or old.file.mtime_ns == new.file.mtime_ns
 
 
+def _is_shrunk(old: StoredFrame, new: StoredFrame, root: str) -> bool:
+    """Tell a smaller copy before it is read, when it would pass for a change of the camera."""
+    if not old.look or old.file.name != new.file.name:
+        return False
+    try:
+        return (new.look or Picture(new.path_under(root)).size)[0] < old.look.width
+    except FrameError:
+        return False
+
+
 def _is_superseded(old: StoredFrame, new: StoredFrame) -> bool:
     """Tell an unmeasured frame that has come again, such as half an upload and the whole."""
     if old.look or not (old.time or _is_at_same_path(old, new)):
@@ -112,8 +128,6 @@ def _settle(store: Store, old: Row, new: Row) -> bool:
         is_much_later = abs(after.file.mtime_ns - before.file.mtime_ns) > _DAY_NS
         if not after.look:
             _keep_results(after, is_stub=not new.unopened or before.file.size != after.file.size)
-        elif after.look.width < before.look.width:
-            _keep_results(after, is_stub=True)
         elif not is_recovered and (not is_same_path or _is_unset(before)):
             return False  # another camera's, or after another reset of the clock
         elif not is_recovered and is_much_later and not _looks_alike(before, after):

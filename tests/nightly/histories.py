@@ -157,6 +157,7 @@ class History:
     def delete_originals(self):
         for shot in (shot for shot in self.shots if len(shot.paths) > 1):
             (self.root / shot.paths.pop(0)).unlink()
+            shot.is_seen = False
 
     def touch(self):
         for shot in self.some("whole"):

@@ -22,7 +22,7 @@ def config(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("seed", [7, 73, 113])  # benchmarks/nightly_histories.py plays 200
+@pytest.mark.parametrize("seed", [73, 113, 137])  # benchmarks/nightly_histories.py plays 200
 def test_a_random_history_ends_as_a_fresh_run_does(tmp_path, seed):
     assert History(tmp_path, seed).play() == []
 
