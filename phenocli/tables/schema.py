@@ -41,6 +41,10 @@ def number(unit: str = "", decimals: int | None = None) -> Column:
     return Column(pl.Float64(), unit, decimals)
 
 
+def whole(unit: str) -> Column:
+    return Column(pl.Int64(), unit)
+
+
 TEXT, FLAG, WHOLE = Column(pl.String()), Column(pl.Boolean()), Column(pl.Int64())
 DATE, TIME = Column(pl.Date()), Column(pl.Datetime("us"))  # times are on a wall clock
 UNUSED = Column(pl.Null())  # the reader may leave its cells empty, to save memory
@@ -82,7 +86,7 @@ COLOURS = {
     )
     for name in names
 }
-REGION_GREENNESS = COLOURS | {"mask_index": WHOLE}
+REGION_GREENNESS = COLOURS | {"mask_index": whole("row of the ROI list, from 1")}
 FRAME_GREENNESS = ("frame_brightness", "camera_exposure", "awbflag")
 _NDVI = number("-1 to 1", 5)
 NDVI_AND_SNOW = {"ndvi": _NDVI, "snow": number("0 to 1", 3), "ir_mean": number(_DIGITAL_NUMBER, 5)}
@@ -158,16 +162,24 @@ def _frame_families(headers: Sequence[str]) -> dict[str, Column]:
 FRAMES = Schema(
     {
         **dict.fromkeys(("path", "camera", "time_source", "light", "label"), TEXT),
-        **dict.fromkeys(("time_local", "time_utc", *SUN_EVENTS), TIME),
+        **dict.fromkeys(("time_local", *SUN_EVENTS), Column(TIME.dtype, "the site's clock")),
+        "time_utc": Column(TIME.dtype, "UTC"),
         "sun_elevation": number("degrees", 3),
         "keep": FLAG,
         "film": TEXT,
         "film_frame": Column(pl.Int64(), "from 0"),
         **dict.fromkeys(("reason", LATER_REASONS, STALE), TEXT),
-        **dict.fromkeys(EXPOSURE_FEATURES, NUMBER),
+        **dict.fromkeys(EXPOSURE_FEATURES, number("unitless")),
+        **dict.fromkeys(("clip_low", "clip_high", "sat_mean"), number("0 to 1")),
+        **dict.fromkeys(("l_mean", "dynrng", "rms_contrast"), number("L*, 0 to 100")),
+        "entropy": number("bits"),
+        "lap_var": number("digital number, squared"),
+        "colorfulness": number("digital number"),
         "exposure_score": PROBABILITY,
         **REGION_GREENNESS,
-        **dict.fromkeys(FRAME_GREENNESS, WHOLE),
+        "frame_brightness": whole("digital number, 0 to 765"),
+        "camera_exposure": whole("as in the .meta file"),
+        "awbflag": whole("1 for automatic white balance"),
         **TWIN,
         **_ANSWER,
         **dict.fromkeys(("predicted_roi", "cover_roi"), TEXT),
@@ -186,7 +198,9 @@ DAILY = Schema(
         "camera": TEXT,
         "roi": TEXT,
         "date": DATE,
-        **dict.fromkeys(("year", "doy", "image_count"), WHOLE),
+        "year": whole("year"),
+        "doy": whole("days; 1 is 1 January"),
+        "image_count": whole("frames"),
         "midday_filename": TEXT,
         **{f"midday_{channel}": _LEVEL for channel in "rgb"},
         **dict.fromkeys(("midday_gcc", "midday_rcc"), _INDEX),
@@ -210,12 +224,12 @@ _THRESHOLD = number("percent of the season's amplitude")
 DATES = Schema(
     {
         "site": TEXT,
-        "year": WHOLE,
+        "year": whole("year"),
         "species": TEXT,
         "phase": TEXT,
         "doy": Column(pl.Int64(), "days; 1 is 1 January of year"),
         **dict.fromkeys(("date", "earliest", "latest"), DATE),
-        "cycle": WHOLE,
+        "cycle": whole("season of that year, from 1"),
         "method": TEXT,
         "weather_until": DATE,
         **dict.fromkeys(("chance_7d", "chance_14d"), number("0 to 1", 2)),
@@ -234,8 +248,7 @@ SERIES = Schema(
         "site": TEXT,
         "series": TEXT,
         "date": DATE,
-        "value": NUMBER,
-        "smoothed": NUMBER,
+        **dict.fromkeys(("value", "smoothed"), number("that of the series")),
         "outlier": FLAG,
     }
 )
