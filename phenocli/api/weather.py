@@ -8,6 +8,7 @@ from phenocli.api.outputs import check_outputs, table_target
 from phenocli.api.parameters import camera_config, public
 from phenocli.errors import UsageError, check_range, setting
 from phenocli.tables.reader import FilePath
+from phenocli.tables.schema import WEATHER
 from phenocli.tables.writer import STANDARD_OUTPUT, write_table
 from phenocli.weather import open_meteo
 
@@ -53,7 +54,7 @@ def fetch_weather(
     target = table_target(out)
     table = open_meteo.update(None if target == STANDARD_OUTPUT else target, lat, lon, server)
     if target == STANDARD_OUTPUT:
-        write_table(table, target, open_meteo.WEATHER)
+        write_table(table, target, WEATHER)
     log.info(
         "Weather from %s to %s, of which %d day(s) are a forecast. %s",
         *(table["date"][0], table["date"][-1], table["is_forecast"].sum(), open_meteo.CREDIT),

@@ -329,3 +329,16 @@ DATE_MODEL_SCORES = Schema(
         "never_reached": WHOLE,
     }
 )
+
+# Daily weather, as it is fetched.
+
+WEATHER = Schema(
+    {
+        "date": DATE,
+        **dict.fromkeys(("tmean", "tmin", "tmax"), number("degrees C")),
+        "precip": number("mm"),
+        "is_forecast": FLAG,
+        "latitude": number("degrees north"),
+        "longitude": number("degrees east"),
+    }
+)

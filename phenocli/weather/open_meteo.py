@@ -20,7 +20,7 @@ import polars as pl
 from phenocli import __version__
 from phenocli.errors import InputError, UsageError
 from phenocli.tables.reader import read_table
-from phenocli.tables.schema import DATE, FLAG, Schema, number
+from phenocli.tables.schema import WEATHER
 from phenocli.tables.writer import write_table
 from phenocli.weather.units import PRECIPITATION, TEMPERATURE
 
@@ -29,16 +29,6 @@ log = logging.getLogger(__name__)
 CREDIT = "Weather data by Open-Meteo.com (CC BY 4.0), with ERA5 from Copernicus."
 PAST_YEARS = 20  # as many as a forecast completes a season with
 
-WEATHER = Schema(
-    {
-        "date": DATE,
-        **dict.fromkeys(("tmean", "tmin", "tmax"), number("degrees C")),
-        "precip": number("mm"),
-        "is_forecast": FLAG,
-        "latitude": number("degrees north"),
-        "longitude": number("degrees east"),
-    }
-)
 _VARIABLES = {
     "tmean": "temperature_2m_mean",
     "tmin": "temperature_2m_min",
