@@ -170,7 +170,7 @@ class CameraTrack:
                 pose = replace(pose, matrix=drawn.matrix)
                 if steps and steps[-1].matrix is drawn.matrix:
                     continue
-            elif steps and pose.points_as(steps[-1]):
+            elif steps and pose.points_as(steps[-1], times=0.6):
                 continue
             steps.append(pose)
         return steps

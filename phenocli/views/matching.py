@@ -36,6 +36,7 @@ _MIN_PEAK = 4.5  # in standard deviations of a tile's correlation surface
 _MIN_LEAD, _PEAK_RADIUS_PX = 1.2, 3  # over the best fit that is further from the peak than this
 _TOLERANCE_PX = 1.0  # of a tile that agrees with a fit
 MIN_TILES = 8
+_SMALL_PX = 288  # in a smaller picture tiles overlap so much that more of them agree by chance
 _MIN_HOMOGRAPHY_TILES = 20
 _MAX_ROUNDS = 4
 _FOCAL_LENGTHS = np.array([0.6, 0.75, 0.9, 1.15, 1.7])  # in frame widths: lenses of 80° to 33°
@@ -196,7 +197,7 @@ def _refine(old: Thumbnail, new: Thumbnail, matrix: Floats) -> Match | None:
         if np.abs(transform(matrix, centres) - earlier).max() < 1.5:  # longer shifts are biased
             break
     tiles = int(is_inner[is_clear][agreeing].sum())
-    if tiles < MIN_TILES:
+    if tiles < MIN_TILES * max(_SMALL_PX / max(size), 1) ** 2:
         return None
     points, to_frame = before[agreeing], new.to_frame @ matrix
     diagonals = points @ np.array([[1, 1, -1, -1], [1, -1, 1, -1]])

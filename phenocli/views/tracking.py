@@ -119,10 +119,11 @@ class Pose:
     def distance_from(self, other: "Pose") -> float:
         return float(np.hypot(*self.shift_from(other).T).mean())
 
-    def points_as(self, other: "Pose") -> bool:
+    def points_as(self, other: "Pose", times: float = 1) -> bool:
+        """Tell that the camera has only swayed, or `times` as much."""
         if (self.scene, self.size) != (other.scene, other.size):
             return False
-        return self.distance_from(other) <= max(_STILL_PX, _STILL_SHARE * self.size[0])
+        return self.distance_from(other) <= times * max(_STILL_PX, _STILL_SHARE * self.size[0])
 
     def has_moved_from(self, other: "Pose", times: float = 1) -> bool:
         """Tell a move that a person would notice, or `times` as much."""
