@@ -26,6 +26,7 @@ OVERVIEW_SIZE = 32, 24
 _STILL_PX, _STILL_SHARE = 2.5, 0.002  # whichever is more; the share is of the width
 _MOVE_PX, _MOVE_SHARE = 7.0, 0.003  # the dukehw tower turns by up to 6 px between fortnights
 _STRONG_SHARE = 0.3  # of the tiles that a key frame has detail in; under it a fresher key is sought
+_WORN_SHARE = 0.55  # of the tiles of a key frame's best match; likewise
 _LASTING_DAYS = 3  # a scene seen on fewer days may be fog, or a bird on the housing
 _SAME_SEASON_DAYS = 16  # the fortnightly dukehw frames all match their neighbours
 SNOW_SHARE = 0.1  # a larger change in the white share may be snow that has come or gone
@@ -98,6 +99,7 @@ class Pose:
     matrix: Floats  # a homography, from pixels of the scene's first frame to those of this one
     extent: Floats  # points of this frame around the part that was matched
     is_matched: bool = True  # or else it is taken to point as the one before
+    best_tiles: int = 0  # the most with which a later frame has matched it
     is_daily: bool = True  # its frame is the day's nearest noon
 
     @property
@@ -199,6 +201,7 @@ class _Tracker:
             self.poses[shot] = Pose(shot, overview, shot, np.eye(3), corners, False)
             return
         key, self.poses[shot] = found
+        self.poses[key.shot] = key
         if not key.is_matched:
             extent = transform(key.matrix_from(self.poses[shot]), self.poses[shot].extent)
             self.poses[key.shot] = replace(key, extent=extent, is_matched=True)
@@ -260,18 +263,22 @@ def _best_match(
     keys = [
         key for key in dict.fromkeys(keys) if min(key.overview.tiles, overview.tiles) >= MIN_TILES
     ]
-    best: tuple[Pose, Match] | None = None
+    best: tuple[Pose, Match, bool] | None = None  # and whether it took a search
     for key, anywhere in [*product(keys, [False]), *product(keys[: 2 * searches], [True])]:
+        if anywhere and best and not best[2] and _is_strong(best[1], best[0].overview):
+            break
         match = record.match(key.shot, shot, anywhere=anywhere)
         if match and (not best or match.tiles > best[1].tiles):
-            best = key, match
-            if _is_strong(match, key.overview):
+            best = key, match, anywhere
+            if _is_strong(match, key.overview) and match.tiles >= _WORN_SHARE * key.best_tiles:
                 break
     if not best:
         return None
-    key, match = best
+    key, match, _ = best
     matrix = match.matrix @ key.matrix
-    return key, Pose(shot, overview, key.scene, matrix, match.extent)
+    return replace(key, best_tiles=max(key.best_tiles, match.tiles)), Pose(
+        shot, overview, key.scene, matrix, match.extent
+    )
 
 
 def _is_strong(match: Match, key: Overview) -> bool:
