@@ -1,8 +1,9 @@
 """Time calibration against phenor's published cost, forecasts against their imports, and reading.
 
-Usage: python benchmarks/forecast_speed.py SHARED_FOLDER
+Usage: python benchmarks/forecast_speed.py SHARED_FOLDER [calibration|one_site|swiss|reading]...
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -10,13 +11,18 @@ import time
 from itertools import product
 from pathlib import Path
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does
+
 import numpy as np
+from forecast_accuracy import ObservedSet
 from speed import PHENOCLI, cost
 
+from phenocli.forecasting.data import Target
 from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel
+from phenocli.forecasting.study import fit_best
 
 # Training RMSE and CPU seconds of phenor 1.4 with GenSA, on one core of an AMD EPYC. It needs R.
 PHENOR = {"TT": (8.862, 120.4), "M1": (8.181, 193.2), "JM": (10.847, 166.4)}
@@ -65,7 +71,7 @@ def one_site(scratch):
     weather = "--weather", SAMPLES / "weather.csv", "--lat", "52.43", "--quiet"
     record = "--observations", SAMPLES / "dates.csv"
     subprocess.run([*PHENOCLI, "train-forecast", *weather, *record, "--out", scratch], check=True)
-    imports = "import phenocli.cli.app, phenocli.forecasting.forecast"
+    imports = "import phenocli.cli.app, phenocli.api.forecasting"
     print("\n| one site, 12 years | wall s |\n|---|---|")
     for job, command in {
         "its imports alone": (sys.executable, "-c", imports),
@@ -73,6 +79,15 @@ def one_site(scratch):
         "`forecast --observations`": (*PHENOCLI, "forecast", *weather, *record),
     }.items():
         print(f"| {job} | {cost(*command, repeats=5).wall_s:.2f} |")
+
+
+def swiss(folder):
+    start = time.process_time()
+    network = ObservedSet(folder)
+    targets = list(map(Target._make, network.observations.select(Target._fields).unique().rows()))
+    fit_best(network.evidence(targets), ["auto"], [], FitSettings(workers=1))
+    seconds, dates = time.process_time() - start, len(network.observations)
+    print(f"\n`auto` on {dates:,} Swiss dates of {len(targets)} targets: {seconds:.0f} CPU s")
 
 
 def write_network(folder, number):
@@ -115,9 +130,11 @@ def reading(scratch):
             )
 
 
+PARTS = {part.__name__: part for part in (calibration, one_site, swiss, reading)}
+
 if __name__ == "__main__":
-    calibration(Path(sys.argv[1], "data/phenology/phenocam"))
-    with tempfile.TemporaryDirectory() as folder:
-        one_site(Path(folder))
-    with tempfile.TemporaryDirectory() as folder:
-        reading(Path(folder))
+    data = Path(sys.argv[1], "data/phenology")
+    for part in sys.argv[2:] or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            folders = {"calibration": data / "phenocam", "swiss": data / "swiss"}
+            PARTS[part](folders.get(part, Path(scratch)))

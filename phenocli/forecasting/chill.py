@@ -10,6 +10,7 @@ from itertools import product
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phenocli.forecasting.data import FIRST_DAY, TMAX, TMEAN, TMIN, Dataset, Season, Windows
 from phenocli.forecasting.methods import Arrays, DateModel, FitSettings
@@ -35,13 +36,13 @@ _LEADS_DAYS = range(10, 131, 8)  # `yc` is the chill usually reached so long bef
 _MOST_DATES = 500  # a larger set is calibrated on a sample
 
 
-def daily_portions(tmean_c: Floats) -> Floats:
+def daily_portions(tmean_c: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:
     """Return about the chill portions that the Dynamic Model gives a day of this mean.
 
-    The plateau is its mean on the weather of the orchard sets. Its slopes are gentler than the
-    model's, since days swing by more or less than is usual.
+    It is 0 below -5 C and above 15 C. The plateau from 0 to 10 C is the model's mean on the weather
+    of the orchard sets. The slopes are gentler than its own, since days differ in their swing.
     """
-    return np.interp(tmean_c, (-5, 0, 10, 15), (0, 0.77, 0.77, 0))
+    return np.asarray(0.77 * (2 - np.abs(tmean_c - 5) / 5).clip(0, 1))
 
 
 def chill_portions(weather: Floats, parameters: Parameters = DYNAMIC_MODEL) -> Floats:

@@ -12,14 +12,13 @@ from phenocli.forecasting.auto.forcing import Trial
 from phenocli.forecasting.data import (
     CORE_START_DAY,
     FIRST_DAY,
-    TMEAN,
     Dataset,
     Season,
     Target,
     Windows,
 )
 from phenocli.forecasting.observations import NoUsableDatesError as NoUsableDatesError
-from phenocli.forecasting.places import Place, has_long_gap, make_windows
+from phenocli.forecasting.places import LONGEST_FILLED_GAP_DAYS, Place, make_windows
 from phenocli.seasons.calendar import DAYS, Timing, as_ordinals, year_and_day
 from phenocli.tables.cells import name_key
 
@@ -75,7 +74,9 @@ def gather_evidence(
         if count := sum(target in wanted for target in targets):
             datasets[season] = _dataset(season, targets, count, usable)
     if "autumn" in datasets:
-        windows = with_spring_days(datasets["autumn"].windows, spring_days(observations, places))
+        late = pl.col("species").is_in([target.species for target in datasets["autumn"].targets])
+        springs = spring_days(observations.filter(late), places)
+        windows = with_spring_days(datasets["autumn"].windows, springs)
         datasets["autumn"] = replace(datasets["autumn"], windows=windows)
     return Evidence(datasets, timings, places)
 
@@ -141,10 +142,11 @@ def _with_weather(placed: list[Placed], season: Season) -> list[Placed]:
 def _has_weather(place: Place, year: int, day: int, season: Season) -> bool:
     if year not in place.history.years:
         return False
-    is_known = place.history.is_known[TMEAN, place.history.window(year, season)]
-    last = min(max(day - FIRST_DAY[season], 0), DAYS - 1)
-    start = max(min(CORE_START_DAY[season] - FIRST_DAY[season], last - 30), 0)
-    return not has_long_gap(is_known[start : last + 1])
+    first = FIRST_DAY[season]
+    last = min(max(day - first, 0), DAYS - 1)
+    start = max(min(CORE_START_DAY[season] - first, last - 30), 0)
+    offset, missing = place.history.window(year, season).start, place.history.missing_before
+    return bool(missing[offset + last + 1] - missing[offset + start] <= LONGEST_FILLED_GAP_DAYS)
 
 
 def _report_losses(counts: Mapping[Target, tuple[int, int]]) -> None:

@@ -15,7 +15,7 @@ from phenocli.errors import InputError, setting, suggest
 from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMEAN, TNORMAL, Season, Windows
 from phenocli.forecasting.observations import Site
 from phenocli.models.metrics import mean_of_defined
-from phenocli.numeric import Floats
+from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS, year_and_day, year_start
 from phenocli.tables.cells import name_key
 from phenocli.weather.station import Station
@@ -69,10 +69,15 @@ class History:
             int((is_known[TMEAN] & ~np.isin(places, given)).sum()),
         )
 
-    @property
+    @cached_property
     def years(self) -> range:
         """The years that have a window on both axes."""
         return range(self.first_year + 1, self.first_year + len(self.normal) // DAYS)
+
+    @cached_property
+    def missing_before(self) -> Indices:
+        """For each day and the end, how many days before it lack a mean temperature."""
+        return np.append(0, np.cumsum(~self.is_known[TMEAN]))
 
     @cached_property
     def has_begun(self) -> NDArray[np.bool_]:

@@ -169,14 +169,20 @@ def _forcing_sums(
 ) -> Iterator[tuple[Indices, NDArray[np.float32]]]:
     """Yield members that begin alike, and their running sums as (members, windows, rows)."""
     rows = np.arange(_last_row(usual_row) + 1, dtype=np.float32)
-    tmean, hours = windows.weather[:, [TMEAN, DAYLENGTH], : len(rows)].astype("f4").swapaxes(0, 1)
-    chill = daily_portions(tmean).cumsum(axis=1, dtype=np.float32)
+    tmean = windows.weather[:, TMEAN, : len(rows)].astype(np.float32)
+    _, firsts, of_window = np.unique(windows.latitude, return_index=True, return_inverse=True)
+    hours = windows.weather[firsts, DAYLENGTH, : len(rows)].astype(np.float32).clip(min=4)
+    if members[:, CHILL_SHARE].any():
+        chill = daily_portions(tmean).cumsum(axis=1, dtype=np.float32)
+
+    @cache
+    def degrees(base: float, sign: float) -> NDArray[np.float32]:
+        excess = sign * (tmean - base)
+        return np.asarray((excess + np.sqrt(excess**2 + _DAILY_SWING_C**2)) / 2)
 
     @cache
     def rates(base: float, sign: float, exponent: float) -> NDArray[np.float32]:
-        excess = sign * (tmean - base)
-        degrees = (excess + np.sqrt(excess**2 + _DAILY_SWING_C**2)) / 2
-        return np.asarray(degrees * (hours.clip(min=4) / 12) ** exponent)  # the polar night too
+        return np.asarray(degrees(base, sign) * ((hours / 12) ** exponent)[of_window])
 
     by_start: dict[tuple[float, ...], list[int]] = {}
     for index, key in enumerate(members[:, [START, CHILL_SHARE, CHILL_NEED]].tolist()):

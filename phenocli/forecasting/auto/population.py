@@ -29,7 +29,7 @@ def landmarks(sites: Floats) -> Floats:
 
 def nearness(first: Floats, second: Floats) -> Floats:
     """Return the correlation between each pair of places; 0 where a longitude is unknown."""
-    distances = np.linalg.norm(_on_globe(first)[:, None] - _on_globe(second), axis=2)
+    distances = np.sqrt((2 - 2 * _on_globe(first) @ _on_globe(second).T).clip(min=0))
     return np.asarray(np.nan_to_num(np.exp(-np.degrees(distances) * _KM_A_DEGREE / _REACH_KM)))
 
 
@@ -242,10 +242,9 @@ def _weighted_products(columns: Floats, years: Indices, sites: Indices, noise: P
     """Return columns' inv(covariance) columns, where only the years of one site are correlated."""
     starts = np.flatnonzero(np.diff(sites, prepend=-1))
     lengths = np.diff(starts, append=len(sites))
-    products = np.zeros((columns.shape[1],) * 2)
-    for length in np.unique(lengths):  # sites with as many years are solved together
+    whitened = np.empty_like(columns)
+    for length in np.unique(lengths):  # sites with as many years are done together
         rows = starts[lengths == length, None] + np.arange(length)
         covariance = noise.at(years[rows][:, :, None] - years[rows][:, None, :])
-        solved = np.linalg.solve(covariance, columns[rows])
-        products += columns[rows.ravel()].T @ solved.reshape(rows.size, -1)
-    return products
+        whitened[rows] = np.linalg.inv(np.linalg.cholesky(covariance)) @ columns[rows]
+    return whitened.T @ whitened
