@@ -21,8 +21,6 @@ Parameters = Mapping[str, float]
 
 PHENOFLEX_PARAMETERS = ("yc", "zc", "s1", "Tu", "E0", "E1", "A0", "A1", "Tf", "Tc", "Tb", "slope")
 DYNAMIC_MODEL = {"E0": 4153.5, "E1": 12888.8, "A0": 139500, "A1": 2.567e18, "Tf": 4, "slope": 1.6}
-# chillR's defaults for PhenoFlex, which has a Dynamic Model of its own.
-_PHENOFLEX_CHILL = DYNAMIC_MODEL | {"E0": 3372.8, "E1": 9900.3, "A0": 6319.5, "A1": 5.939917e13}
 _KELVIN = 273  # as the model rounds it
 _USUAL_SWING_C = 4.5  # from the mean to the extremes, where the weather has none
 _WAVE = np.sin(2 * np.pi * (np.arange(24) - 9) / 24)[:, None]  # warmest at 15:00
@@ -157,7 +155,7 @@ def _calibrate(weather: Floats, rows: Floats) -> Parameters:
     heat = np.array([_heat(hours, *response, _CRITICAL_C).sum(axis=0) for response in responses])
     on_the_day = np.arange(len(rows)), rows.round().astype(np.intp)
     trials: list[tuple[float, Parameters]] = []
-    for chill_model in (_PHENOFLEX_CHILL, *map(_shifted_chill, _CHILL_SHIFTS_C)):
+    for chill_model in map(_shifted_chill, _CHILL_SHIFTS_C):
         chill = chill_portions(weather, chill_model)
         starts = (int(np.median(rows)) - np.array(_LEADS_DAYS)).clip(min=0)
         needs = np.unique(np.median(chill, axis=0)[starts].clip(min=1).round(1))

@@ -46,13 +46,14 @@ class Auto(DateModel):
         model = cls._fit(data, settings)
         last_early_year = np.quantile(data.years, 1 - _VALIDATION_SHARE, method="lower")
         later = train.where((train.years > last_early_year) & (train.target_of < train.wanted))
-        if len(later):
-            early = data.where(data.years <= last_early_year)
-            widths, no_better = cls._fit(early, settings)._check(early, later)
-            model = replace(model, widths=widths, no_better_than_mean=no_better)
+        if not len(later):
+            return model
+        early = data.where(data.years <= last_early_year)
+        widths, no_better = cls._fit(early, settings)._check(early, later)
         # A few sites show too little of how a record can drift in the years to come.
         caution = 1 + _LONE_SITE_CAUTION / len(np.unique(data.sites))
-        return replace(model, widths=[width * caution for width in model.widths])
+        widths = [width * caution for width in widths]
+        return replace(model, widths=widths, no_better_than_mean=no_better)
 
     @classmethod
     def _fit(cls, data: Dataset, settings: FitSettings) -> Self:
