@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from datetime import date, datetime
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ def forecast(
     configured = camera_config(config, camera)
     given = weather, observations, lat, sites, site or camera, species, phase, units
     inputs = _inputs(configured, *given, weather_columns, as_of=_day(as_of))
-    years = _listed(year)
+    years = list(map(int, _listed(year)))
     for one in years:
         check_range("year", one, 1700, 2300)
     if model is None and method is None and parameters is None:
@@ -217,7 +218,9 @@ def _inputs(
 
 
 def _listed(values: Any) -> list[Any]:
-    return [values] if isinstance(values, str | int) else list(() if values is None else values)
+    return (
+        [values] if isinstance(values, str | Integral) else list(() if values is None else values)
+    )
 
 
 def _day(day: date | str | None) -> date | None:

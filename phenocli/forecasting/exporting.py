@@ -15,8 +15,7 @@ def export_forecaster(folder: Path, target: Path) -> float:
     forecaster = Forecaster.load(folder)
     if all(model.method not in NETWORKS for model in forecaster.seasons.values()):
         raise InputError(f"{folder} holds no network: forecast reads it as it is, without torch.")
-    from phenocli.forecasting.phenoformer.export import export_onnx
-    from phenocli.forecasting.phenoformer.model import PhenoFormer
+    from phenocli.forecasting.phenoformer.model import PhenoFormer, export_onnx
 
     record, arrays = forecaster.to_record()
     predictors = {season: model.predictor for season, model in forecaster.seasons.items()}

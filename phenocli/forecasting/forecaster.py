@@ -139,7 +139,7 @@ def _open_folder(folder: Path) -> tuple[Record, dict[Season, Predictor]]:
 
 def _open_onnx(path: Path, device: str) -> tuple[Record, dict[Season, Predictor]]:
     """The file's graph is one season's network. The other seasons' models lie in the record."""
-    from phenocli.forecasting.phenoformer.exported import ExportedPhenoFormer
+    from phenocli.forecasting.phenoformer.coding import ExportedPhenoFormer
     from phenocli.models.sessions import Session
 
     outer = Session(path, DATES, device)

@@ -65,7 +65,7 @@ class Outlook:
 
         With `as_of` the weather ends today, so the coming season is wanted too.
         """
-        self._check_drivers()
+        self._check_drivers(as_of)
         history, targets = self.place.history, range(len(self.model.wanted))
         if years:
             asked = [(year - self._report_year(0, t), t) for year in years for t in targets]
@@ -115,12 +115,14 @@ class Outlook:
     def _first_row(self, target: int) -> int:
         return self._row(self.model.predictor.first_day(target, self.season))
 
-    def _check_drivers(self) -> None:
+    def _check_drivers(self, as_of: date | None) -> None:
+        is_known, site = self.place.history.is_known, self.place.name
+        if as_of and not is_known[TMEAN].any():
+            raise InputError(f"The weather of {site} begins after {setting('as_of', as_of)}.")
         for name in self.model.predictor.essential_drivers:
-            if not self.place.history.is_known[DRIVERS.index(name)].any():
+            if not is_known[DRIVERS.index(name)].any():
                 raise InputError(
-                    f"{self.model.method} needs {name}, and the weather of {self.place.name} has "
-                    f"none (up to {setting('as_of')}, if given)."
+                    f"{self.model.method} needs {name}, which the weather of {site} lacks."
                 )
 
     def _is_supported(self, year: int, target: int, *, is_current: bool) -> bool:

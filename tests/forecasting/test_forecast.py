@@ -350,3 +350,8 @@ def test_dataframes_give_what_files_do(tmp_path, record):
         weather, seen, lat=50, method="null", split=parts, out=tmp_path / "m"
     )
     assert scores["mae"][0] == abs((TRUTH[2002] - TRUTH[2001]).days - 365)
+
+
+def test_as_of_before_the_weather_and_a_year_from_numpy(tmp_path):
+    assert forecast(tmp_path, DAYS, "--as-of", "1999-01-01").fails(1, "begins after --as-of")
+    assert set(pc.forecast(tmp_path / "w.csv", lat=50, year=np.int64(2010))["year"]) == {2010}

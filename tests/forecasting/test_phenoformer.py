@@ -12,10 +12,8 @@ from phenocli.errors import InputError
 from phenocli.forecasting.data import DRIVERS, PRECIP, TMEAN, Dataset, Target, Windows
 from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.phenoformer import training
-from phenocli.forecasting.phenoformer.coding import mean_days
-from phenocli.forecasting.phenoformer.export import export_onnx
-from phenocli.forecasting.phenoformer.exported import ExportedPhenoFormer
-from phenocli.forecasting.phenoformer.model import VARIANTS, PhenoFormer
+from phenocli.forecasting.phenoformer.coding import ExportedPhenoFormer, mean_days
+from phenocli.forecasting.phenoformer.model import VARIANTS, PhenoFormer, export_onnx
 from phenocli.forecasting.phenoformer.network import WIDTH, Parts, Transformer, position_encoding
 from phenocli.forecasting.phenoformer.training import Stepper, loss_weights
 from phenocli.models.records import DATES, new_record
@@ -292,7 +290,7 @@ def test_an_export_that_disagrees_is_not_written(tmp_path, monkeypatch):
 
 def test_an_exported_model_needs_neither_torch_nor_numba():
     script = (
-        "import sys, phenocli.forecasting.phenoformer.exported\n"
+        "import sys, phenocli.forecasting.phenoformer.coding\n"
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

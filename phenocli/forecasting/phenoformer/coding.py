@@ -3,15 +3,19 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
 from phenocli.forecasting.data import DRIVERS, Dataset, Season, Windows
+from phenocli.forecasting.methods import Predictor
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS
+
+if TYPE_CHECKING:
+    from phenocli.models.sessions import Session
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +24,7 @@ Singles = NDArray[np.float32]
 _SITE_DATA = ("elevation", "latitude", "longitude")
 _LEAST_SPREAD = 1e-6  # below this, a standard deviation is the rounding error of a constant
 _LEAST_SPREAD_DAYS = 1.0
+_PREDICTED_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -159,3 +164,21 @@ def _mean_and_gain(values: Floats) -> tuple[float, float]:
     if not known.size or (spread := float(known.std())) <= _LEAST_SPREAD:
         return 0.0, 0.0
     return float(known.mean()), 1 / spread
+
+
+class ExportedPhenoFormer(Predictor):
+    """Predicts with an ONNX file. `values` is the JSON part of `PhenoFormer.state()`."""
+
+    def __init__(self, session: "Session", values: dict[str, Any]) -> None:
+        self._session, self._coding = session, Coding.restore(values)
+        self.drivers, self.device = self._coding.drivers, session.device
+
+    def predict(self, windows: Windows) -> Floats:
+        """Return day numbers of shape (windows, wanted targets)."""
+        self._coding.require_inputs(windows)
+        inputs = self._coding.encode(windows)
+        outputs = np.empty((len(inputs), len(self._coding.targets)), np.float32)
+        for start in range(0, len(inputs), _PREDICTED_AT_ONCE):
+            batch = slice(start, start + _PREDICTED_AT_ONCE)
+            outputs[batch] = self._session.run(inputs[batch])
+        return self._coding.decode_days(outputs)

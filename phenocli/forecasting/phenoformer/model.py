@@ -1,6 +1,7 @@
 """PhenoFormer's six variants, as a method of predicting dates."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,10 +16,13 @@ from phenocli.forecasting.phenoformer.network import Transformer
 from phenocli.forecasting.phenoformer.training import Samples, Trainer, small_matrices
 from phenocli.frames.parallel import parallel_map, usable_cores
 from phenocli.models.devices import torch_device
+from phenocli.models.records import DATES, Record
 from phenocli.numeric import Floats
 from phenocli.seasons.calendar import DAYS
+from phenocli.tables.files import write_file
 
 _PREDICTED_AT_ONCE = 32
+_TOLERANCE_DAYS = 0.01  # of an export; 32-bit rounding stays well within it
 
 
 class Variant(NamedTuple):
@@ -162,3 +166,28 @@ def _samples(data: Dataset, coding: Coding, wiring: Wiring) -> Samples:
     windows = data.windows.take(rows[dated])
     inputs = coding.encode(windows).take(wiring.channels, axis=1)
     return Samples(inputs, days_coded[dated], windows.years)
+
+
+def export_onnx(model: PhenoFormer, record: Record, target: Path) -> float:
+    """Return the largest difference in days between the file and the model.
+
+    The graph maps standardised inputs to standardised dates. `Coding` holds the scales.
+    """
+    from phenocli.models.exporting import trace
+    from phenocli.models.sessions import Runner
+
+    shape = 5, len(model.coding.input_means), DAYS
+    trial = np.random.default_rng(0).standard_normal(shape, np.float32)
+    names = "inputs", "dates", "site_years"
+    graph = trace(
+        model.networks, trial, {**record, "kind": DATES}, title="PhenoFormer", names=names
+    )
+    original = model.networks(torch.from_numpy(trial)).numpy()
+    errors = np.abs(Runner(graph).run(trial) - original) * model.coding.day_spreads
+    if not (difference := float(errors.max())) <= _TOLERANCE_DAYS:
+        raise InputError(
+            f"{target} was not written: its dates differ from the model's by "
+            f"{difference:.2f} days. Forecast from the model's folder."
+        )
+    write_file(target, graph)
+    return difference
