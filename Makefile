@@ -63,7 +63,7 @@ bench: install
 accuracy: install
 	for name in accuracy classifier_accuracy int8_answers explain_patches label_picks \
 	  dates_accuracy health_accuracy weather_accuracy; do $(BIN)/python benchmarks/$$name.py $(SHARED); done
-	for part in auto intervals spring autumn; do \
+	for part in orchards phenoflex auto intervals spring autumn; do \
 	  $(BIN)/python benchmarks/forecast_accuracy.py $(SHARED) $$part; done
 
 generated: install
