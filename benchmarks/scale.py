@@ -30,12 +30,12 @@ JOBS = {
 
 
 def write_tables(folder, picture, count):
-    """Write a manifest with all stages' columns, and the same with few frames kept."""
+    """Write a manifest with exposure, colours and two classes, and one with few frames kept."""
     import numpy as np
     import polars as pl
 
     import phenocli as pc
-    from phenocli.tables.schema import EXPOSURE, FRAMES
+    from phenocli.tables.schema import COLOURS, EXPOSURE, FRAME_GREENNESS, FRAMES
     from phenocli.tables.writer import as_written, write_table
 
     start, step = datetime(2015, 1, 1), timedelta(minutes=10)
@@ -47,7 +47,7 @@ def write_tables(folder, picture, count):
     table = table.with_columns(  # no two cells alike, as in a real record
         pl.Series(cells.name, (cells[0] or 1) * random.uniform(0.97, 1, count)).cast(cells.dtype)
         for cells in measured
-        if cells.dtype.is_numeric()
+        if cells.name in (*EXPOSURE, *COLOURS, "mask_index", *FRAME_GREENNESS)
     )
     table = table.with_columns(pl.col("^._[0-9]+_qtl$").round())  # percentiles of 8-bit pixels
     season = np.sin(np.pi * times.dt.ordinal_day().to_numpy() / 366) ** 4

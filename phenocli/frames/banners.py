@@ -180,7 +180,7 @@ def _text_boxes(pixels: Pixels) -> Iterator[list[Box]]:
         for corners in () if found is None else found:
             corners = (corners - margin) * (width / size[0], edge / size[1]) + (0, top)
             corners = corners.round().clip(0, (width, height)).astype(int)
-            left, upper, right, lower = *corners.min(0).tolist(), *corners.max(0).tolist()
+            (left, upper), (right, lower) = corners.min(0).tolist(), corners.max(0).tolist()
             if right - left > lower - upper > 0:
                 boxes.append((left, upper, right, lower))
         yield _in_reading_order(boxes)
@@ -281,7 +281,9 @@ def _checked_times(
     A reading must have its camera's form and must not fall outside those before and after it.
     Unless it keeps the camera's interval, each of its digits must also be certain.
     """
-    rows, times, is_certain = [], [], []
+    rows: list[list[int]] = []
+    times: list[datetime] = []
+    is_certain: list[bool] = []
     for row, one in enumerate(readings):
         if one and one.form == form and (moment := one.times.get(order)):
             if times and moment == times[-1]:  # a repeated frame is no second witness

@@ -18,7 +18,7 @@ from phenocli.frames.resets import CLOCK_RESET, card_of, find_resets, last_unset
 from phenocli.nightly.health.days import Day
 from phenocli.nightly.health.findings import Finding, Remedy
 from phenocli.nightly.plan import CameraPlan
-from phenocli.nightly.store import UNDATED, Store
+from phenocli.nightly.store import UNDATED, Store, StoredFrame
 from phenocli.tables.cells import name_key, readable
 from phenocli.views.events import CLOCK, spell_shift
 
@@ -62,7 +62,7 @@ def note_resets(store: Store, plan: CameraPlan, folders: Collection[bytes]) -> N
     What is found stands, since the frames before a reset may later be archived.
     """
     cards = {card_of(os.sep + os.fsdecode(folder)) for folder in folders}
-    frames = {}
+    frames: dict[str, StoredFrame] = {}
     for folder in store.folders() if cards else ():
         if card_of(os.sep + os.fsdecode(folder)) in cards:
             pages = store.frames_in(folder)
