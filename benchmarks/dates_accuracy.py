@@ -1,107 +1,174 @@
-"""Score `dates` against the network's published dates, and on simulated seasons.
+"""Score `dates` on real PhenoCam records: against phenocamr, night by night, thinned and stepped.
 
-Usage: python benchmarks/dates_accuracy.py SHARED_FOLDER [FIRST_SEED]
+Usage: python benchmarks/dates_accuracy.py SHARED_FOLDER [test|tuning|all] [DISAGREEMENTS.csv]
 
-Settings were chosen on seeds below 1000 of TUNING_SHAPES, so the default seeds start at 1000.
+Cameras are split by place, so that a site's regions and neighbours stay together. Settings were
+chosen on the tuning part, which has every place whose faults were known beforehand.
 """
 
 import sys
-from collections import defaultdict, namedtuple
+import zlib
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
-from phenocli.forecasting.observations import read_observations
-from phenocli.seasons.dating import curves_of
-from phenocli.seasons.reading import read_series
-from phenocli.seasons.series import Greenness, Probabilities
-from tests.seasons import simulation
+import phenocli as pc
+from phenocli.seasons.calendar import as_ordinals
+from phenocli.seasons.greenness import greenness_curve
+from phenocli.seasons.series import Greenness
 
-SERIES = 200
-MATCH_DAYS = 50
-Dated = namedtuple("Dated", "phase year day earliest latest")
+KNOWN = "^(harvard|kempnrs|howland2|usgseros|caryinstitute|dukehw)_"
+GROUPS = {
+    "deciduous": ["DB", "DN"],
+    "evergreen": ["EN", "EB"],
+    "crops": ["AG"],
+    "grass": ["GR"],
+    "shrubs": ["SH"],
+    "other": ["TN", "UN", "WL", "XX", "NV"],
+}
+SAME_SEASON_DAYS = 120
+STEP = 0.033  # of GCC
+IS_FOREST = pl.col("vegetation").is_in(GROUPS["deciduous"])
+IS_RISE = pl.col("phase") == "greenup"
+ERROR = (pl.col("date") - pl.col("truth")).dt.total_days()
+HOLDS = pl.col("truth").is_between("earliest", "latest")
+WIDTH = (pl.col("latest") - pl.col("earliest")).dt.total_days()
 
 
-def dated(curve):
-    rows = curve.dates.drop_nulls("date")["phase", "year", "date", "earliest", "latest"].rows()
-    return [Dated(phase, year, *(day.toordinal() for day in days)) for phase, year, *days in rows]
+def sites_of(folder, part):
+    sites = pl.read_csv(folder / "sites.csv")
+    places = pl.Series([f"{a:.0f},{b:.0f}" for a, b in sites["latitude", "longitude"].rows()])
+    known = set(places.filter(sites["site"].str.contains(KNOWN)))
+    is_test = pl.Series([zlib.crc32(p.encode()) % 3 == 0 and p not in known for p in places])
+    wanted = {"test": is_test, "tuning": ~is_test, "all": True}[part]
+    return sites.filter(wanted)["site", "vegetation"]
 
 
-class Tally:
-    def __init__(self):
-        self.results, self.missed, self.extra = [], 0, 0
+def paired(truth, found, keys=("site", "phase")):
+    """Give each true date the nearest found one of its season, or nulls."""
+    return truth.sort("truth").join_asof(
+        found.drop_nulls("date").sort("date"),
+        left_on="truth",
+        right_on="date",
+        by=keys,
+        strategy="nearest",
+        tolerance=f"{SAME_SEASON_DAYS}d",
+        check_sortedness=False,
+    )
 
-    def add(self, dates, truth):
-        free = [found for found in dates if found.day]
-        for phase, day in truth:
-            near = [f for f in free if f.phase == phase and abs(f.day - day) < MATCH_DAYS]
-            if not near:
-                self.missed += 1
-                continue
-            found = min(near, key=lambda f: abs(f.day - day))
-            free.remove(found)
-            is_held = found.earliest <= round(day) <= found.latest
-            self.results.append((abs(found.day - day), is_held, found.latest - found.earliest))
-        self.extra += len(free)
 
-    def show(self, name):
-        errors, held, widths = np.array(self.results).T
-        print(
-            f"{name:24} {len(errors):5} dates, mean error {errors.mean():4.1f} d, "
-            f"held {held.mean():.1%}, median width {np.median(widths):2.0f} d, "
-            f"{self.missed} missed, {self.extra} extra"
+def show(title, pairs, **scores):
+    groups = {name: pairs.filter(pl.col("vegetation").is_in(v)) for name, v in GROUPS.items()}
+    print(title)
+    for name, own in (groups | {"all": pairs}).items():
+        row = own.select(n=pl.len(), **scores).row(0, named=True)
+        print(f"  {name:10}", ", ".join(f"{k} {round(v or 0, 1)}" for k, v in row.items()))
+
+
+def percent(holds):
+    return 100 * holds.fill_null(False).mean()
+
+
+def biases():
+    near = ERROR.abs() <= 60
+    return {
+        "rise_bias": ERROR.filter(IS_RISE, near).mean(),
+        "fall_bias": ERROR.filter(~IS_RISE, near).mean(),
+    }
+
+
+def against_phenocamr(folder, sites, found):
+    truth = pl.read_csv(folder / "phenocamr-dates.csv", try_parse_dates=True).filter("clear")
+    pairs = paired(truth.join(sites, "site").rename({"date": "truth"}), found)
+    show(
+        "against phenocamr's clear dates",
+        pairs,
+        missing_or_over_20=100 - percent(ERROR.abs() <= 20),
+        within_5=percent(ERROR.abs() <= 5),
+        median_error=ERROR.abs().median(),
+        **biases(),
+        holds=100 * HOLDS.mean(),
+        width=WIDTH.median(),
+    )
+    later = found.drop_nulls("date").filter(pl.col("cycle") > 1).join(sites, "site")
+    print("  dates of second cycles in deciduous forests:", len(later.filter(IS_FOREST)))
+    return pairs.filter((ERROR.abs() > 20).fill_null(True)).sort("site", "truth")
+
+
+def night_by_night(series, final):
+    """Cut each record every 20 days, and compare each date as first given with its final value."""
+    given = []
+    for (site,), own in series.group_by("site"):
+        days, values = as_ordinals(own["date"]), own["gcc_90"].to_numpy()
+        for cut in range(days[0] + 20, days[-1], 20):
+            dates = greenness_curve(Greenness(site, days[days <= cut], values[days <= cut])).dates
+            given.append(dates.with_columns(cut=cut))
+    given = pl.concat(given).drop_nulls("date").sort("cut")
+    nearest = given.sort("date").join_asof(
+        final.drop("year", "cycle").sort("truth"),
+        left_on="date",
+        right_on="truth",
+        by=("site", "phase"),
+        strategy="nearest",
+        tolerance=f"{SAME_SEASON_DAYS}d",
+        check_sortedness=False,
+    )
+    by_label = given.join(final, ["site", "phase", "year", "cycle"])
+    for title, pairs in (("the nearest date", nearest), ("year and cycle", by_label)):
+        first = (
+            pairs.drop_nulls("truth").sort("cut").unique(["site", "phase", "truth"], keep="first")
+        )
+        show(
+            f"cut every 20 days, matched by {title}",
+            first.with_columns(wait=first["cut"] - as_ordinals(first["truth"])),
+            holds=percent(HOLDS),
+            over_20=percent(ERROR.abs() > 20),
+            greenup_wait=pl.col("wait").filter(IS_RISE).median(),
         )
 
 
-def published(data):
-    truth = read_observations([data / "phenology/phenocam/observations.csv"])
-    for harvard in ("1day", "3day"):
-        names = f"harvard/ROI/harvard_DB_0001_{harvard}", "dukehw/ROI/dukehw_DB_1000_ndvi_3day"
-        curves = curves_of(read_series([data / f"frames/vegindex/{name}.csv" for name in names]))
-        found = {(c.site, d.year, d.phase): d.day for c in curves for d in dated(c)}
-        errors = [
-            found[k] - row[3].toordinal()
-            for row in truth["site", "year", "phase", "date"].rows()
-            if (k := row[:3]) in found
-        ]
-        print(f"published, harvard {harvard}: mean error {np.abs(errors).mean():.2f} d of {errors}")
+def fortnightly(series, final):
+    pairs = []
+    for shift in (0, 7):
+        fortnight = (pl.col("date").to_physical() + shift) // 14
+        thinned = series.filter((fortnight != fortnight.shift().over("site")).fill_null(True))
+        pairs.append(paired(final, pc.dates(thinned)))
+    scores = {"missing": percent(ERROR.is_null()), "holds": 100 * HOLDS.mean()}
+    show("thinned to fortnights", pl.concat(pairs), **scores, **biases(), width=WIDTH.median())
 
 
-def greenness(seeds):
-    tallies = defaultdict(Tally)
-    for shape in (*simulation.TUNING_SHAPES, *simulation.OTHER_SHAPES):
-        for percent in (25, 10, 50):
-            for seed in seeds:
-                made = simulation.simulate(shape, seed, share=percent / 100)
-                series = Greenness(shape, made.days, made.values)
-                (curve,) = curves_of([series], threshold=percent)
-                for name in (shape,) * (percent == 25) + (f"all at {percent} %",):
-                    tallies[name].add(dated(curve), made.truth)
-    for name in sorted(tallies, key=lambda name: name.startswith("all")):
-        tallies[name].show(name)
-
-
-def flat(seeds):
-    series = (Greenness("flat", *simulation.simulate_flat(seed)) for seed in seeds)
-    count = sum(bool(dated(curve)) for curve in curves_of(series))
-    print(f"flat: {count} of {len(seeds)} series got a date")
-
-
-def flowering(seeds):
-    tally = Tally()
-    for seed in seeds:
-        made = simulation.simulate_flowering(seed)
-        days, counts = np.unique(made.days, return_counts=True)
-        means = np.array([[made.probabilities[made.days == day].mean()] for day in days])
-        (curve,) = curves_of([Probabilities("tree", days, ("on",), means, counts)])
-        ends = [found for found in dated(curve) if found.phase != "on_peak"]
-        tally.add(ends, [("on_start", made.start), ("on_end", made.end)])
-    tally.show("flowering start and end")
+def stepped(series, final):
+    """Add a lasting step on a random day, and score the dates within 200 days of it."""
+    rng, pairs = np.random.default_rng(0), []
+    spans = series.group_by("site").agg(first=pl.min("date"), last=pl.max("date")).sort("site")
+    spans = spans.filter(pl.col("last") - pl.col("first") > pl.duration(days=700))
+    for size in (STEP, -STEP):
+        share = pl.Series(rng.uniform(0.1, 0.95, len(spans)))
+        offset = ((pl.col("last") - pl.col("first")).dt.total_days() * share).cast(int)
+        steps = spans.select("site", step=pl.col("first") + pl.duration(days=offset))
+        changed = series.join(steps, "site").with_columns(
+            pl.col("gcc_90") + size * (pl.col("date") >= pl.col("step"))
+        )
+        is_near = (pl.col("truth") - pl.col("step")).dt.total_days().abs() < 200
+        pairs.append(paired(final.join(steps, "site").filter(is_near), pc.dates(changed)))
+    is_silent = (ERROR.abs() > 3) & ~HOLDS & pl.col("reason").is_null()
+    scores = {"within_3": percent(ERROR.abs() <= 3), "wrong_without_reason": percent(is_silent)}
+    show(f"with a lasting step of {STEP}", pl.concat(pairs), **scores)
 
 
 if __name__ == "__main__":
-    first = int(sys.argv[2]) if len(sys.argv) > 2 else 1000
-    published(Path(sys.argv[1]) / "data")
-    for part in (greenness, flat, flowering):
-        part(range(first, first + SERIES))
+    folder = Path(sys.argv[1]) / "data/greenness-series"
+    sites = sites_of(folder, sys.argv[2] if len(sys.argv) > 2 else "test")
+    series = pl.read_csv(folder / "series.csv.gz", try_parse_dates=True, infer_schema_length=None)
+    series = series.join(sites, "site", "semi")["site", "date", "gcc_90"].sort("site", "date")
+    print(len(sites), "records")
+    found = pc.dates(series)
+    disagreements = against_phenocamr(folder, sites, found)
+    if len(sys.argv) > 3:
+        disagreements.write_csv(sys.argv[3])
+    final = found.drop_nulls("date").join(sites, "site")
+    final = final.select("site", "vegetation", "phase", "year", "cycle", truth="date")
+    fortnightly(series, final)
+    stepped(series, final)
+    night_by_night(series, final)

@@ -5,9 +5,7 @@ from datetime import date
 
 import numpy as np
 
-# Settings were chosen on the first three kinds. The others only ever scored them.
-TUNING_SHAPES = ("deciduous", "evergreen", "two_crops")
-OTHER_SHAPES = ("grassland", "southern", "tundra")
+SHAPES = ("deciduous", "evergreen", "two_crops", "grassland", "southern", "tundra")
 START = date(2018, 1, 1).toordinal()
 
 

@@ -221,7 +221,7 @@ def test_a_second_crop_keeps_its_number_and_is_forecast_apart(tmp_path):
 
 def test_intervals_hold_about_nine_in_ten_simulated_dates():
     held, count = [], 0
-    for shape in (*simulation.TUNING_SHAPES, *simulation.OTHER_SHAPES):
+    for shape in simulation.SHAPES:
         for seed in range(5000, 5012):
             made = simulation.simulate(shape, seed)
             dates = greenness_curve(Greenness(shape, made.days, made.values)).dates
