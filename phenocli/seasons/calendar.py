@@ -28,7 +28,8 @@ Season = Literal["spring", "autumn"]
 
 def as_ordinals(times: pl.Series) -> NDArray[np.int64]:
     """Return the days of dates or times, and 0 for null."""
-    return times.cast(pl.Date).to_physical().fill_null(-EPOCH).to_numpy().astype(np.int64) + EPOCH
+    days = times.to_numpy().astype("datetime64[D]")
+    return np.where(np.isnat(days), 0, days.astype(np.int64) + EPOCH)
 
 
 def as_dates(days: ArrayLike) -> pl.Series:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import fmean
 
 import numpy as np
 
@@ -238,7 +239,7 @@ class _Stretch:
         if not limbs or (rise and not rise.shows_top):
             return None
         peak = limbs[0].peak
-        base, top = np.mean([end.levels for end in ends if end.levels], axis=0)
+        base, top = map(fmean, zip(*(end.levels for end in ends if end.levels), strict=True))
         rates = {}
         for limb in limbs:
             slopes = np.diff(limb.heights)

@@ -20,7 +20,14 @@ from phenocli.numeric import Floats
 from phenocli.seasons.breaks import with_events
 from phenocli.seasons.calendar import YEAR_DAYS, as_dates
 from phenocli.seasons.series import Days, Doubt, Flags, Greenness, Probabilities, Reason
-from phenocli.seasons.sources import NETWORK_FILE, TIME, Readings, classes_in, readings_in
+from phenocli.seasons.sources import (
+    NETWORK_FILE,
+    TIME,
+    Readings,
+    classes_in,
+    columns_to_read,
+    readings_in,
+)
 from phenocli.tables.cells import name_key
 from phenocli.tables.headers import Expected, MissingColumnError
 from phenocli.tables.reader import STANDARD_INPUT, Source, is_path, name_of, read_table
@@ -149,14 +156,19 @@ def _tables_in(folder: Path, column: str | None = None) -> list[Path]:
 def _readings(
     tables: Iterable[Source], column: str | None, statistics: bool, outputs: Collection[Path]
 ) -> Iterator[Readings]:
+    schema = columns_to_read(column)
     for source in tables:
         if not (is_path(source) and os.path.isdir(source)):
-            yield from readings_in(read_table(source, _HEADER), column, statistics=statistics)
+            yield from readings_in(
+                read_table(source, _HEADER, schema), column, statistics=statistics
+            )
             continue
         paths, others = _tables_in(Path(source), column), []
         for path in paths:
             try:
-                yield from readings_in(read_table(path, _HEADER), column, statistics=statistics)
+                yield from readings_in(
+                    read_table(path, _HEADER, schema), column, statistics=statistics
+                )
             except MissingColumnError as error:
                 others.append(error)
                 continue

@@ -35,8 +35,9 @@ class Spline:
 
 def quantile(values: Floats, share: float) -> float:
     """Return the value of nearest rank. For short arrays it is ten times quicker than NumPy's."""
-    rank = round(share * (len(values) - 1))
-    return float(np.partition(values, rank)[rank])
+    rank, ordered = round(share * (len(values) - 1)), values.copy()
+    ordered.partition(rank)
+    return float(ordered[rank])
 
 
 def running_median(values: Floats, width: int) -> Floats:

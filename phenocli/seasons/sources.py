@@ -18,9 +18,13 @@ from phenocli.seasons.series import Break, Days, Doubt, Flags
 from phenocli.tables.cells import match_names, name_key
 from phenocli.tables.headers import MissingColumnError
 from phenocli.tables.schema import (
+    NUMBER,
     OTHERWISE,
     STALE,
     UNFAMILIAR,
+    UNUSED,
+    Column,
+    Schema,
     class_columns,
     column_of,
     predicted_regions,
@@ -34,6 +38,7 @@ _GREENNESS = "gcc_90|gcc90|gcc|gcc_75|gcc_50|gcc_mean"
 STATISTICS = ("gcc_90", "gcc_75", "gcc_50", "gcc_mean")
 NETWORK_FILE = re.compile(r"(.+)_([A-Z]{2}_\d{4})_((?:ndvi_)?(?:[13]day|roistats))")
 _MISSING = -9999  # in the network's older files
+_UNUSED = re.compile(r"(year|doy|image_count|int_flag)$|(midday|smooth|max|rcc|r|g|b)_")
 _LOWEST = {"gcc": 0, "rcc": 0, "bcc": 0, "ndvi": -1}  # of the indices that go up to 1
 
 
@@ -59,6 +64,23 @@ class Readings:
     @property
     def is_classes(self) -> bool:
         return self.kind in ("p", "cover")
+
+
+def columns_to_read(column: str | None) -> Schema:
+    """Name what a network's summary has and no date needs, so that it is passed over quickly."""
+    wanted = name_key(column or "")
+
+    def families(headers: Sequence[str]) -> dict[str, Column]:
+        keys = dict(zip(headers, map(name_key, headers), strict=True))
+        if "midday_filename" not in keys.values():
+            return {}
+        return {
+            header: UNUSED if _UNUSED.match(key) and key != wanted else NUMBER
+            for header, key in list(keys.items())[1:]
+            if _UNUSED.match(key) or re.match("gcc_|outlierflag_|snow_flag", key)
+        }
+
+    return Schema({}, families)
 
 
 def readings_in(table: Table, column: str | None, *, statistics: bool = False) -> list[Readings]:

@@ -47,7 +47,7 @@ def find_steps(days: Days, values: Floats, least: float) -> list[Step]:
     for row in np.flatnonzero(is_step).tolist():
         day, size = int(days[row + 1]), float(sizes[row])
         changes = _changes_since_last_year(days, values, row + 1)
-        low, change, high = np.quantile(changes if len(changes) else 0, (0.25, 0.5, 0.75)).tolist()
+        low, change, high = (quantile(changes, x) if len(changes) else 0 for x in (0.25, 0.5, 0.75))
         if _LASTING[0] < change / size < _LASTING[1] and high - low < _MOST_SCATTER * abs(size):
             size = size if slopes[row] < _CALM_SLOPE * abs(size) else change
             steps.append(Step(day, size, is_levelled=True))
@@ -86,9 +86,10 @@ def _sides(days: Days, values: Floats) -> tuple[Floats, Floats]:
     earlier, before, after, later = (
         levels.take(rows + width * side + width // 2 + 1, mode="clip") for side in (-2, -1, 0, 1)
     )
-    slopes = np.maximum(np.abs(before - earlier), np.abs(later - after))
+    coming, going = before - earlier, later - after
+    slopes = np.maximum(np.abs(coming), np.abs(going))
     slopes[: width - 1] = slopes[1 - width :] = np.inf
-    trend = np.median([before - earlier, later - after, 0 * before], axis=0)
+    trend = np.clip(0, np.minimum(coming, going), np.maximum(coming, going))
     return after - before - trend, slopes
 
 

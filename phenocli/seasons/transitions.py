@@ -7,6 +7,7 @@ benchmarks/dates_accuracy.py.
 
 import math
 from collections.abc import Sequence
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -103,7 +104,7 @@ class Limb:
         if self.days_below is None and not self._is_hidden(self.trough):
             return own
         others = [limb.base for limb in self._nearest(limbs) if limb.shows_base]
-        usual = float(np.median(others)) if others else self.base
+        usual = median(others) if others else self.base
         is_deep = self.amplitude >= _USUAL_SHARE * (self.top - usual)
         to_come = self._unsettled(self.days_below, is_deep)
         is_hidden = self._is_hidden(self.trough)
@@ -126,7 +127,7 @@ class Limb:
         if self.days_above is None and not self._is_hidden(self.peak):
             return own
         others = [self.base + x.amplitude for x in self._nearest(limbs) if x.shows_top]
-        usual = float(np.median(others)) if others else self.top
+        usual = median(others) if others else self.top
         is_high = self.amplitude >= _USUAL_SHARE * (usual - self.base)
         to_come = self._unsettled(self.days_above, is_high)
         if not to_come and not (self._is_hidden(self.peak) and others):
@@ -219,13 +220,15 @@ class Limb:
         return base, quantile(curve[high], _TOP_QUANTILE)
 
     def _passing(self, level: float, aim: float) -> float:
-        heights = self.heights
-        level, aim = min(level, heights[-1]), min(aim, heights[-1])
-        below = np.flatnonzero(heights[: (heights >= aim).argmax()] < level)
+        """Return where the curve last passes `level`, before it first reaches `aim`."""
+        heights, highest = self.heights, self.heights.item(-1)
+        level, reached = min(level, highest), (heights >= min(aim, highest)).argmax()
+        (below,) = (heights[:reached] < level).nonzero()
         if not len(below):
             return 0.0
-        low, high = heights[below[-1] : below[-1] + 2]
-        return float(below[-1] + (level - low) / (high - low))
+        last = int(below[-1])
+        low, high = heights[last : last + 2].tolist()
+        return float(last + (level - low) / (high - low))
 
     def _levelling_days(self) -> float:
         return max(_LEVELLING * (self.half - self.foot), _LEVELLING_DAYS)

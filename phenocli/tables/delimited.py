@@ -113,14 +113,13 @@ class _Body(NamedTuple):
         if self.separator == BLANK:
             raise ValueError("not plain")
         schema = {str(position): dtype for position, dtype in enumerate(dtypes)}
-        unused = [name for name, dtype in schema.items() if dtype == pl.Null]
-        read_as = schema | dict.fromkeys(unused, pl.String())
         # Without a header polars takes the width from the first row, and `x^` for zlib's start.
         header = f"{self.separator.join(schema)}\n".encode()
         mark, is_padded = f"\\x{ord(self.separator):02x}", f"{self.separator} " in self.header_line
         plain = rf'\A(([^"\r\n{mark}]*|"([^"\r\n]|"")*")({mark}|\r?\n|\z))*\z'
-        yield pl.DataFrame(schema=schema)
         start = len("".join(self.above).encode("utf-8", "surrogateescape"))
+        if start >= len(self.data):
+            yield pl.DataFrame(schema=schema)
         while start < len(self.data):
             end = self.data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(self.data)
             block, start = header + self.data[start:end], end
@@ -128,10 +127,27 @@ class _Body(NamedTuple):
                 pl.Series([block.decode()]).str.contains(plain).item()
             ):
                 raise ValueError("not plain")
-            rows = pl.read_csv(block, separator=self.separator, schema=read_as, null_values="")
-            rows = rows.with_columns(pl.lit(None).alias(name) for name in unused)
+            rows = self._read_block(block, schema)
             unpadded = pl.col(pl.String).str.strip_chars_start(" ").replace("", None)
             yield rows.with_columns(unpadded) if is_padded else rows
+
+    def _read_block(self, block: bytes, schema: dict[str, pl.DataType]) -> pl.DataFrame:
+        """Parse the columns that are used, and leave the others empty."""
+        used = {name: dtype for name, dtype in schema.items() if dtype != pl.Null}
+        scan = pl.scan_csv(
+            block,
+            separator=self.separator,
+            schema=dict.fromkeys(schema, pl.String()) | used,
+            null_values={name: "NA" if dtype.is_float() else "" for name, dtype in used.items()},
+        )
+        if len(used) == len(schema):
+            return scan.collect()
+        # polars notices a row with too many cells only if it reads all columns.
+        rows = scan.select(list(used)).collect()
+        if block.count(self.separator.encode()) != (rows.height + 1) * (len(schema) - 1):
+            rows = scan.collect()
+        empty = pl.repeat(None, rows.height, eager=True)
+        return pl.DataFrame([rows[name] if name in used else empty.alias(name) for name in schema])
 
     def _careful_batches(self, width: int) -> Iterator[pl.DataFrame]:
         """Split any text, and name the line where that fails. A long row adds columns."""
@@ -212,11 +228,15 @@ def _as_table(rows: pl.DataFrame, header: list[str], expected: Expected, like: T
                 f"{like.name}, line {line}: {count} cells under {len(header)} headers. "
                 f"Put quotes round text that holds {like.separator!r}."
             )
-    escaped = rows.select(pl.col(pl.String).str.starts_with("'").any())
-    data = rows.select(columns).with_columns(
-        unescape(pl.col(name)) for name in columns if name in escaped and escaped[name].item()
-    )
-    names = pl.Series(header).to_frame().select(unescape(pl.first())).to_series().to_list()
+    data = rows[columns]
+    escaped = [
+        unescape(pl.col(cells.name))
+        for cells in data
+        if cells.dtype == pl.String and cells.str.starts_with("'").any()
+    ]
+    data, names = data.with_columns(escaped) if escaped else data, header
+    if any(name.startswith("'") for name in header):
+        names = pl.Series(header).to_frame().select(unescape(pl.first())).to_series().to_list()
     return like.holding(data, names, rows[_LINE])
 
 

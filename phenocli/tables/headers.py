@@ -51,7 +51,7 @@ class Layout(NamedTuple):
 
 
 def find_layout(lines: Sequence[str], expected: Expected, name: str) -> Layout:
-    nearest: list[str] = []
+    tried: dict[tuple[str, ...], tuple[int, int]] = {(): (len(expected.lacking([])), 0)}
     has_blanks = expected.blank_separated and re.search(expected.blank_separated, "".join(lines))
     for start in range(min(len(lines), MAX_TITLE_LINES)):
         is_remark = lines[start].lstrip().startswith("!")
@@ -60,6 +60,8 @@ def find_layout(lines: Sequence[str], expected: Expected, name: str) -> Layout:
                 cells = next(split_rows(lines[start:][:MAX_HEADER_LINES], separator, lines[start]))
             except csv.Error:
                 continue
+            if tuple(cells) in tried:  # a line without separators, such as a comment
+                continue
             if len(cells) > MAX_COLUMNS:
                 raise InputError(f"{name}, line {start + 1}: over {MAX_COLUMNS:,} columns.")
             if _is_unsplit(cells, lines[start:][:MAX_HEADER_LINES], expected):
@@ -67,13 +69,13 @@ def find_layout(lines: Sequence[str], expected: Expected, name: str) -> Layout:
                     f"{name} was saved with each row in one cell, as when a spreadsheet expects "
                     "semicolons. Split that column at commas (Text to Columns), and save again."
                 )
-            if not expected.lacking(cells):
+            if not (lacking := expected.lacking(cells)):
                 return Layout(start, separator if len(cells) > 1 else _NO_SEPARATOR)
             for pattern, columns in expected.headerless.items():
                 if start == 0 and len(cells) > 1 and re.fullmatch(pattern, ",".join(cells)):
                     return Layout(start, separator, columns)
-            nearest = min(nearest, cells, key=lambda row: (len(expected.lacking(row)), -len(row)))
-    raise missing_columns(name, expected, nearest)
+            tried[tuple(cells)] = len(lacking), -len(cells)
+    raise missing_columns(name, expected, min(tried, key=tried.__getitem__))
 
 
 class MissingColumnError(InputError):

@@ -82,7 +82,7 @@ def read_table(
     # polars would join the blocks of all columns at once, and hold the table twice meanwhile.
     for place in range(table.data.width):
         table.data.replace_column(place, table.data.to_series(place).rechunk())
-    return replace(table, data=table.data.drop(padding))
+    return replace(table, data=table.data.drop(padding)) if padding else table
 
 
 def read_tables(
@@ -119,9 +119,9 @@ def read_bytes(source: Path) -> bytes:
         if source == STANDARD_INPUT:
             data = _read_bounded(sys.stdin.buffer, name) if sys.stdin else b""
         else:
-            _check_size(source.stat().st_size, name)
+            _check_size(size := source.stat().st_size, name)  # 0 for a pipe or a device
             with source.open("rb") as stream:
-                data = _read_bounded(stream, name)
+                data = stream.read() if size else _read_bounded(stream, name)
         if data.startswith(_GZIP_START):
             return _read_bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
