@@ -207,7 +207,7 @@ class _Stretch:
             # A plateau that outlasts the peak above it is summer after a spring flush.
             if abs(other - day) < self._days_above(limb):
                 days.append(other)
-                is_wide = max(days) - min(days) > 2 * GAP_DAYS
+                is_wide = max(days) - min(days) > 3 * GAP_DAYS
                 reason = reason or (Reason.TWO_STAGES if is_wide else None)
         first, last = min(days), max(days)
         days_since = limb.days_above if limb.direction > 0 else limb.days_below
@@ -268,7 +268,8 @@ def _seasonal_turns(curve: Floats, least: float) -> list[int]:
         low, high, is_alone = ranges[peak]
         size, height = curve[peak] - curve[trough], curve[peak] - low
         is_small = min(size, height) < (_POOR_SHARE if is_alone else _LEAST_SHARE) * (high - low)
-        return bool(is_small or size < _LEAST_DEPTH * height)  # or a dry spell in summer
+        # A shallow trough is a dry spell in summer, and a peak of no height the end of some snow.
+        return bool(is_small or size < _LEAST_DEPTH * height or height < least)
 
     while minor := [pair for pair in pairwise(turns) if is_minor(pair)]:
         first, second = min(minor, key=lambda pair: abs(curve[pair[0]] - curve[pair[1]]))

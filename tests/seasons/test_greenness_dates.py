@@ -178,6 +178,12 @@ def test_a_flat_or_drifting_series_has_no_date(noise, drift):
     assert all(row["reason"] and not row["date"] for row in rows)
 
 
+def test_snow_and_fog_alone_make_no_season():
+    for seed in range(60):
+        dates = greenness_curve(Greenness("flat", *simulation.simulate_flat(seed))).dates
+        assert not dates["date"].count(), seed
+
+
 def test_a_date_in_a_gap_gets_the_gap():
     rows = dates_of(gcc_csv(greenness([*range(96), *range(140, 365)])))
     assert (numbers(rows, "earliest")[0], numbers(rows, "latest")[0]) == (95, 140)
