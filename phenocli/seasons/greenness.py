@@ -73,7 +73,7 @@ def greenness_curve(series: Greenness, *, thresholds: Sequence[float] = (25,)) -
     days, values = series.days[known], series.values[known]
     is_outlier = np.zeros(len(days), bool) if series.flagged is None else series.flagged[known]
     smooth = np.full(np.ptp(days) + 1 if len(days) else 0, np.nan)
-    least = _LEAST_AMPLITUDE * quantile(np.abs(values), 0.5) if len(days) else 0
+    least = max(_LEAST_AMPLITUDE * quantile(np.abs(values), 0.5) if len(days) else 0, 1e-12)
     known_steps, cuts = _level_breaks(days[~is_outlier], values[~is_outlier], series.breaks)
     levelled = values - offsets(days, known_steps)
     seasons: list[Season] = []
@@ -220,6 +220,8 @@ class _Stretch:
         for end in first, last:  # one that reaches into a long gap could be anywhere in it
             if (gap := gap_around(self.spline.days, end)) and gap[1] - gap[0] > LONG_GAP_DAYS:
                 first, last = min(first, gap[0]), max(last, gap[1])
+        if gap_around(self.spline.days, day):  # other years may move it, but not off the record
+            first, last = max(first, 0), min(last, len(self.spline.heights) - 1)
         is_open = not (top if limb.direction > 0 else base).is_final
         is_provisional = is_latest and (is_open or is_unclear)
         interval = self.origin + first, self.origin + last

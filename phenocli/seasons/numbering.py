@@ -59,8 +59,15 @@ def dates_table(
         for index in range(len(phases))
     }
     numbered, placed = [], []
+    dated: set[tuple[int, Phase, int]] = set()
     for season, cycle in zip(seasons, cycles, strict=True):
         own = [_placed(one, usual[cycle, index]) for index, one in enumerate(season.transitions)]
+        keys = [
+            (year, phase) for phase, (year, one) in zip(phases, own, strict=True) if one.interval
+        ]
+        while any((*key, cycle) in dated for key in keys):  # as in January and December of a year
+            cycle += 1
+        dated |= {(*key, cycle) for key in keys}
         placed += [((year, p, cycle), one) for p, (year, one) in zip(phases, own, strict=True)]
         transitions = [transition for _, transition in own]
         numbered.append(
@@ -76,7 +83,6 @@ def dates_table(
         none = _with_doubts(within, series.doubts) if len(days) else within
         if not seasons or none.reason != if_none or _is_spanned(year, days):
             placed += [((year, phase, 1), none) for phase in phases]
-    dated = {key for key, transition in placed if transition.interval}
     rows = [
         _row(series, *key, transition)
         for key, transition in sorted(placed, key=lambda pair: pair[0][0])
