@@ -11,7 +11,9 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from phenocli.errors import InputError, UsageError, as_flag, setting, suggest
+from phenocli.seasons.series import parse_thresholds
 from phenocli.tables.cells import name_key
+from phenocli.tables.schema import DAILY
 from phenocli.views.regions import is_box
 
 _MAX_BYTES = 2**20
@@ -116,7 +118,8 @@ _WANTED = {
     "path_type": "give one path, in quotes if it starts with a bracket",
     "string_type": "give one value, without brackets or in quotes",
 }
-TABLES = ("frames.csv", "daily.csv", "series.csv", "dates.csv", "forecast.csv")  # of each camera
+# Of each camera. A store of format 1 lists the sizes of the first five in this order.
+TABLES = ("frames.csv", "daily.csv", "series.csv", "dates.csv", "forecast.csv", "seasons.csv")
 NETWORK_FILES = (
     *("daily.csv", "dates.csv", "forecast.csv", "health.csv"),
     *("index.html", "datapackage.json"),
@@ -159,6 +162,27 @@ class CameraSettings(BaseModel):
     time_from: Literal["name", "exif", "mtime", "banner"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     films: bool | None = None
+    threshold: tuple[float, ...] | None = None  # this and the next two are those of `dates`
+    column: str | None = None
+    smooth_days: int | None = Field(default=None, ge=0, le=30)
+    dates_format: Literal["csv", "phenocam"] | None = None
+
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _percentages(cls, value: Any) -> object:
+        try:
+            return value and parse_thresholds(value)
+        except (UsageError, TypeError) as error:
+            raise ValueError("give percentages from 5 to 90, as 25 or [10, 25, 50]") from error
+
+    @field_validator("column")
+    @classmethod
+    def _daily_column(cls, value: str | None) -> str | None:
+        indices = [name for name, column in DAILY.columns.items() if column.dtype.is_float()]
+        if value and value not in indices:
+            hint = suggest(value, indices)
+            raise ValueError(f"daily.csv has no such index.{hint} Give one such as gcc_90")
+        return value
 
     @field_validator("weather", "aliases", mode="before")
     @classmethod
@@ -289,7 +313,7 @@ def _read_config(path: Path) -> Config:
         keys_given = problem["loc"][: 2 if problem["loc"][:1] == ("defaults",) else 3]
         place = " ".join(".".join(map(str, keys_given)).split())[:200] or "the top level"
         if problem["type"] != "extra_forbidden":
-            wanted = _WANTED.get(problem["type"], problem["msg"])
+            wanted = _WANTED.get(problem["type"], problem["msg"].removeprefix("Value error, "))
             if "weather_columns" in keys_given[-1:]:
                 wanted = "give headers by their role, as in {date: Zeit, tmean: Luft}"
             raise InputError(f"{path}, at {place}: {wanted}.") from error

@@ -1,19 +1,18 @@
 """`dates` and `evaluate`."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
-from phenocli.api.outputs import check_outputs, check_plot_path, deliver, table_target
+from phenocli.api.outputs import check_outputs, check_plot_path, deliver, names_folder, table_target
 from phenocli.api.parameters import camera_config, public
 from phenocli.errors import InputError, UsageError, check_range, setting
 from phenocli.seasons import network_file
 from phenocli.seasons.dating import Found, curves_of, log_findings
 from phenocli.seasons.reading import read_series
-from phenocli.seasons.series import parse_thresholds
+from phenocli.seasons.series import USUAL_THRESHOLD, parse_thresholds
 from phenocli.tables.headers import Expected
 from phenocli.tables.reader import STANDARD_INPUT, FilePath, Source, as_sources, name_of, read_table
 from phenocli.tables.schema import DATES, SCORES, SEASONS, SERIES
@@ -32,9 +31,9 @@ _KINDS = {
 def dates(
     tables: Source | Sequence[Source],
     *,
-    threshold: float | Sequence[float] | str = 25,
+    threshold: float | Sequence[float] | str | None = None,
     column: str | None = None,
-    smooth_days: int = 1,
+    smooth_days: int | None = None,
     species: str | None = None,
     camera: str | None = None,
     config: FilePath | None = None,
@@ -52,9 +51,10 @@ def dates(
         tables: Tables from `greenness`, `predict` or the PhenoCam Network, or folders of them; one
             or a list.
         threshold: The share of a season's amplitude that dates it, in percent (5 to 90); one or a
-            list.
+            list. Default: 25.
         column: The index to date, such as `ndvi_90` or `rcc_90`. Default: `gcc_90`, or else `gcc`.
         smooth_days: Probabilities are averaged over this many days either side (0 to 30).
+            Default: 1.
         species: The species of the regions that have none of their own.
         camera: Names the only camera, or picks one of several.
         config: A nightly YAML file, from which the settings of `camera` are taken.
@@ -70,18 +70,23 @@ def dates(
         A row for each site, year, phase, cycle and threshold: `site year species phase doy date
         earliest latest cycle reason threshold provisional`.
     """
-    configured = camera_config(config, camera)
-    thresholds = parse_thresholds(threshold)
+    given: dict[str, Any] = {"threshold": threshold, "column": column, "smooth_days": smooth_days}
+    given |= {"species": species, "events": events}
+    settings = {"threshold": USUAL_THRESHOLD, "smooth_days": 1} | {
+        name: value
+        for name, value in (*camera_config(config, camera).items(), *given.items())
+        if value is not None
+    }
+    thresholds, events = parse_thresholds(settings["threshold"]), settings.get("events")
     check_range("smooth_days", smooth_days, 0, 30)
     if overlay and not plot:
         raise UsageError(f"{setting('overlay')} needs {setting('plot', 'FILE')}.")
     is_network = format == "phenocam"
-    if is_network and not set(thresholds) <= set(network_file.THRESHOLDS):
+    if is_network and threshold and not set(thresholds) <= set(network_file.THRESHOLDS):
         raise UsageError(
             f"The network's file has 10, 25 and 50 %. Leave out {setting('threshold')}."
         )
-    folder = _output_folder(out) if is_network else None
-    events = configured.get("events") if events is None else events
+    folder = Path(out) if out and is_network and names_folder(out) else None
     sources = list({s if isinstance(s, Path) else id(s): s for s in as_sources(tables)}.values())
     check_outputs(
         {"out": None if folder else out, "seasons": seasons, "series": series}, [*sources, events]
@@ -91,8 +96,8 @@ def dates(
     read = read_series(
         sources,
         camera=camera,
-        column=column,
-        species=(configured.get("species") if species is None else species) or "",
+        column=settings.get("column"),
+        species=settings.get("species", ""),
         events=read_events(events),
         statistics=is_network,
         outputs=[Path(target) for target in (out, seasons, series) if target and not folder],
@@ -101,7 +106,7 @@ def dates(
         names = ", ".join(map(name_of, sources[:8]))
         raise InputError(f"No row of {names} is kept, dated and measured, so there are no dates.")
     thresholds = network_file.THRESHOLDS if is_network else thresholds
-    curves = curves_of(read, threshold=thresholds, smooth_days=smooth_days)
+    curves = curves_of(read, threshold=thresholds, smooth_days=settings["smooth_days"])
     if is_network:
         files = network_file.transition_files(curves)
         _write_transition_files(files, out, folder)
@@ -118,11 +123,6 @@ def dates(
     table = deliver(found.dates, DATES, None if is_network else out)
     log_findings(found)
     return table
-
-
-def _output_folder(out: FilePath | None) -> Path | None:
-    is_folder = out is not None and (Path(out).is_dir() or os.fspath(out).endswith(("/", os.sep)))
-    return Path(out) if out and is_folder else None
 
 
 def _write_transition_files(

@@ -15,19 +15,21 @@ def dates(
         ),
     ],
     threshold: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="PERCENT",
-            help="The share of a season's greenness that dates it, or several: 10,25,50.",
+            help="The share of the amplitude that dates a season, or 10,25,50. Default: 25.",
         ),
-    ] = "25",
+    ] = None,
     column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The index to date. Default: gcc_90.")
     ] = None,
     smooth_days: Annotated[
-        int,
-        typer.Option(min=0, max=30, metavar="N", help="Average probabilities over ±N days."),
-    ] = 1,
+        int | None,
+        typer.Option(
+            min=0, max=30, metavar="N", help="Average probabilities over ±N days. Default: 1."
+        ),
+    ] = None,
     species: Annotated[
         str | None, typer.Option(metavar="NAME", help="The species of regions that have none.")
     ] = None,

@@ -18,7 +18,16 @@ from phenocli.nightly.recovery import Ledger
 from phenocli.nightly.stages import file_digest, file_stamp
 from phenocli.tables.cells import readable
 from phenocli.tables.reader import read_table
-from phenocli.tables.schema import DAILY, DATES, FORECAST_COLUMNS, FRAMES, HEALTH, SERIES, Schema
+from phenocli.tables.schema import (
+    DAILY,
+    DATES,
+    FORECAST_COLUMNS,
+    FRAMES,
+    HEALTH,
+    SEASONS,
+    SERIES,
+    Schema,
+)
 from phenocli.tables.writer import render_csv
 
 SCHEMAS = {
@@ -26,6 +35,7 @@ SCHEMAS = {
     "daily.csv": DAILY,
     "series.csv": SERIES,
     "dates.csv": DATES,
+    "seasons.csv": SEASONS,
     "forecast.csv": DATES,
     "health.csv": HEALTH,
 }

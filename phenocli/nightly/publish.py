@@ -28,7 +28,10 @@ from phenocli.nightly.stages import digest, file_stamp
 from phenocli.nightly.store import Store
 from phenocli.nightly.weather import without_overdue
 from phenocli.reports.morning import PICTURES
-from phenocli.seasons.dating import find_dates
+from phenocli.seasons.dating import curves_of, find_dates
+from phenocli.seasons.network_file import THRESHOLDS, transition_files
+from phenocli.seasons.reading import read_series
+from phenocli.seasons.series import USUAL_THRESHOLD
 from phenocli.tables.files import replacing
 from phenocli.tables.schema import FORECAST_COLUMNS
 from phenocli.tables.writer import render_csv
@@ -54,8 +57,18 @@ def publish(
 
     daily = daily_rows(store, plan)
     daily[GREENNESS] = with_empty_periods(daily[GREENNESS])
-    found = find_dates(list(daily.values()), species=plan.settings.species or "")
+    found = find_dates(
+        list(daily.values()),
+        species=plan.settings.species or "",
+        threshold=plan.settings.threshold or USUAL_THRESHOLD,
+        column=plan.settings.column,
+        smooth_days=1 if plan.settings.smooth_days is None else plan.settings.smooth_days,
+        events=plan.events,
+    )
+    if plan.settings.dates_format == "phenocam":
+        _write_transition_files(daily[GREENNESS], plan, folder)
     tables = {"daily": daily[GREENNESS], "series": found.series, "dates": found.dates}
+    tables["seasons"] = found.seasons
     forecast = _forecast(store, plan, found.dates, inputs, workers)
     tables["forecast"] = without_overdue(forecast, store, plan, days)
     if store.set_fact("has_stale", any(day.stale for day in days.values())):
@@ -70,6 +83,12 @@ def publish(
     store.set_fact("published", [inputs, _stamps(folder)])
     store.set_fact(UNPUBLISHED, False)
     store.commit()
+
+
+def _write_transition_files(daily: pl.DataFrame, plan: CameraPlan, folder: Path) -> None:
+    series = read_series([daily], column=plan.settings.column, events=plan.events, statistics=True)
+    for file in transition_files(curves_of(series, threshold=THRESHOLDS)):
+        file.write(folder / file.name)
 
 
 def _keep_stale_dates(store: Store, folder: Path) -> None:

@@ -62,6 +62,27 @@ def test_a_first_year_gets_the_shipped_forecast_if_it_is_a_broadleaf(tmp_path):
     assert {(row["date"], row["reason"]) for row in rows} == {("", "no_history")}
 
 
+def test_the_keys_of_dates_are_its_flags(tmp_path):
+    keys = "    threshold: [10, 50]\n    column: gcc_50\n    dates_format: phenocam\n"
+    config = make_network(tmp_path, keys, ("dump", "tonight"))
+    night(config)
+    results, seasons = tmp_path / "results/lime", tmp_path / "seasons.csv"
+    flags = "--threshold", "10,50", "--column", "gcc_50", "--seasons", seasons
+    dates = run("dates", results / "daily.csv", *flags)
+    assert {row["threshold"] for row in dates.rows if row["date"]} == {"10", "50"}
+    assert (results / "dates.csv").read_text() == dates.out
+    assert (results / "seasons.csv").read_text() == seasons.read_text()
+    assert (
+        run("dates", results / "daily.csv", "--config", config, "--camera", "lime").out == dates.out
+    )
+    (transitions,) = results.glob("lime_XX_0001_*day_transition_dates.csv")
+    assert ",rising,gcc_50,2022-04-" in transitions.read_text()
+    for wrong, word in (("[10, 50]", "percentages"), ("gcc_50", "no such index")):
+        mistyped = config.with_name("wrong.yaml")
+        mistyped.write_text(config.read_text().replace(wrong, "green"))
+        assert run("run", mistyped).fails(1, word)
+
+
 def test_nothing_new_reads_and_rewrites_nothing(config):
     before = stamps(config.parent / "results/lime")
     assert night(config) == []
