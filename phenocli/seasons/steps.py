@@ -18,6 +18,7 @@ _SUDDEN_DAYS, _SUDDEN_SPREAD = 4, 0.3  # of the step; the values on each side st
 _MOST_SLOPE = 1.0  # of the step; how much either side may change within a fortnight
 _CALM_SLOPE = 0.25  # up to this the step is measured on the spot, and else against last year
 _LONGEST_GAP_DAYS = 45  # a longer one may hide a part of the season
+_UNDONE_DAYS = 90  # two opposite steps within this long are a spell, as of flowers or dirt
 _DORMANT_SHARE = 0.4  # of a year's days
 _LEAST_PAIRS = 40  # dormant days that were also seen a year earlier
 _MOST_SCATTER = 0.7  # of the step; between the quartiles of those days' changes
@@ -53,7 +54,9 @@ def find_steps(days: Days, values: Floats, least: float) -> list[Step]:
             steps.append(Step(day, size, is_levelled=True))
             values[row + 1 :] -= size
         elif _is_sudden(days, values, row + 1, size):
-            steps.append(Step(day, size, may_last=not len(changes)))
+            is_opposite = is_step & (np.abs(sizes + size) < abs(size) / 2)
+            is_undone = (np.abs(days[1:][is_opposite] - day) < _UNDONE_DAYS).any()
+            steps.append(Step(day, size, may_last=not (len(changes) or is_undone)))
     return steps
 
 

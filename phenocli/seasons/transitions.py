@@ -117,7 +117,7 @@ class Limb:
         unseen = lowest - to_come * _UNSEEN_SHARE * self.amplitude / max(len(others), 1)
         low = min([*others, unseen]) if to_come else min(usual, own.low)
         if self.shows_base and is_deep:
-            return Level(min(max(usual, lowest), self.base), low, own.high, not to_come)
+            return Level(min(max(usual, lowest), self.base), low, self.base, not to_come)
         return Level(min(usual, self.base), low, self.base, not to_come) if others else None
 
     def likely_top(self, limbs: Sequence["Limb"]) -> Level | None:
