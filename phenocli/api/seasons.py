@@ -72,7 +72,7 @@ def dates(
     """
     given: dict[str, Any] = {"threshold": threshold, "column": column, "smooth_days": smooth_days}
     given |= {"species": species, "events": events}
-    settings = {"threshold": USUAL_THRESHOLD, "smooth_days": 1} | {
+    settings: dict[str, Any] = {"threshold": USUAL_THRESHOLD, "smooth_days": 1} | {
         name: value
         for name, value in (*camera_config(config, camera).items(), *given.items())
         if value is not None
