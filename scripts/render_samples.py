@@ -3,6 +3,7 @@
 Usage: python scripts/render_samples.py FOLDER
 """
 
+import json
 import sys
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -11,6 +12,11 @@ from pathlib import Path
 import cv2
 import degradations
 import numpy as np
+
+from phenocli.frames.pictures import Picture
+from phenocli.views.matching import Thumbnail
+from phenocli.views.region_files import Outline, RegionsFile
+from phenocli.views.regions import Reference
 
 SIZE = 640, 480
 SCALE = 2  # drawn at twice the size, for smooth edges
@@ -188,6 +194,15 @@ def write_mask(tree, path):
     outline = cv2.convexHull((tree.leaves[::40, :2] / SCALE).astype(np.int32))
     cv2.fillConvexPoly(mask, outline, 0)
     cv2.imwrite(str(path), mask)
+    return outline[:, 0] + 0.5
+
+
+def write_regions(crown, target):
+    """Write the file that the drawing page would save of the crown."""
+    frame = Picture(str(target / "dump" / "lime_20220529_120000.jpg"))
+    view = Reference.of(Thumbnail.of(frame), datetime(2022, 5, 29, 12))
+    record = RegionsFile(view, [Outline("crown", "Tilia cordata", [crown])]).to_record()
+    (target / "crown.json").write_text(json.dumps(record) + "\n")
 
 
 def main(target):
@@ -199,7 +214,7 @@ def main(target):
         degradations.write_jpeg(path, render(tree, taken, condition), 72)
         if condition == "cut off":
             path.write_bytes(path.read_bytes()[:20_000])
-    write_mask(tree, target / "ROI" / "crown.png")
+    write_regions(write_mask(tree, target / "ROI" / "crown.png"), target)
     notes = f"start,end,label\n{FLOWERING[0]},{FLOWERING[1]},flowering\n"
     (target / "field-notes.csv").write_text(notes)
 

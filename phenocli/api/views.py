@@ -20,24 +20,13 @@ from phenocli.indices.summaries import MIN_ELEVATION_DEG
 from phenocli.seasons.calendar import EPOCH
 from phenocli.tables.files import check_writable, write_file
 from phenocli.tables.reader import FilePath, Source
-from phenocli.tables.schema import DATES, TEXT, Column, Schema, number
+from phenocli.tables.schema import REGIONS, SEASON_MAP
 from phenocli.views.aligning import Alignment
 from phenocli.views.region_files import RegionsFile, name_regions
 from phenocli.views.vegetation import automatic_outlines
 
 log = logging.getLogger(__name__)
 
-# What `regions` found, and the date of each block of a view.
-
-REGIONS = Schema({"roi": TEXT, "species": TEXT, "share": number("of the frame, 0 to 1", 4)})
-SEASON_MAP = Schema(
-    {
-        **{name: DATES.columns[name] for name in ("site", "year", "phase")},
-        **dict.fromkeys(("x", "y", "width", "height"), Column(pl.Int64(), "pixels")),
-        **{name: DATES.columns[name] for name in ("doy", "date")},
-        "amplitude": number("GCC", 4),
-    }
-)
 _BLOCKS_ALONG = 80  # a crown of a PhenoCam frame then has some tens of blocks
 _MAX_BLOCKS_ALONG = 400
 

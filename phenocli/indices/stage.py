@@ -23,10 +23,10 @@ from phenocli.tables.schema import (
     FRAME_GREENNESS,
     NDVI_AND_SNOW,
     REGION_GREENNESS,
+    REGION_VIEW,
     TWIN,
     column_of,
 )
-from phenocli.views.reasons import REGION_VIEW
 from phenocli.views.regions import Region
 
 _EDGE_PX = 30  # vegindex leaves this out of a frame's brightness

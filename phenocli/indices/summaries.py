@@ -13,13 +13,16 @@ from phenocli.frames.manifest import infrared_twins
 from phenocli.tables.cells import name_key, readable
 from phenocli.tables.schema import (
     DAILY,
+    ROI_SPECIES,
     STALE,
+    VIEW,
+    VIEW_REASON,
     column_of,
     regions_in,
 )
 from phenocli.tables.writer import as_written
 from phenocli.views.events import SNOW, Events
-from phenocli.views.reasons import ROI_SPECIES, UNUSABLE, VIEW, VIEW_REASON
+from phenocli.views.reasons import UNUSABLE
 
 log = logging.getLogger(__name__)
 
@@ -222,9 +225,7 @@ def with_empty_periods(pooled: pl.DataFrame, days: int = 1) -> pl.DataFrame:
     )
     unused = [name for name in ("roi", "species", VIEW) if not periods[name].count()]
     unused += [VIEW_REASON] if VIEW in unused else []
-    return periods.select(
-        name for name in dict.fromkeys([*DAILY.columns, *_LABELS]) if name not in unused
-    )
+    return periods.select(name for name in DAILY.columns if name not in unused)
 
 
 def with_logged_snow(periods: pl.DataFrame, events: Events) -> pl.DataFrame:

@@ -160,7 +160,7 @@ defaults:  # for every camera that does not say otherwise
   tz:  # the cameras' clock: UTC+1 if it stays on standard time, or a zone such as Europe/Warsaw
 
 # A camera may also have:
-#   roi: mask.png                  black inside; or a PhenoCam ROI list, or x,y,w,h
+#   roi: plants.json               from phenocli regions; or a mask, a ROI list, or x,y,w,h
 #   events: events.csv             your log of days to leave out, wrong clocks and new cameras
 #   species: Tilia cordata
 #   model: phases.onnx             from train and export-onnx

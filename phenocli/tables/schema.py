@@ -87,6 +87,8 @@ COLOURS = {
     for name in names
 }
 REGION_GREENNESS = COLOURS | {"mask_index": whole("row of the ROI list, from 1")}
+VIEW, VIEW_REASON, ROI_SPECIES = "view", "view_reason", "roi_species"
+REGION_VIEW = {VIEW: whole("from 1; changes at a break"), VIEW_REASON: TEXT, ROI_SPECIES: TEXT}
 FRAME_GREENNESS = ("frame_brightness", "camera_exposure", "awbflag")
 _NDVI = number("-1 to 1", 5)
 NDVI_AND_SNOW = {"ndvi": _NDVI, "snow": number("0 to 1", 3), "ir_mean": number(_DIGITAL_NUMBER, 5)}
@@ -147,6 +149,9 @@ def _frame_families(headers: Sequence[str]) -> dict[str, Column]:
         for region in regions_in(headers)
         for statistic, column in (REGION_GREENNESS | added).items()
     }
+    for key in map(name_key, headers):  # without `view_reason` beside it, `view` is the user's
+        if key.startswith(VIEW_REASON):
+            found |= {name + key[len(VIEW_REASON) :]: own for name, own in REGION_VIEW.items()}
     for kind, of_class, others in (
         ("p", PROBABILITY, _ANSWER),
         ("cover", _COVER, {f"cover_{OTHER}": _COVER}),
@@ -215,6 +220,8 @@ DAILY = Schema(
         "ndvi_count": WHOLE,
         "midday_ndvi": _NDVI,
         **{f"ndvi_{name}": _NDVI for name in ("mean", "std", 50, 75, 90)},
+        **{name: REGION_VIEW[name] for name in (VIEW, VIEW_REASON)},
+        "species": TEXT,
     }
 )
 
@@ -267,6 +274,18 @@ SEASONS = Schema(
         "fastest_fall_date": DATE,
         "integral": number("that of the series, times days"),
         "provisional": FLAG,
+    }
+)
+
+# What `regions` found, and the date of each block of a view.
+
+REGIONS = Schema({"roi": TEXT, "species": TEXT, "share": number("of the frame, 0 to 1", 4)})
+SEASON_MAP = Schema(
+    {
+        **{name: DATES.columns[name] for name in ("site", "year", "phase")},
+        **dict.fromkeys(("x", "y", "width", "height"), whole("pixels")),
+        **{name: DATES.columns[name] for name in ("doy", "date")},
+        "amplitude": number("GCC", 4),
     }
 )
 

@@ -18,10 +18,10 @@ from phenocli.frames.frame import Failure, Frame
 from phenocli.frames.manifest import awaits, frames_of, infrared_twins
 from phenocli.frames.pictures import Picture
 from phenocli.tables.cells import match_names
-from phenocli.tables.schema import column_of
+from phenocli.tables.schema import ROI_SPECIES, VIEW, VIEW_REASON, column_of
 from phenocli.views import breaks
 from phenocli.views.matching import Thumbnail
-from phenocli.views.reasons import CAUSES, REMEDIES, ROI_SPECIES, VIEW, VIEW_REASON
+from phenocli.views.reasons import CAUSES, REMEDIES
 from phenocli.views.regions import Placement, Reference, Region, Stretch, clock_time
 from phenocli.views.tracking import Overview, Pose, Record, Shot, days_of, locate, track
 

@@ -21,5 +21,3 @@ REMEDIES = {
     OUT_OF_VIEW: "Aim the camera as before, or draw a region that both views show.",
     NO_MATCH: "Aim the camera as before, or treat the later frames as another camera.",
 }
-
-VIEW, VIEW_REASON, ROI_SPECIES = REGION_VIEW = "view", "view_reason", "roi_species"

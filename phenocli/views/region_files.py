@@ -29,15 +29,14 @@ from phenocli.tables.files import replacing
 from phenocli.tables.reader import FilePath, read_bytes, read_lines, read_table
 from phenocli.views.masks import read_mask
 from phenocli.views.matching import Thumbnail
-from phenocli.views.regions import Area, Reference, Region, union
+from phenocli.views.regions import BOX, Area, Reference, Region, union
 
 _One = FilePath | tuple[int, int, int, int]  # a file, or a box
 Roi = _One | Sequence[_One] | Mapping[str, _One] | None
 
 FORMAT_VERSION = 1
-MAX_REGIONS = 1000
+MAX_REGIONS = 400  # their columns then fit a spreadsheet
 _NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)
-_BOX = re.compile(",".join([r"\s*(\d{1,9})\s*"] * 4))
 _FRACTION_BITS = 4  # of a corner's coordinates, as OpenCV takes them
 
 
@@ -104,10 +103,6 @@ class RegionsFile:
             (name, Region((_area(f"{path} ({name})", polygons, self.view.size),), kind, self.view))
             for name, kind, polygons in self.outlines
         ]
-
-
-def is_box(text: str) -> bool:
-    return _BOX.fullmatch(text) is not None
 
 
 def name_regions(roi: Roi) -> dict[str, str]:
@@ -177,7 +172,7 @@ def _by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def _read_region(text: str, view: Reference | None) -> Region:
     painted_on = None
-    if found := _BOX.fullmatch(text):
+    if found := BOX.fullmatch(text):
         x, y, width, height = map(int, found.groups())
         if not width or not height:
             raise UsageError(f"{setting('roi', text)} is empty. Give x,y,width,height in pixels.")

@@ -2,34 +2,28 @@
 
 import base64
 import io
-import os
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, time, timedelta
-from functools import cache
-from itertools import pairwise
+from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
-from phenocli.errors import InputError, UsageError, setting
-from phenocli.frames.exif import open_file, read_header
-from phenocli.frames.finding import has_image_suffix
+from phenocli.errors import UsageError, setting
+from phenocli.frames.exif import read_header
 from phenocli.frames.frame import NO_REGION, WRONG_SIZE, Frame, FrameError
 from phenocli.frames.pictures import MAX_PIXELS, Picture, Pixels, Size, check_pixel_count, resize
 from phenocli.numeric import Floats
-from phenocli.tables.cells import name_key
-from phenocli.tables.reader import FilePath, read_table
 from phenocli.views.matching import THUMBNAIL_PX, Thumbnail, shifting, transform
 
+BOX = re.compile(",".join([r"\s*(\d{1,9})\s*"] * 4))  # x,y,width,height
 _START = attrgetter("start")
 _MOVED_AREAS_KEPT = 4  # frames come in time order, so only the latest are asked for again
 
@@ -162,7 +156,7 @@ class Region:
         default_factory=dict, init=False, repr=False, compare=False
     )
 
-    def area_for(self, frame: Frame | datetime | None, size: Size) -> Area:
+    def area_for(self, frame: Frame, size: Size) -> Area:
         """Return the region's part of a frame of `size`, wherever the camera has moved it."""
         if not self.areas:
             return Area("the whole frame", (0, 0, *size))
@@ -180,7 +174,7 @@ class Region:
             raise FrameError(WRONG_SIZE, f"{area.name} reaches outside the {_spell(size)} px frame")
         return area
 
-    def covers(self, frame: Frame | datetime | None) -> bool:
+    def covers(self, frame: Frame) -> bool:
         """Tell that the frame is in the dates of a ROI list, and shows some of the region."""
         try:
             return not self.areas or bool(self._moved_area(frame))
@@ -214,8 +208,7 @@ class Region:
         stretches = self.stretches[frame.camera]
         return stretches[max(bisect_right(stretches, clock_time(frame), key=_START) - 1, 0)]
 
-    def _moved_area(self, frame: Frame | datetime | None) -> Area:
-        frame = frame if isinstance(frame, Frame) else Frame("", "", frame)
+    def _moved_area(self, frame: Frame) -> Area:
         area, placement = self.area_at(frame.time), self.placement_of(frame)
         if placement is None or placement.matrix is None:
             return area
@@ -259,6 +252,10 @@ class Region:
         first = record[0] if record else {}
         areas, view = tuple(map(_area_from_record, record)), first.get("view")
         return cls(areas, str(first.get("species", "")), view and Reference.from_record(view))
+
+
+def is_box(text: str) -> bool:
+    return BOX.fullmatch(text) is not None
 
 
 def clock_time(frame: Frame) -> datetime:
@@ -323,100 +320,3 @@ def _area_from_record(record: dict[str, Any]) -> Area:
         raise ValueError("an area's times are those of the camera's clock")
     name = f"the model's region ({record['name']})"
     return Area(name, (x, y, width, height), size, mask, start, end)
-
-
-# The readers below give way to region_files.py.
-_NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)
-_BOX = re.compile(",".join([r"\s*(\d{1,9})\s*"] * 4))
-
-
-def is_box(text: str) -> bool:
-    return _BOX.fullmatch(text) is not None
-
-
-def name_regions(
-    roi: FilePath | Sequence[FilePath] | Mapping[str, FilePath] | None,
-) -> dict[str, str]:
-    """Read each `[NAME=]REGION`. Where there are several, a file lends its name."""
-    if isinstance(roi, Mapping):
-        roi = [f"{name}={region}" if name else region for name, region in roi.items()]
-    texts = [
-        os.fspath(text) for text in ([roi] if isinstance(roi, str | os.PathLike) else roi or [])
-    ]
-    named: dict[str, str] = {}
-    for number, text in enumerate(texts, 1):
-        if (found := _NAMED.fullmatch(text)) and not os.path.exists(text):
-            name, text = found[1], found[2]
-        elif len(texts) == 1:
-            name = ""
-        else:
-            name = Path(text).stem if os.path.exists(text) else f"roi{number}"
-        if name_key(name) in map(name_key, named):
-            example = setting("roi", "oak=mask.png")
-            raise UsageError(f"Two regions are named {name!r}. Name each, as {example}.")
-        named[name] = text
-    return named
-
-
-def load_region(text: str | None) -> Region:
-    """Read a mask image (black inside), a PhenoCam ROI list, or `x,y,w,h`."""
-    if text is None:
-        return Region()
-    if found := _BOX.fullmatch(text):
-        x, y, width, height = map(int, found.groups())
-        if not width or not height:
-            raise UsageError(f"{setting('roi', text)} is empty. Give x,y,width,height in pixels.")
-        return Region((Area(f"the box {text}", (x, y, width, height)),))
-    if not os.path.isfile(text):
-        raise InputError(
-            f"{setting('roi', text)} is neither a file nor x,y,width,height in whole pixels."
-        )
-    if has_image_suffix(text):
-        return Region((_read_mask(Path(text)),))
-    return _read_roi_list(Path(text))
-
-
-def _read_mask(path: Path) -> Area:
-    try:
-        with open_file(str(path)) as stream:
-            header = read_header(stream)
-            check_pixel_count(header)
-            image = ImageOps.exif_transpose(header)
-            # Where a paint program left the layer clear, the hidden colour is often black.
-            inside = np.asarray(image.convert("L")) == 0
-            if image.has_transparency_data:
-                inside &= np.asarray(image.convert("RGBA"))[..., 3] > 0
-    except FrameError as error:
-        raise InputError(f"Cannot read the mask {path}: {error.detail}.") from error
-    if not inside.any():
-        raise InputError(f"The mask {path} has no black pixel. Paint the region pure black.")
-    rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
-    inside = inside[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    box = int(columns[0]), int(rows[0]), inside.shape[1], inside.shape[0]
-    mask = None if inside.all() else inside.astype(np.uint8) * np.uint8(255)
-    return Area(str(path), box, image.size, mask)
-
-
-def _read_roi_list(path: Path) -> Region:
-    table = read_table(path, ["start_date", "end_date", "maskfile"])
-    stamps = {
-        f"{side}_date": table.text(f"{side}_date") + " " + table.text(f"{side}_time").fill_null("")
-        for side in ("start", "end")
-    }
-    starts, ends = replace(table, data=pl.DataFrame(stamps)).times(*stamps)
-    areas, read_mask = [], cache(_read_mask)
-    rows = zip(starts, ends, table.text("end_time"), table.names("maskfile"), strict=True)
-    for row, (start, end, clock, name) in enumerate(rows):
-        if end and end.time() == time() and not clock:
-            end += timedelta(seconds=86_399)
-        end = end or datetime.max
-        if not start or not name or end < start:
-            raise table.error(row, "a row needs a maskfile, and a start before its end.")
-        areas.append(replace(read_mask(path.parent / name), start=start, end=end))
-    if not areas:
-        raise InputError(f"The ROI list {path} has no rows.")
-    areas.sort(key=lambda area: area.start)
-    for earlier, later in pairwise(areas):
-        if later.start < earlier.end:
-            raise InputError(f"{path}: the dates of {earlier.name} and {later.name} overlap.")
-    return Region(tuple(areas))
