@@ -74,7 +74,7 @@ def _successions(
     group: Sequence[StoredFrame], listed: Sequence[StoredFrame], *, if_gone: bool = False
 ) -> Iterator[tuple[StoredFrame, StoredFrame]]:
     """Pair each frame whose file is gone, or might go, with the listed ones that it could be."""
-    index = defaultdict(list)
+    index: dict[bytes | int, list[StoredFrame]] = defaultdict(list)  # by name and by size
     for new in listed:
         index[new.file.name].append(new)
         index[new.file.size].append(new)

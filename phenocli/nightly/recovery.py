@@ -140,7 +140,7 @@ def recover(store: Store, plan: CameraPlan, ledger: Ledger) -> None:
     table = ledger.folder / "frames.csv"
     stamp, sizes = file_stamp(table), store.fact("sizes", [])  # only format 1 has the sizes
     for name, size in zip(TABLES[1:], sizes[1:], strict=False):
-        if (file_stamp(ledger.folder / name) or [None])[0] == size:
+        if (file_stamp(ledger.folder / name) or [])[:1] == [size]:
             ledger.adopt(name)
     if stamp and stamp == store.fact(FRAMES_STAMP):
         return
@@ -324,7 +324,7 @@ def earlier_folders(output: Path, cameras: Mapping[str, CameraSettings]) -> dict
     own = {camera: output / folder_name(camera) for camera in cameras}
     settled = {camera for camera, folder in own.items() if fits(folder, camera)}
     free = [folder for folder in origins if folder not in map(own.get, settled)]
-    found = {}
+    found: dict[str, Path] = {}
     for camera in (camera for camera in cameras if camera not in settled):
         fitting = [folder for folder in free if fits(folder, camera)]
         if own[camera] not in origins:

@@ -16,6 +16,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
+from phenocli import __version__
 from phenocli.errors import UsageError
 from phenocli.frames.dating import Clock, date_frames, name_conflict
 from phenocli.frames.driver import read_outcomes
@@ -59,6 +60,8 @@ def follow_settings(store: Store, plan: CameraPlan) -> None:
     for step in plan.steps:
         store.key_aliases |= step.key_aliases(store.fact(FORMAT_1_COLUMNS, {}))
     _follow_root(store, plan.root)
+    if store.set_fact("version", __version__):
+        _try_again(store, plan.root)
     if store.set_fact("settings", plan.fingerprint):
         _redo_every_day(store, plan)
     spans = {(str(one.start), str(one.end)) for one in plan.events.of(plan.name, EXCLUDE)}
@@ -132,6 +135,16 @@ def _follow_root(store: Store, root: str) -> None:
     is_left = earlier and os.path.isdir(earlier) and os.path.isdir(root)
     if store.set_fact("root", root) and is_left and not os.path.samefile(earlier, root):
         store.leave_root(earlier)
+
+
+def _try_again(store: Store, root: str) -> None:
+    """Take for new the files that another release could not read or date."""
+    for day in store.days():
+        for frame in store.frames_of_day(day):
+            has_failed = frame.is_unreadable or not frame.time
+            if has_failed and not frame.look and frame.is_at_hand(root):
+                store.discard(frame)
+    store.list_again()
 
 
 def _redo_every_day(store: Store, plan: CameraPlan) -> None:

@@ -9,6 +9,8 @@ from unittest import mock
 
 import pytest
 
+from phenocli.frames.frame import FrameError
+from phenocli.frames.pictures import Picture
 from tests.nightly.histories import History
 from tests.nightly.networks import findings_of, frames_of, make_network, night
 from tests.support import FOGGY_TREE, SAMPLES, TREE, put, read_csv, run, with_exif
@@ -123,6 +125,16 @@ def test_a_late_meta_file_is_read_and_nothing_else(config):
     assert night(config) == ["lime_20230613_120000.jpg"]
     daily = read_csv(config.parent / "results/lime/daily.csv")
     assert [row["image_count"] for row in daily if row["date"] == "2023-06-13"] == ["0"]
+
+
+def test_a_new_release_tries_again_what_the_last_could_not_read(tmp_path):
+    config = make_network(tmp_path)
+    with mock.patch.object(Picture, "pixels", side_effect=FrameError("unreadable", "odd")):
+        night(config)
+    assert night(config) == []
+    with mock.patch("phenocli.nightly.scan.__version__", "99"):
+        night(config)
+    assert [row["reason"] for row in frames_of(config)] == ["", "", "night", "bad_exposure", "", ""]
 
 
 def test_one_odd_exif_time_passes_and_a_copied_card_does_not(config):
