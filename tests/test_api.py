@@ -7,8 +7,10 @@ import re
 import shutil
 import subprocess
 import zipfile
-from datetime import date
+from datetime import date, timedelta
 
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -31,7 +33,7 @@ def test_each_flag_is_a_documented_parameter_with_the_same_default(name):
     assert flags.keys() - parameters.keys() == set()
     assert [p for p in parameters if f"\n    {p}:" not in function.__doc__] == []
     assert "Returns:" in function.__doc__
-    defaults = {flag: default for flag, default in flags.items() if default and flag != "out"}
+    defaults = {flag: default for flag, default in flags.items() if default and str(default) != "-"}
     assert {flag: parameters[flag].default for flag in defaults} == defaults
 
 
@@ -61,7 +63,12 @@ def test_a_function_prints_nothing(capsys):
 
 @pytest.mark.parametrize(
     ("wrong", "name"),
-    [({"tz": None}, "tz"), ({"window": "noon"}, "window"), ({"workers": 0}, "workers")],
+    [
+        ({"tz": None}, "tz"),
+        ({"lat": "52"}, "lat"),
+        ({"window": "noon"}, "window"),
+        ({"workers": 0}, "workers"),
+    ],
 )
 def test_an_error_names_the_parameter_and_not_the_flag(wrong, name):
     with pytest.raises(pc.UsageError, match=name) as caught:
@@ -103,3 +110,16 @@ def test_a_workbooks_table_is_found_on_its_sheet_and_its_other_sheets_are_safe(t
 def test_text_under_another_formats_name_is_refused(tmp_path, suffix):
     table = put(tmp_path / f"t{suffix}", f"path\n{TREE}\n")
     assert run("sunfilter", table, *POZNAN).fails(1, table.name, "damaged")
+
+
+def test_the_usual_forms_of_pandas_and_numpy_are_taken(monkeypatch):
+    days = [date(2022, 1, 1) + timedelta(n) for n in range(365)]
+    gcc = 0.33 + 0.08 * (abs(np.arange(365) - 200) < 90)
+    gcc = np.convolve(np.pad(gcc, 10, "edge"), np.ones(21) / 21, "valid")
+    table = pl.DataFrame({"date": days, "gcc": gcc})
+    expected = pc.dates(table, threshold=50)
+    assert abs(expected["doy"][0] - 111) <= 1
+    for form in (table.lazy(), pd.DataFrame({"gcc": gcc}, index=pd.to_datetime(days))):
+        assert pc.dates(form, threshold=np.int64(50)).equals(expected)
+    monkeypatch.setenv("HOME", str(TREE.parent))
+    assert pc.sunfilter(f"~/{TREE.name}", **SITE)["path"].to_list() == [str(TREE)]

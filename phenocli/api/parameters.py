@@ -1,6 +1,7 @@
 """The parameters that several public functions have: their checks and their documentation."""
 
 import inspect
+import os
 import re
 import textwrap
 from collections.abc import Callable, Iterator
@@ -8,6 +9,8 @@ from functools import wraps
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar, get_args, get_origin
+
+import numpy as np
 
 from phenocli.errors import UsageError, check_range, setting
 
@@ -62,8 +65,9 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
 
     @wraps(function)
     def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        given = signature.bind(*arguments, **keywords).arguments
-        for name, value in given.items():
+        bound = signature.bind(*arguments, **keywords)
+        for name, value in (given := bound.arguments).items():
+            value = given[name] = _plain(name, value, signature.parameters[name])
             choices = list(choices_in(signature.parameters[name].annotation))
             if choices and isinstance(value, str | int) and value not in choices:
                 listing = ", ".join(map(str, choices))
@@ -72,7 +76,7 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
                 check_range(name, value, *_RANGES[name])
         if given.get("config") and function.__name__ not in _UPDATE_THEIR_OUTPUT:
             _check_outputs_against(given["config"], given)
-        return function(*arguments, **keywords)
+        return function(*bound.args, **bound.kwargs)
 
     own = inspect.cleandoc(function.__doc__ or "")
     shared = "".join(
@@ -93,6 +97,17 @@ def _check_outputs_against(config: str | PathLike[str], given: dict[str, Any]) -
         from phenocli.config import check_not_named
 
         check_not_named(Path(config), targets)
+
+
+def _plain(name: str, value: object, parameter: inspect.Parameter) -> object:
+    """Take a NumPy number as Python's, and `~/` as a shell would. Refuse text for a number."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, str) and parameter.annotation in (float, int, float | None, int | None):
+        raise UsageError(f"{setting(name, value)} is text. Give a number.")
+    if isinstance(value, str | Path) and str(value).startswith("~/"):
+        return os.path.expanduser(value)
+    return [_plain(name, one, parameter) for one in value] if isinstance(value, list) else value
 
 
 def choices_in(annotation: Any) -> Iterator[Any]:

@@ -41,6 +41,8 @@ class Trouble(Protocol):
     def evidence(self) -> str: ...
     @property
     def next_step(self) -> str: ...
+    @property
+    def needs_action(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,10 @@ class CameraEntry(NamedTuple):
     folder: str
     findings: Sequence[Trouble]
     sections: Sections
+
+    @property
+    def is_in_need(self) -> bool:
+        return any(finding.needs_action for finding in self.findings)
 
 
 class _Line(NamedTuple):
@@ -172,7 +178,7 @@ def write_morning_report(output: Path, cameras: Sequence[CameraEntry], today: da
         if (output / camera.folder).is_dir() and os.access(output / camera.folder, os.W_OK):
             page = render_page("morning_page.html", title=camera.name, camera=camera)
             _write_if_changed(output / camera.folder / PAGE, page)
-    ordered = sorted(cameras, key=lambda one: (not one.findings, one.name.casefold(), one.name))
+    ordered = sorted(cameras, key=lambda one: (not one.is_in_need, one.name.casefold(), one.name))
     addresses = {one.name: f"{quote(os.fsencode(one.folder))}/{PAGE}" for one in cameras}
     page = render_page(
         "morning.html", title="Morning report", cameras=ordered, addresses=addresses, today=today

@@ -47,7 +47,7 @@ def as_sources(sources: Source | Sequence[Source] | None) -> list[Path | pl.Data
     """Turn one source, several or none into a list of paths and polars DataFrames."""
     if sources is None:
         return []
-    is_one = is_path(sources) or hasattr(sources, "columns")
+    is_one = is_path(sources) or hasattr(type(sources), "columns")
     several = cast(Sequence[Source], [sources] if is_one else sources)
     return [Path(source) if is_path(source) else _as_polars(source) for source in several]
 
@@ -190,13 +190,18 @@ def _as_polars(frame: Any) -> pl.DataFrame:
     """Convert a pandas DataFrame by columns, since `pl.from_pandas` needs pyarrow for text."""
     if isinstance(frame, pl.DataFrame):
         return frame
+    if isinstance(frame, pl.LazyFrame):
+        return frame.collect()
     if not hasattr(frame, "reset_index"):
         raise TypeError(f"Give a path or a DataFrame, not {type(frame).__name__}.")
+    if frame.index.dtype.kind == "M" and not frame.index.name and "date" not in frame:
+        frame = frame.rename_axis("date")  # the usual form of a time series
     frame = frame.reset_index(drop=not any(frame.index.names))
     columns = []
     for name, cells in frame.items():
         if type(cells.dtype).__module__.startswith("numpy") and cells.dtype.kind != "O":
-            columns.append(pl.Series(str(name), cells.to_numpy(), nan_to_null=True))
+            array = (cells.dt.as_unit("us") if cells.dtype.kind in "Mm" else cells).to_numpy()
+            columns.append(pl.Series(str(name), array, nan_to_null=True))
             continue
         values = cells.astype(object).where(cells.notna(), None)
         values = [path_to_cell(os.fspath(value)) if is_path(value) else value for value in values]

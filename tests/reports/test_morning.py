@@ -188,8 +188,10 @@ def test_a_page_of_200_cameras_is_light_and_has_need_first(tmp_path, visit):
     from phenocli.nightly.health.findings import Finding
 
     sections, silent = drawn(tmp_path), [Finding("silent", None, "No frames.", "Look.")]
+    moved = [Finding("view_shifted", None, "It moved.", "None.", needs_action=False)]
     cameras = [
-        morning.CameraEntry(f"c{n:03}", "cam", silent * (n == 77), sections) for n in range(200)
+        morning.CameraEntry(f"c{n:03}", "cam", {77: silent, 5: moved}.get(n, []), sections)
+        for n in range(200)
     ]
     morning.write_morning_report(tmp_path, cameras, date(2023, 1, 1))
     assert (tmp_path / "index.html").stat().st_size < 300_000
