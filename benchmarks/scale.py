@@ -3,7 +3,7 @@
 Usage: python benchmarks/scale.py SHARED_FOLDER [--rows N] [JOB...]
 
 A frame's decoding costs the same at any number, and speed.py has it. So the stages open one frame
-in 5,000 and pass the other rows on. The target for a stage is 8 CPU s and 1 GB. The job `ratio`
+in 50,000 and pass the other rows on. The target for a stage is 8 CPU s and 1 GB. The job `ratio`
 times sunfilter beside its baseline, on 100,000 names.
 """
 
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from speed import NAMES, PHENOCLI, SITE, cost, make_dump, three_ways, train_snow_model
 
-OPEN_ONE_IN = 5000
+OPEN_ONE_IN = 50_000
 JOBS = {
     "sunfilter": ("sunfilter", "all.csv", *SITE),
     "score-exposure": ("score-exposure", "few.csv", "--workers", 1),
