@@ -10,12 +10,12 @@ from typer.core import TyperCommand
 from phenocli.cli.running import as_command
 
 COMMANDS_BY_JOB = {
-    "Filter frames": ("extract-frames", "sunfilter", "score-exposure", "train-exposure"),
-    "Classify phases": ("label", "train", "export-onnx", "predict", "explain"),
-    "Find season dates": ("regions", "greenness", "dates", "season-map", "evaluate"),
-    "List species": ("survey", "import-checkpoint"),
-    "Forecast dates": ("forecast", "train-forecast", "fetch-weather"),
+    "Find season dates": ("sunfilter", "score-exposure", "regions", "greenness", "dates"),
     "Run every night": ("init", "run", "doctor"),
+    "Forecast dates": ("fetch-weather", "forecast", "train-forecast"),
+    "Classify phases and cover": ("label", "train", "export-onnx", "predict", "explain"),
+    "List species": ("survey", "import-checkpoint"),
+    "Other tools": ("extract-frames", "season-map", "evaluate", "train-exposure"),
 }
 COMMANDS = [name for names in COMMANDS_BY_JOB.values() for name in names]
 
