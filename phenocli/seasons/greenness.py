@@ -1,8 +1,10 @@
 """The seasons of a daily greenness series, and their dates.
 
-Constants marked "tuned" were chosen on the tuning cameras of benchmarks/dates_accuracy.py.
+Constants marked "tuned" were set by judgement or by trial, and kept for their scores on the tuning
+cameras of benchmarks/dates_accuracy.py.
 """
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -54,6 +56,7 @@ _POOR_SHARE, _ALONE_DAYS = 0.15, 150  # the same, for the only season of a poor 
 _LEAST_DEPTH = 0.6  # tuned; a trough goes this far from its lower peak to the dormant level
 _DRIFT_DAYS = 90  # a record's only change, if it takes longer to get halfway, is an ageing camera
 _STEP_SHARE = 0.6  # of the amplitude; a sudden step this large is all that there is to date
+_PASSED_SHARE = 0.7  # of the threshold; the curve must be seen this low, lest noise pass it
 _CLEAR_DAYS = 18  # tuned; a provisional date waits until its interval lies this near to it
 _WAITING_DAYS = 100  # tuned; but no longer than this
 _CALM_SHARE = 0.15  # of the range; a known step is measured where the curve changes by less
@@ -181,11 +184,37 @@ class _Stretch:
         if not base or not top:
             return Transition(middle, reason=above if base else below)
         amplitude = top.value - base.value
-        if limb.heights[0] > base.value + 0.7 * share * amplitude:
+        if limb.heights[0] > base.value + _PASSED_SHARE * share * amplitude:
             return Transition(middle, reason=Reason.IN_GAP if base.is_final else below)
         if limb.heights[-1] < base.value + max(share, 0.5) * amplitude:
             return Transition(middle, reason=Reason.IN_GAP if top.is_final else above)
         day = limb.day(limb.crossing(share, base.value, top.value))
+        reason, doubt = self._doubt_from_steps(limb, limbs, share, day)
+        if math.isinf(doubt):
+            return Transition(middle, reason=reason)
+        days = limb.interval(share, base, top, doubt)
+        if (other := limb.second_stage(share, top.value)) is not None:
+            days.append(other)
+            is_wide = max(days) - min(days) > 3 * GAP_DAYS
+            reason = reason or (Reason.TWO_STAGES if is_wide else None)
+        first, last = min(days), max(days)
+        days_since = limb.days_above if limb.direction > 0 else limb.days_below
+        is_latest = days_since is not None and self.piece.after == Reason.UNDER_WAY
+        is_unclear = is_latest and max(day - first, last - day) > _CLEAR_DAYS
+        if is_unclear and len(self.spline.heights) - day < _WAITING_DAYS:
+            return Transition(self.origin + day, reason=Reason.UNDER_WAY)
+        first, last = self._with_gaps(day, first, last)
+        reason = Reason.IN_GAP if gap_around(self.spline.days, day) else reason
+        is_open = not (top if limb.direction > 0 else base).is_final
+        is_provisional = is_latest and (is_open or is_unclear)
+        interval = self.origin + first, self.origin + last
+        levels = base.value + self.offsets[day], top.value + self.offsets[day]
+        return Transition(self.origin + day, interval, reason, is_provisional, levels)
+
+    def _doubt_from_steps(
+        self, limb: Limb, limbs: Sequence[Limb], share: float, day: int
+    ) -> tuple[Reason | None, float]:
+        """Return how far steps may have shifted a limb's level: infinitely if one is the limb."""
         reason, doubt = None, 0.0
         for step in self.steps:
             if not min(limb.trough, limb.peak) < step.day <= max(limb.trough, limb.peak):
@@ -196,42 +225,23 @@ class _Stretch:
                 # A harvest can end a season overnight, and a warm week start one when it is due.
                 is_harvest = limb.direction < 0 and limb.amplitude > _SURE_AMPLITUDE * self.least
                 if not (is_harvest or limb.is_due(limbs)):
-                    return Transition(middle, reason=Reason.STEP)
+                    return Reason.STEP, math.inf
             elif step.may_last:
                 is_above = limb.direction * (step.day - day) > 0
                 reason = Reason.STEP
                 doubt += abs(step.size) * (share if is_above else 1 - share)
-        days = limb.interval(share, base, top, doubt)
-        if (shelf := limb.shelf()) is not None:
-            other = limb.day(limb.crossing(share, shelf, top.value)) + limb.direction
-            # A plateau that outlasts the peak above it is summer after a spring flush.
-            if abs(other - day) < self._days_above(limb):
-                days.append(other)
-                is_wide = max(days) - min(days) > 3 * GAP_DAYS
-                reason = reason or (Reason.TWO_STAGES if is_wide else None)
-        first, last = min(days), max(days)
-        days_since = limb.days_above if limb.direction > 0 else limb.days_below
-        is_latest = days_since is not None and self.piece.after == Reason.UNDER_WAY
-        is_unclear = is_latest and max(day - first, last - day) > _CLEAR_DAYS
-        if is_unclear and len(self.spline.heights) - day < _WAITING_DAYS:
-            return Transition(self.origin + day, reason=Reason.UNDER_WAY)
-        if gap := gap_around(self.spline.days, day):
-            reason, first, last = Reason.IN_GAP, min(first, gap[0]), max(last, gap[1])
-        for end in first, last:  # one that reaches into a long gap could be anywhere in it
+        return reason, doubt
+
+    def _with_gaps(self, day: int, first: int, last: int) -> tuple[int, int]:
+        """Widen an interval to the gap that holds its date, and to long ones that it reaches."""
+        if own := gap_around(self.spline.days, day):
+            # Other years may move such a date within its interval, but not off the record.
+            first = max(min(first, own[0]), 0)
+            last = min(max(last, own[1]), len(self.spline.heights) - 1)
+        for end in first, last:
             if (gap := gap_around(self.spline.days, end)) and gap[1] - gap[0] > LONG_GAP_DAYS:
                 first, last = min(first, gap[0]), max(last, gap[1])
-        if gap_around(self.spline.days, day):  # other years may move it, but not off the record
-            first, last = max(first, 0), min(last, len(self.spline.heights) - 1)
-        is_open = not (top if limb.direction > 0 else base).is_final
-        is_provisional = is_latest and (is_open or is_unclear)
-        interval = self.origin + first, self.origin + last
-        levels = base.value + self.offsets[day], top.value + self.offsets[day]
-        return Transition(self.origin + day, interval, reason, is_provisional, levels)
-
-    def _days_above(self, limb: Limb) -> int:
-        """Count the days for which a season stays in its upper half."""
-        onward = self.spline.heights[limb.day(limb.half + 1) :: limb.direction]
-        return int(np.append(onward < limb.level(0.5), True).argmax())
+        return first, last
 
     def _measures(
         self, rise: Limb | None, fall: Limb | None, ends: Sequence[Transition]

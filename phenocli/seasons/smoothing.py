@@ -1,6 +1,7 @@
 """The noise of a series, its outliers, and the smooth curve through the rest.
 
-Constants marked "tuned" were chosen on the tuning cameras of benchmarks/dates_accuracy.py.
+Constants marked "tuned" were set by judgement or by trial, and kept for their scores on the tuning
+cameras of benchmarks/dates_accuracy.py.
 """
 
 from dataclasses import dataclass

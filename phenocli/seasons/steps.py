@@ -10,7 +10,7 @@ from phenocli.seasons.calendar import DAYS
 from phenocli.seasons.series import Days
 from phenocli.seasons.smoothing import local_noise, quantile, running_median
 
-# All were chosen on the tuning cameras of benchmarks/dates_accuracy.py, with and without steps.
+# Set by judgement, and kept for their scores on the tuning cameras of benchmarks/dates_accuracy.py.
 _SIDE_DAYS = 12  # the level on each side of a step is the median of this long
 _LEAST_DEVIATIONS, _LEAST_STEP = 4, 1.5  # times the noise, and the least amplitude of a season
 _LEAST_JUMP = 0.6  # of the step, between two successive values

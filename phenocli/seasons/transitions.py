@@ -1,8 +1,10 @@
 """The day on which a season's rise or fall passes a share of its amplitude, and its interval.
 
-A fall is a rise with time reversed. Base and top are those of the PhenoCam Network (Richardson et
-al. 2018, Sci. Data 5). Constants marked "tuned" were chosen on the tuning cameras of
-benchmarks/dates_accuracy.py.
+A fall is a rise with time reversed. Base and top follow those of the PhenoCam Network (Richardson et
+al. 2018, Sci. Data 5).
+
+Constants marked "tuned" were set by judgement or by trial, and kept for their scores on the tuning
+cameras of benchmarks/dates_accuracy.py.
 """
 
 import math
@@ -175,16 +177,23 @@ class Limb:
             days.append(self.day(position))
         return days
 
-    def shelf(self) -> float | None:
-        """Return the level at which the rise pauses, if that is well above the trough.
+    def second_stage(self, share: float, top: float) -> int | None:
+        """Return the date that the rise has if it starts from a pause well above its trough.
 
-        That may be the true base, with melting snow or another plant below it.
+        The pause may be the true base, with melting snow or another plant below it.
         """
         rises = self.heights[_SHELF_DAYS:] - self.heights[:-_SHELF_DAYS]
         below = max(int(self.half) - _SHELF_DAYS // 2, 0)
         pauses = np.flatnonzero(rises[:below] < _SHELF_SLOPE * rises[below:].max(initial=0))
         lowest, height = self.heights[[0, pauses[-1] + _SHELF_DAYS // 2 if len(pauses) else 0]]
-        return float(height) if height - lowest > _LEAST_SHELF * (self.top - lowest) else None
+        if height - lowest <= _LEAST_SHELF * (self.top - lowest):
+            return None
+        position = self.crossing(share, height, top) + 1
+        onward = self.spline.heights[self.day(self.half + 1) :: self.direction]
+        days_high = np.append(onward < self.level(0.5), True).argmax()
+        # A pause that outlasts the peak above it is summer after a spring flush.
+        is_summer = abs(position - self.crossing(share, self.base, top)) >= days_high
+        return None if is_summer else self.day(position)
 
     def _first_dormant_day(self, start: int, half: int, steps: Sequence[Step]) -> int:
         """Return where the search for the base begins.
