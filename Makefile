@@ -53,7 +53,7 @@ check-install: install
 	$(BIN)/python scripts/check_install.py
 
 bench: install
-	for name in speed scale predict_speed train_speed nightly_speed forecast_speed; do \
+	for name in speed scale predict_speed train_speed nightly_speed dates_speed forecast_speed; do \
 	  $(BIN)/python benchmarks/$$name.py $(SHARED); done
 	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) mobilenet_v3_large
 	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) dinov2_vit_s_14 12 int8
