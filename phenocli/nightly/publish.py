@@ -10,7 +10,7 @@ import polars as pl
 from phenocli.config import TABLES, as_key
 from phenocli.errors import InputError, word
 from phenocli.indices.summaries import STAGE_NAME as GREENNESS
-from phenocli.indices.summaries import with_empty_periods
+from phenocli.indices.summaries import with_empty_periods, with_logged_snow
 from phenocli.nightly.forecast import NO_FORECAST, SEASON_SUMS, camera_forecast
 from phenocli.nightly.health.days import Day
 from phenocli.nightly.measure import daily_rows
@@ -56,7 +56,7 @@ def publish(
     note_frames(store, plan, days, ledger)
 
     daily = daily_rows(store, plan)
-    daily[GREENNESS] = with_empty_periods(daily[GREENNESS])
+    daily[GREENNESS] = with_logged_snow(with_empty_periods(daily[GREENNESS]), plan.events)
     found = find_dates(
         list(daily.values()),
         species=plan.settings.species or "",

@@ -203,7 +203,7 @@ def _draw_line(axes: Axes, curve: Curve) -> None:
 
 
 def _heights(curve: Curve, dates: pl.Series) -> Floats:
-    return curve.smooth[as_ordinals(dates) - curve.days[:1]]
+    return curve.smooth.take(as_ordinals(dates) - curve.days[:1])
 
 
 def _draw_marks(axes: Axes, curve: Curve, dated: pl.DataFrame, places: NDArray[Any]) -> None:
@@ -234,7 +234,7 @@ def _draw_intervals(axes: Axes, curve: Curve, kind: str, dated: pl.DataFrame) ->
         return
     whole_height = axes.get_xaxis_transform()
     spans = list(zip(earliest, latest - earliest, strict=True))
-    style = {"color": colour, "transform": whole_height}
+    style: dict[str, Any] = {"color": colour, "transform": whole_height}
     axes.broken_barh(spans, (0, 1), alpha=0.22, lw=0, label="90 % interval", **style)
     axes.vlines(days, 0, 1, lw=0.5, **style)
 

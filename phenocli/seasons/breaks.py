@@ -1,9 +1,8 @@
 """What is known against a series: the changes of its `view`, and the operator's events."""
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
 import polars as pl
 
 from phenocli.seasons.calendar import as_dates
@@ -11,7 +10,7 @@ from phenocli.seasons.series import Break, Days, Doubt, Greenness, Probabilities
 from phenocli.views.events import EXCLUDE, REPLACED, SNOW, Events
 from phenocli.views.reasons import CAMERA_MOVED, CAUSES, COLOUR_CHANGE, UNUSABLE
 
-AnySeries = TypeVar("AnySeries", Greenness, Probabilities)
+AnySeries = TypeVar("AnySeries", bound=Greenness | Probabilities)
 
 
 def view_history(days: Days, views: pl.Series, words: pl.Series) -> tuple[list[Break], list[Doubt]]:
@@ -57,9 +56,11 @@ def with_events(series: AnySeries, events: Events) -> AnySeries:
         Break(event.start.toordinal(), Reason.REPLACED, keeps_view=True)
         for event in own.of(series.camera, REPLACED)
     ]
-    series, kept = replace(series, breaks=sorted([*series.breaks, *replaced])), ~is_excluded
-    days = series.days[kept]
-    if isinstance(series, Probabilities):
-        return replace(series, days=days, means=series.means[kept], counts=series.counts[kept])
-    flagged = is_snow if series.flagged is None else is_snow | series.flagged
-    return replace(series, days=days, values=series.values[kept], flagged=np.array(flagged)[kept])
+    kept = ~is_excluded
+    changes: dict[str, Any] = {"breaks": sorted([*series.breaks, *replaced])}
+    if isinstance(series, Greenness):
+        flagged = is_snow if series.flagged is None else is_snow | series.flagged
+        changes |= {"values": series.values[kept], "flagged": flagged[kept]}
+    else:
+        changes |= {"means": series.means[kept], "counts": series.counts[kept]}
+    return replace(series, days=series.days[kept], **changes)

@@ -107,7 +107,8 @@ def _level_breaks(
     days: Days, values: Floats, breaks: Sequence[Break]
 ) -> tuple[list[Step], list[Break]]:
     """Measure the changes of colour that can be levelled. The record is cut at the other breaks."""
-    steps, cuts = [], []
+    steps: list[Step] = []
+    cuts = []
     for one in breaks:
         step = None
         if one.keeps_view and len(days) >= _LEAST_VALUES:
@@ -255,7 +256,7 @@ class _Stretch:
         rates = {}
         for limb in limbs:
             slopes = np.diff(limb.heights)
-            rates[limb.direction] = slopes.max(), self.origin + limb.day(slopes.argmax())
+            rates[limb.direction] = slopes.max(), self.origin + limb.day(int(slopes.argmax()))
         integral = None
         if len(limbs) == 2:
             start, end = (transition.day - self.origin for transition in ends)

@@ -39,6 +39,7 @@ STATISTICS = ("gcc_90", "gcc_75", "gcc_50", "gcc_mean")
 NETWORK_FILE = re.compile(r"(.+)_([A-Z]{2}_\d{4})_((?:ndvi_)?(?:[13]day|roistats))")
 _MISSING = -9999  # in the network's older files
 _UNUSED = re.compile(r"(year|doy|image_count|int_flag)$|(midday|smooth|max|rcc|r|g|b)_")
+_GREENEST_SNOW = 0.37  # GCC; snow is grey, at a third, and this leaves room for a colour cast
 _LOWEST = {"gcc": 0, "rcc": 0, "bcc": 0, "ndvi": -1}  # of the indices that go up to 1
 
 
@@ -141,12 +142,27 @@ def _greenness(table: Table, name: str) -> Iterator[Readings]:
     values = _numbers(table, name)
     if (index := re.sub(r"_.*|\d+", "", name)) in _LOWEST:
         _check_range(table, name, values, lowest=_LOWEST[index])
-    flagged = (_numbers(table, "snow_flag") == 1) | (_numbers(table, f"outlierflag_{name}") == 1)
+    is_snow, is_outlier = (
+        _numbers(table, flag) == 1 for flag in ("snow_flag", f"outlierflag_{name}")
+    )
     is_kept, counts = _flags(table, "keep", True), np.ones(len(table), np.int64)
     for camera, region, rows, days in _by_camera(table, is_kept, "roi"):
-        own = values[rows, None], flagged[rows], counts[rows]
+        flagged = is_snow[rows] | is_outlier[rows]
+        if index == "gcc" and _is_green(values[rows], is_snow[rows]):
+            where = f"{table.name} ({camera} {region})" if camera else table.name
+            log.warning("%s: snow_flag is set on the greenest days, so it is ignored.", where)
+            flagged = is_outlier[rows]
+        own = values[rows, None], flagged, counts[rows]
         part = Readings(table.name, camera, region, "", (name,), days, *own)
         yield _with_views(part, table, rows, "", "species|roi_species")
+
+
+def _is_green(gcc: Floats, is_snow: Flags) -> bool:
+    """Tell that most of the greenest tenth of days pass for snow, as white gravel or water can."""
+    if not (is_snow & (gcc > _GREENEST_SNOW)).any():
+        return False
+    greenest = gcc >= np.nanquantile(gcc, 0.9)
+    return bool(is_snow[greenest].mean() > 0.5 and np.median(gcc[greenest]) > _GREENEST_SNOW)
 
 
 def classes_in(table: Table) -> Iterator[Readings]:

@@ -1,7 +1,7 @@
 """The day on which a season's rise or fall passes a share of its amplitude, and its interval.
 
-A fall is a rise with time reversed. Base and top follow those of the PhenoCam Network (Richardson et
-al. 2018, Sci. Data 5).
+A fall is a rise with time reversed. Base and top follow those of the PhenoCam Network (Richardson
+et al. 2018, Sci. Data 5).
 
 Constants marked "tuned" were set by judgement or by trial, and kept for their scores on the tuning
 cameras of benchmarks/dates_accuracy.py.

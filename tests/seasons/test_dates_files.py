@@ -52,6 +52,12 @@ def test_network_flags_and_missing_values_are_left_out(tmp_path):
     assert numbers(dates_of(network_file(YEAR), "--column", "gcc_mean")) == [None, None]
 
 
+def test_a_snow_flag_on_green_summers_is_ignored():
+    result = run("dates", "-", "--quiet", stdin=network_file(YEAR, snow=range(365)))
+    assert numbers(result.rows) == EXPECTED
+    assert "snow_flag" in result.err
+
+
 def test_sites_come_from_the_table_or_else_its_name(tmp_path):
     broadleaf = put(tmp_path / "oak_DB_1000_1day.csv", network_file(YEAR, ""))
     needles = put(tmp_path / "oak_EN_2000_1day.csv", network_file(LATER, ""))
