@@ -195,6 +195,11 @@ class CameraSettings(BaseModel):
         ending = _fetched_weather(self.lat, self.lon).parts
         return next((path for path in self.weather or () if path.parts[-2:] == ending), None)
 
+    @property
+    def weather_at_hand(self) -> list[Path]:
+        """The weather, without what has not been fetched yet."""
+        return [p for p in self.weather or () if p != self.fetched_weather or p.exists()]
+
     def files(self) -> Iterator[tuple[str, Path]]:
         """Yield each file or folder that is named, with its key."""
         for key, value in self:

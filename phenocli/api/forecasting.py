@@ -11,7 +11,7 @@ import polars as pl
 
 from phenocli.api.outputs import check_outputs, check_plot_path, deliver
 from phenocli.api.parameters import Device, camera_config, public
-from phenocli.errors import UsageError, check_range, setting, suggest
+from phenocli.errors import InputError, UsageError, check_range, setting, suggest
 from phenocli.forecasting import forecast as forecasting
 from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
@@ -191,7 +191,7 @@ def _inputs(
     weather_columns: ColumnNames | None,
     as_of: date | None = None,
 ) -> Inputs:
-    stations = as_sources(weather) or as_sources(configured.get("weather"))
+    stations = as_sources(weather) or _configured_weather(configured)
     if not stations:
         raise UsageError(
             f"Give {setting('weather')}, or {setting('config')} and {setting('camera')} with "
@@ -215,6 +215,21 @@ def _inputs(
         as_of,
         weather_columns or configured.get("weather_columns"),
     )
+
+
+def _configured_weather(configured: dict[str, Any]) -> list[Source]:
+    """Return a camera's weather. As in `run`, what is yet to be fetched is done without."""
+    if not configured.get("weather"):
+        return []
+    from phenocli.config import CameraSettings
+
+    settings = CameraSettings(**configured)
+    if settings.weather_at_hand != list(settings.weather or ()):
+        problem = "The weather of open-meteo has not been fetched yet. The nightly run does that."
+        if not settings.weather_at_hand:
+            raise InputError(f"{problem} Or give {setting('weather')} a file from fetch-weather.")
+        log.warning("%s", problem)
+    return list(settings.weather_at_hand)
 
 
 def _listed(values: Any) -> list[Any]:

@@ -24,7 +24,6 @@ from phenocli.nightly.install_checks import (
     check_output,
 )
 from phenocli.nightly.plan import CameraPlan
-from phenocli.nightly.weather import weather_files
 
 
 def check_config(path: Path) -> Iterator[Check]:
@@ -118,7 +117,7 @@ def _fit(plan: CameraPlan, found: Found) -> str:
 
 
 def _weather(name: str, settings: CameraSettings) -> str:
-    if not (files := weather_files(settings)):
+    if not (files := settings.weather_at_hand):
         return "the first run will fetch it"
     inputs = Inputs(
         files,

@@ -5,7 +5,7 @@ from contextlib import suppress
 import polars as pl
 
 from phenocli.nightly.plan import CameraPlan
-from phenocli.nightly.weather import WEATHER_STOPPED, remarks_hidden, weather_files
+from phenocli.nightly.weather import WEATHER_STOPPED, remarks_hidden
 from phenocli.tables.cells import match_names, name_key, readable
 from phenocli.tables.reader import Source
 from phenocli.tables.schema import DATES, FORECAST_COLUMNS
@@ -55,7 +55,7 @@ def camera_forecast(
         own = own.filter(pl.col("year") >= (dates["year"].min() or plan.today.year))
         own = own.with_columns(remark=pl.lit(_SHIPPED_REMARK)).select(FORECAST_COLUMNS)
         forecast, sums = pl.concat([forecast, own]), sums if len(forecast) else shipped_sums
-    if not weather_files(settings):
+    if not settings.weather_at_hand:
         reason = pl.lit(NOT_FETCHED if settings.weather else NO_WEATHER_FILE)
     else:
         has_history = pl.col("date").is_not_null() & (settings.forecast_model is None)
@@ -96,7 +96,7 @@ def _forecast(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Forecast from the dates in `history` or the camera's model, or else by the shipped one."""
     settings = plan.settings
-    if not (weather := weather_files(settings)):
+    if not (weather := settings.weather_at_hand):
         return NO_FORECAST, pl.DataFrame()
     from phenocli.forecasting.datasets import NoUsableDatesError
     from phenocli.forecasting.forecast import ModelChoice, forecast

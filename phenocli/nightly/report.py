@@ -19,7 +19,7 @@ from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import Rows
 from phenocli.nightly.store import Store
 from phenocli.nightly.thumbnails import LATEST, NOON, REJECTED, REJECTED_DAYS
-from phenocli.nightly.weather import long_stopped_on
+from phenocli.nightly.weather import long_stopped_on, weather_credit
 from phenocli.reports import morning
 from phenocli.reports.morning import CameraReport, Sections, Thumbnail, View
 from phenocli.tables.files import write_file
@@ -57,6 +57,7 @@ def update_report(
         latest=latest,
         rejected=_thumbnails(store, plan, (REJECTED,), REJECTED_DAYS),
         season_sums=store.cached_table(SEASON_SUMS) if has_weather else None,
+        weather_credit=weather_credit(plan.settings),
     )
     store.set_fact(SECTIONS, morning.draw_camera(report, folder))
 

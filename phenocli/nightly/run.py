@@ -134,7 +134,7 @@ def run_network(cameras: Sequence[Camera], output: Path) -> pl.DataFrame:
         settings = {camera.name: camera.settings for camera in cameras}
         displaced = rename_folders(output, earlier_folders(output, settings))
         left = _results_left(output, cameras, displaced)
-        fetch_problems = fetch_weather(settings.values())
+        fetch_problems = fetch_weather(settings)
         sections, findings, unwritten = {}, {}, []
         for camera in cameras:
             try:

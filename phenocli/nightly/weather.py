@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +15,7 @@ from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.stages import digest, file_stamp
 from phenocli.nightly.store import Store
 from phenocli.tables.files import remove_drafts
+from phenocli.views.events import RETIRED, read_events
 
 log = logging.getLogger(__name__)
 
@@ -25,15 +26,17 @@ _FAILING_FOR = timedelta(2)
 _A_SEASON = timedelta(91)
 
 
-def fetch_weather(cameras: Iterable[CameraSettings]) -> dict[Path, str]:
+def fetch_weather(cameras: Mapping[str, CameraSettings]) -> dict[Path, str]:
     """Fetch each place's weather, once a day. Return what went wrong, by its file."""
     problems: dict[Path, str] = {}
     unavailable: dict[str | None, str] = {}  # by server, so that one stall is waited for once
-    for settings in cameras:
+    for name, settings in cameras.items():
         target, url = settings.fetched_weather, settings.weather_url
         if None in (settings.lat, settings.lon):  # the camera's run will say so
             continue
         if not target or target in problems or _written_on(target) == date.today():
+            continue
+        if _is_retired(name, settings):
             continue
         from phenocli.weather import open_meteo
 
@@ -51,11 +54,6 @@ def fetch_weather(cameras: Iterable[CameraSettings]) -> dict[Path, str]:
             if isinstance(error, open_meteo.UnavailableError):
                 unavailable[url] = problems[target]
     return problems
-
-
-def weather_files(settings: CameraSettings) -> list[Path]:
-    """Return the camera's weather, without what has not been fetched yet."""
-    return [p for p in settings.weather or () if p != settings.fetched_weather or p.exists()]
 
 
 def weather_findings(
@@ -119,6 +117,23 @@ def remarks_hidden() -> Iterator[None]:
             one.setLevel(level)
 
 
+def _is_retired(name: str, settings: CameraSettings) -> bool:
+    """Tell a camera that is retired for good. One that only rests still wants its forecast."""
+    with suppress(InputError, OSError):  # the camera's run reports a faulty events file
+        events = read_events(settings.events).of(name, RETIRED)
+        return any(one.start.date() <= date.today() and one.end == datetime.max for one in events)
+    return False
+
+
+def weather_credit(settings: CameraSettings) -> str:
+    """Return the credit that the camera's fetched weather asks for, if it has any."""
+    if settings.fetched_weather not in settings.weather_at_hand:
+        return ""
+    from phenocli.weather.open_meteo import CREDIT
+
+    return CREDIT
+
+
 def _written_on(path: Path) -> date | None:
     return date.fromtimestamp(path.stat().st_mtime) if path.exists() else None
 
@@ -129,7 +144,7 @@ def _last_day(plan: CameraPlan, frame_days: Iterable[date]) -> date:
 
 def _stopped_on(store: Store, plan: CameraPlan, last_frame_day: date) -> date | None:
     """Return the weather's last measured day, if the frames have gone on long past it."""
-    settings, files = plan.settings, weather_files(plan.settings)
+    settings, files = plan.settings, plan.settings.weather_at_hand
     if not files:
         return None
     states = [(str(file), file_stamp(file)) for file in files]

@@ -80,6 +80,7 @@ class CameraReport:
     latest: Thumbnail | None  # the latest kept frame
     rejected: Sequence[Thumbnail]  # one of each of the latest days that had any
     season_sums: pl.DataFrame | None = None  # chill and heat, as `season_sums` gives them
+    weather_credit: str = ""
 
 
 class Sections(NamedTuple):

@@ -111,3 +111,24 @@ def test_a_key_has_no_place_in_the_config(tmp_path):
     failed = run("run", config)
     assert failed.fails(1, "weather_url", "without a key")
     assert "s3cret" not in failed.err
+
+
+def test_forecast_before_the_first_fetch_says_so(tmp_path, server):
+    more = station(tmp_path, TODAY) + f"    weather_url: {server.url}\n"
+    config = network(tmp_path, "open-meteo", more)
+    assert run("forecast", "--config", config, "--camera", "lime").fails(1, "not been fetched yet")
+    config.write_text(config.read_text().replace("open-meteo", "[station.csv, open-meteo]"))
+    alone = run("forecast", "--config", config, "--camera", "lime")
+    assert (alone.status, server.asked) == (0, [])
+    assert "not been fetched yet" in alone.err
+
+
+@pytest.mark.parametrize(("end", "requests"), [("", 0), (TODAY + timedelta(30), 2)])
+def test_a_retired_camera_fetches_nothing_unless_it_only_rests(tmp_path, server, end, requests):
+    put(tmp_path / "events.csv", f"camera,start,end,event\nlime,2020-01-01,{end},retired\n")
+    more = f"    events: events.csv\n    weather_url: {server.url}\n"
+    night(network(tmp_path, "open-meteo", more))
+    assert len(server.asked) == requests
+    for page in "index.html", "lime/index.html":
+        is_credited = "Open-Meteo.com (CC BY 4.0)" in (tmp_path / "results" / page).read_text()
+        assert is_credited == bool(requests)
