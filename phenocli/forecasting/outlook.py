@@ -246,4 +246,4 @@ def _error_spells(count: int) -> Floats:
     """Return (count, DAYS) of errors with a spread of 1. Each comes with its opposite."""
     noise = np.random.default_rng(0).normal(size=(count // 2, DAYS + _ERROR_SPELL_DAYS - 1))
     spells = sliding_window_view(noise, _ERROR_SPELL_DAYS, axis=1).sum(axis=2)
-    return np.vstack([spells, -spells]) / math.sqrt(_ERROR_SPELL_DAYS)
+    return np.asarray(np.vstack([spells, -spells]) / math.sqrt(_ERROR_SPELL_DAYS))

@@ -86,7 +86,14 @@ def test_phenoflex_with_chillrs_parameters(tmp_path):
 @pytest.mark.parametrize("method", ["auto", "PhenoFlex"])
 def test_a_warm_winter_delays_bloom_and_a_warm_spring_hastens_it(method, tmp_path):
     mild = {day: 13 + (t - 9) / 2 for day, t in DAYS.items()}
-    almond = CHILLR | {"yc": 30, "zc": 150}
+    almond = CHILLR | {
+        "yc": 30,
+        "zc": 150,
+        "E0": 4153.5,
+        "E1": 12888.8,
+        "A0": 139500,
+        "A1": 2.567e18,
+    }
     bloom = [plain_phenoflex(mild, year, almond) for year in range(2002, 2021)]
     scores = pc.train_forecast(table(mild), seen(bloom[:-1]), lat=34, method=method, out=tmp_path)
     assert scores["rmse"][0] < 0.5 * np.std([day.timetuple().tm_yday for day in bloom])

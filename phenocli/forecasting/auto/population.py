@@ -14,9 +14,9 @@ from phenocli.forecasting.process.simulation import crossing_rows
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS
 
-_REACH_KM = 100.0
+_REACH_KM = 100.0  # chosen: about the reach of one climate
 _KM_A_DEGREE = 111.2
-_FEWEST_LANDMARKS, _MOST_LANDMARKS = 5, 120
+_FEWEST_LANDMARKS, _MOST_LANDMARKS = 5, 120  # the second for speed
 
 
 def landmarks(sites: Floats) -> Floats:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from phenocli.numeric import Floats, Indices
 
-_DRIFT_YEARS = 15.0
+_DRIFT_YEARS = 15.0  # chosen, like the usual parts below; 5 or 100 did as well on PhenoCam
 _LAGS = np.arange(1, 21)
 _MOST_SITES = 400  # enough to measure variances by
 _MOST_RECORDS = 700  # of a site, for one prediction: the cost is cubic, and old ones add little
