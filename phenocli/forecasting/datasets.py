@@ -17,7 +17,7 @@ from phenocli.forecasting.data import (
     Target,
     Windows,
 )
-from phenocli.forecasting.observations import NoUsableDatesError as NoUsableDatesError
+from phenocli.forecasting.observations import NoUsableDatesError
 from phenocli.forecasting.places import LONGEST_FILLED_GAP_DAYS, Place, make_windows
 from phenocli.seasons.calendar import DAYS, Timing, as_ordinals, year_and_day
 from phenocli.tables.cells import name_key

@@ -14,11 +14,11 @@ from phenocli.forecasting import outlook
 from phenocli.forecasting.auto.model import Auto
 from phenocli.forecasting.chill import PHENOFLEX_PARAMETERS, PhenoFlex
 from phenocli.forecasting.data import Season, Target
-from phenocli.forecasting.datasets import NoUsableDatesError, gather_evidence, spring_days
+from phenocli.forecasting.datasets import gather_evidence, spring_days
 from phenocli.forecasting.forecaster import DEFAULT_MODEL, Forecaster, SeasonModel
 from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import AUTO, PHENOFLEX, FitSettings, Predictor, resolve_methods
-from phenocli.forecasting.observations import NAMES, respelt
+from phenocli.forecasting.observations import NAMES, NoUsableDatesError, respelt
 from phenocli.forecasting.places import Place, camera_of, make_windows
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel, read_parameters

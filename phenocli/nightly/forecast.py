@@ -98,10 +98,10 @@ def _forecast(
     settings = plan.settings
     if not (weather := settings.weather_at_hand):
         return NO_FORECAST, pl.DataFrame()
-    from phenocli.forecasting.datasets import NoUsableDatesError
     from phenocli.forecasting.forecast import ModelChoice, forecast
     from phenocli.forecasting.inputs import Inputs
     from phenocli.forecasting.methods import FitSettings
+    from phenocli.forecasting.observations import NoUsableDatesError
     from phenocli.forecasting.season_sums import season_sums
 
     inputs = Inputs(
