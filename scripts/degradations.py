@@ -131,7 +131,15 @@ def mist(picture, random, severity):
 
 
 def noise(picture, random, severity):
-    return with_noise(picture, random, between(15, 50, severity), coloured=random.random() < 0.7)
+    return with_noise(picture, random, between(15, 50, severity), coloured=False)
+
+
+def colour_noise(picture, random, severity):
+    """Add specks two pixels wide, which outlast JPEG's coarser colour."""
+    height, width = picture.shape[:2]
+    specks = with_noise(np.zeros((height // 2, width // 2, 3), np.float32), random, 1)
+    grainy = with_noise(picture, random, between(10, 40, severity))
+    return grainy + between(5, 20, severity) * cv2.resize(specks, (width, height))
 
 
 def distance_from_sun(picture, random, lowest):
@@ -190,7 +198,7 @@ FAULTS = {
     fault.__name__: fault
     for fault in (
         *(dark, night, overexposed, blur, fog, drops, mist, noise, glare, backlight),
-        *(smoke, infrared_leak, magenta),
+        *(colour_noise, smoke, infrared_leak, magenta),
     )
 }
 

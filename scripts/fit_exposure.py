@@ -18,10 +18,10 @@ from phenocli.exposure.scene import scene_features
 from phenocli.exposure.stage import SHIPPED_MODEL
 
 CREDIT = "Fitted on PhenoCam Network and NEON imagery (CC BY 4.0) by scripts/{}."
-REAL_WEIGHT = 5  # of a real frame, against a generated one
+REAL_WEIGHT = 10  # of a real frame, against a generated one
 # Of all frames with a fault, against all good ones: 0.5, since losing a good frame costs more.
 # These were lowered until the validation cameras of benchmarks/exposure_accuracy.py kept theirs.
-FAULT_WEIGHTS = {"glare": 0.1, "fog": 0.3, "noise": 0.4, "smoke": 0.2}
+FAULT_WEIGHTS = {"glare": 0.07, "fog": 0.3, "colour_noise": 0.15, "smoke": 0.2}
 # By regression: the faults that it learns, and its features.
 REGRESSIONS = {
     "dark": ("dark night", "luma_50 luma_75 luma_95"),
@@ -41,7 +41,8 @@ REGRESSIONS = {
         "focus_20 focus_50 focus_80 coarse_focus_50 texture_93 edges_90 edges_96 "
         "bottom_edges_50 bottom_edges_85",
     ),
-    "noise": ("noise", "grain_10 grain_50 colour_grain_10"),
+    "noise": ("noise", "grain_10 grain_50"),
+    "colour_noise": ("colour_noise", "colour_grain_10 grain_50"),
     "smoke": (
         "smoke",
         "orange_2 orange_15 orange_50 orange_98 green_2 warm_2 burnt edges_90",
@@ -86,6 +87,6 @@ def fit_faults(examples):
 
 
 if __name__ == "__main__":
-    frames = training_set(Path(sys.argv[1]), versions_per_camera=150)
+    frames = training_set(Path(sys.argv[1]), versions_per_camera=300)
     measured = [(scene_features(scene), fault, is_real) for scene, _, fault, is_real in frames]
     save_regressions(fit_faults(measured), SHIPPED_MODEL, "fit_exposure.py")

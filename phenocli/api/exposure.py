@@ -123,7 +123,7 @@ def train_exposure(
         )
     from phenocli.exposure.training import ExposureSettings, fit_exposure
     from phenocli.models.evaluation import metrics_table
-    from phenocli.reports.training import write_report
+    from phenocli.reports.training import write_exposure_report
 
     with FrameJob(
         labelled, camera, config, time_format, time_from, workers, scheduler, date_order, events
@@ -138,9 +138,11 @@ def train_exposure(
     write_file(target, fit.model_json)
     scores = deliver(metrics_table([fit.evaluation]), None, metrics)
     deliver(fit.gains_table(), None, gains)
-    write_report(f"Exposure model {target.name}", fit.evaluation, report, fit.gains)
+    write_exposure_report(fit, f"Exposure model {target.name}", report)
     fit.evaluation.log_summary()
-    log.info("Wrote %s. The confusion matrix and the feature gains are in %s.", target, report)
+    if fit.evaluation.rows:
+        log.info("%s", fit.comparison())
+    log.info("Wrote %s. Its mistakes and the feature gains are in %s.", target, report)
     return scores
 
 

@@ -140,4 +140,4 @@ def shipped_scores(
     """
     clipped = np.array([region["clip_low"] + region["clip_high"] for region in regions])
     is_exposed = logistic((_MOST_CLIPPED - clipped) / _CLIPPED_MARGIN)
-    return np.minimum(faults.probabilities(scenes).min(axis=1), is_exposed)
+    return np.asarray(np.minimum(faults.probabilities(scenes).min(axis=1), is_exposed))

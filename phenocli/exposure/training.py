@@ -19,7 +19,8 @@ from phenocli.exposure.measuring import (
     feature_rows,
     measure_exposure,
 )
-from phenocli.exposure.stage import CLASSES, ExposureStage
+from phenocli.exposure.scene import is_corrupt, scene_features
+from phenocli.exposure.stage import CLASSES, SHIPPED_MODEL, ExposureStage, shipped_scores
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs
@@ -27,6 +28,7 @@ from phenocli.frames.labels import Labelled, load_labelled
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import Picture
 from phenocli.models.evaluation import Evaluation
+from phenocli.models.logistic import Regressions
 from phenocli.models.metrics import balancing_weights, overall_scores
 from phenocli.models.records import EXPOSURE, RECORD_KEY, new_record
 from phenocli.models.splits import SplitKind, make_split, validation_split
@@ -36,8 +38,12 @@ from phenocli.views.regions import Region
 
 Features = NDArray[np.float32]
 Parameters = dict[str, Any]
+_Measured = tuple[
+    Measurement, dict[str, float], bool
+]  # the region, the scene, and if it is corrupt
 
 _INNER_FOLDS = 3  # of the search within each held-out fold; more would only take longer
+_ONE_SIDED_95 = 1.645  # standard errors
 _FEWEST_FRAMES = 5  # of each class: one for each of the default folds
 
 
@@ -55,7 +61,28 @@ class ExposureSettings:
 class ExposureFit:
     model_json: bytes
     evaluation: Evaluation
+    region: Region  # as it followed the camera
     gains: dict[str, list[float]]  # by feature: in the saved model, then in each fold's
+    shipped: Evaluation  # what the shipped model says of the same frames
+
+    def comparison(self) -> str:
+        """Say whether the model beats the shipped one by more than chance would."""
+        tested = self.evaluation.tested
+        truth = self.evaluation.data.targets[tested]
+        own, shipped = (
+            each.probabilities[tested].argmax(axis=1) == truth
+            for each in (self.evaluation, self.shipped)
+        )
+        gains = balancing_weights(truth) * (own.astype(int) - shipped)
+        margin = _ONE_SIDED_95 * np.linalg.norm(gains)
+        verdict = "It is not clearly better than the shipped model, so you may not need it"
+        if abs(gains.sum()) > margin:
+            is_better = gains.sum() > 0
+            verdict = "It beats the shipped model" if is_better else "Keep to the shipped model"
+        scores = (each.pooled["balanced_accuracy"] for each in (self.evaluation, self.shipped))
+        return "{}: balanced accuracy {:.3f}, against the shipped model's {:.3f}.".format(
+            verdict, *scores
+        )
 
     def gains_table(self) -> pl.DataFrame:
         """Return each feature's gain in the saved model, the folds' median, and each fold's."""
@@ -68,18 +95,25 @@ class ExposureFit:
 
 
 @dataclass
-class _FeatureReader(Reader[Measurement, list[float]]):
+class _FeatureReader(Reader[_Measured, tuple[list[float], float]]):
+    """Gives each frame's inputs, and the shipped model's score."""
+
     region: Region
     size_px: int | None
 
     may_fork = True
 
-    def measure(self, picture: Picture, frame: Frame) -> Measurement:
+    def measure(self, picture: Picture, frame: Frame) -> _Measured:
         area = self.region.area_for(frame, picture.size)
-        return measure_exposure(picture, area, self.size_px)[0]
+        measurement, overview = measure_exposure(picture, area, self.size_px)
+        return measurement, scene_features(overview.scene), is_corrupt(overview.scene)
 
-    def conclude(self, measurements: list[Measurement]) -> list[list[float]]:
-        return [[row[name] for name in MODEL_INPUTS] for row in feature_rows(measurements)]
+    def conclude(self, measurements: list[_Measured]) -> list[tuple[list[float], float]]:
+        regions, scenes, corrupt = zip(*measurements, strict=True)
+        rows = feature_rows(regions)
+        scores = np.where(corrupt, 0, shipped_scores(Regressions(SHIPPED_MODEL), scenes, rows))
+        inputs = [[row[name] for name in MODEL_INPUTS] for row in rows]
+        return list(zip(inputs, scores.tolist(), strict=True))
 
 
 def fit_exposure(inputs: Inputs, settings: ExposureSettings) -> ExposureFit:
@@ -92,7 +126,7 @@ def fit_exposure(inputs: Inputs, settings: ExposureSettings) -> ExposureFit:
     data = data.only(frame for frame, _ in measured)
     if min(data.counts.values()) < _FEWEST_FRAMES:
         raise InputError(f"Give {_FEWEST_FRAMES} or more of both good and bad frames.")
-    features = np.array([row for _, row in measured], np.float32)
+    features = np.array([row for _, (row, _) in measured], np.float32)
 
     split = make_split(data, settings.split, settings.folds, settings.seed)
     probabilities = np.zeros((len(features), 2))
@@ -102,6 +136,8 @@ def fit_exposure(inputs: Inputs, settings: ExposureSettings) -> ExposureFit:
         boosters.append(search(features[train], data.subset(train), _INNER_FOLDS)[0])
         probabilities[test] = _predict(boosters[-1], features[test])
     evaluation = Evaluation("xgboost", data, split, probabilities)
+    good = np.array([score for _, (_, score) in measured])
+    shipped = Evaluation("shipped", data, split, np.column_stack([1 - good, good]))
 
     final, parameters = search(features, data, settings.folds)
     scores = [booster.get_score(importance_type="gain") for booster in (final, *boosters)]
@@ -117,7 +153,7 @@ def fit_exposure(inputs: Inputs, settings: ExposureSettings) -> ExposureFit:
         **evaluation.to_record(),
     }
     final.set_attr(**{RECORD_KEY: json.dumps(record)})
-    return ExposureFit(bytes(final.save_raw("json")), evaluation, gains)
+    return ExposureFit(bytes(final.save_raw("json")), evaluation, reader.region, gains, shipped)
 
 
 def _good_and_bad(data: Labelled) -> Labelled:
@@ -171,6 +207,8 @@ def _merit(
 def _fit(features: Features, targets: Indices, trial: Parameters) -> xgboost.Booster:
     parameters = trial | {"objective": "binary:logistic", "base_score": 0.5, "nthread": 1}
     trees = parameters.pop("trees")
+    # A frame weighs at most 0.25, so on few frames a higher limit would allow no split at all.
+    parameters["min_child_weight"] = min(parameters["min_child_weight"], len(targets) / 32)
     frames = xgboost.DMatrix(
         features, targets, weight=balancing_weights(targets), feature_names=MODEL_INPUTS, nthread=1
     )

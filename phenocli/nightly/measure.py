@@ -134,6 +134,8 @@ def _record_result(row: Row, step: Step, verdict: Verdict, values: dict[str, Any
     row.stored.results = {key: result for key, result in earlier.items() if result.stage != name}
     for part, key, revision in step.labels(row.frame):
         own = {stored_as: values[column] for column, stored_as in part.columns.items()}
+        if key in earlier and not part.is_misplaced(row.frame, earlier[key].revision):
+            own |= {n: earlier[key].values.get(n) for n in step.from_companions if own[n] is None}
         result = Result(name, revision, verdict.reason, own if verdict.values else {})
         row.stored.results[key] = result
 

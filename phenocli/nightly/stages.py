@@ -31,7 +31,7 @@ from phenocli.indices.ndvi import files_read_with
 from phenocli.indices.stage import GreennessStage
 from phenocli.indices.summaries import measurements, pool
 from phenocli.seasons.reading import daily_classes
-from phenocli.tables.schema import NDVI_AND_SNOW, REGION_GREENNESS, column_of
+from phenocli.tables.schema import NDVI_AND_SNOW, REGION_GREENNESS, TWIN, column_of
 from phenocli.views.following import CameraTrack
 from phenocli.views.regions import Area, Region, clock_time, union
 
@@ -115,6 +115,7 @@ class Step:
         regions: Mapping[str, Region] | None = None,
         region_columns: Sequence[str] = (),
         companions: Callable[[str], Sequence[str]] = lambda path: (),
+        from_companions: Sequence[str] = (),
         daily: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
     ) -> None:
         """Describe a stage.
@@ -125,10 +126,13 @@ class Step:
             region_columns: The columns that it has for each region, without the region's name.
             companions: Names the other files that it reads with the frame at a path. The frame is
                 measured again when one of them comes or changes.
+            from_companions: The columns that need those files. They keep their values when the
+                frame is measured again after the files were archived.
             daily: Reduces a manifest of whole days to rows with a `date`, from which `dates` are
                 found. The store keeps those rows under the stage's name.
         """
         self.stage, self.daily, self._companions = stage, daily, companions
+        self.from_companions = from_companions
         self._model = file_digest(model) if model else ""
         regions = regions or {"": Region()}
         own = {name: {column_of(c, name): c for c in region_columns} for name in regions}
@@ -170,6 +174,7 @@ def steps_of(settings: CameraSettings, regions: Mapping[str, Region], device: st
             regions=regions,
             region_columns=[*REGION_GREENNESS, *NDVI_AND_SNOW],
             companions=files_read_with,
+            from_companions=["ndvi", "ir_mean", *TWIN, "camera_exposure"],
             daily=lambda frames: pool(measurements(frames)),
         ),
     ]

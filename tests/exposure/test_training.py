@@ -1,6 +1,7 @@
 """train-exposure runs in a process of its own: xgboost may not share one with torch."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -24,6 +25,7 @@ def own_model(tmp_path_factory):
         "train-exposure", folder / "sorted", "--out", folder / "own.json", "--trials", 3
     )
     assert result.status == 0, result.err
+    assert "It beats the shipped model: balanced accuracy 1.000, against" in result.err
     return folder / "own.json"
 
 
@@ -62,6 +64,20 @@ def test_frames_that_the_shipped_model_rejected_are_learnt(tmp_path):
     result = run_process("train-exposure", table, "--out", tmp_path / "m.json", "--trials", 1)
     assert result.status == 0
     assert "6 bad, 6 good" in result.err
+
+
+def test_the_report_shows_mistakes_and_says_when_the_shipped_model_will_do(tmp_path):
+    for number, path in enumerate(FRAMES[::4]):
+        save(tmp_path / "sorted/bad" / path.name, 0.1 * pixels_of(path))
+        put(tmp_path / "sorted" / ("bad" if number == 7 else "good") / f"b{path.name}", path)
+    flags = "--out", tmp_path / "m.json", "--trials", 1, "--folds", 2
+    result = run_process("train-exposure", tmp_path / "sorted", *flags)
+    page = (tmp_path / "m-report.html").read_text()
+    assert "you may not need it" in result.err
+    assert "you may not need it" in page
+    (figure,) = re.findall("<figure>.*?</figure>", page, re.S)
+    assert 'src="data:image/jpeg' in figure
+    assert f"b{FRAMES[28].name}" in figure
 
 
 def test_other_labels_are_refused(tmp_path):

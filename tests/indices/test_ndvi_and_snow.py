@@ -162,6 +162,11 @@ def test_a_twin_that_comes_a_night_later_pairs(tmp_path):
     assert "camera NDVI" in (tmp_path / "results/lime/index.html").read_text()
     assert night(config) == []
 
+    twin.unlink()  # archived, before something makes the day be measured again
+    put(colour.with_suffix(".meta"), "exposure=100\nbalance=0\n")
+    assert colour.name in night(config)
+    assert read_csv(tmp_path / "results/lime/daily.csv") == daily
+
 
 def under_snow(frame, tint=(1, 1, 1.03)):
     snowy = frame.astype(float)
