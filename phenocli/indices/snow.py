@@ -1,24 +1,43 @@
 """The probability that snow lies in a region, from a sample of its pixels."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.frames.pictures import Pixels
+from phenocli.frames.pictures import Pixels, Size
 from phenocli.models.logistic import Regressions, quantiles
-from phenocli.views.regions import Area
+from phenocli.views.regions import Area, join_areas
 
 SNOW_MODEL = Path(__file__).with_name("snow.json")
 _SAMPLE_SIZE = 48, 32  # px, each the mean of four picked ones
 # Shares of a frame's height, chosen for cameras that look at or below the horizon.
 _SKY_END, _GROUND_START, _BANNER_START = 0.35, 0.7, 0.93
+_MOST_JUDGED_APART, _ZONES = 12, (2, 3)  # regions; zones across and down the frame
 
 Features = dict[str, float]
+
+
+@lru_cache(maxsize=4)
+def snow_zones(areas: tuple[Area, ...], size: Size) -> dict[Area, Area]:
+    """Return for each area the one in which its snow is judged: itself, unless there are many.
+
+    Judging costs as much for a small area as for a large one, so many are joined with neighbours.
+    """
+    if len(areas) <= _MOST_JUDGED_APART:
+        return {area: area for area in areas}
+    neighbours = defaultdict(list)
+    for area in areas:
+        centre = np.add(area.box[:2], np.divide(area.size, 2))
+        neighbours[tuple(centre * _ZONES // size)].append(area)
+    joined = ((own, join_areas(own)) for own in neighbours.values())
+    return {area: zone for own, zone in joined for area in own}
 
 
 def snow_samples(frame: Pixels, area: Area) -> list[Features]:
@@ -81,8 +100,10 @@ def snow_probabilities(samples: Sequence[Sequence[Features]]) -> list[float]:
 
     The model tells snow from bare ground, from sky and from stones. The least sure answer counts.
     """
-    parts = iter(_model().probabilities([part for own in samples for part in own]).min(axis=1))
-    return [float(min(next(parts) for _ in own)) for own in samples]
+    distinct = {id(own): own for own in samples}  # the areas of one zone share their list
+    parts = iter(_model().probabilities([*chain.from_iterable(distinct.values())]).min(axis=1))
+    answers = {key: float(min(next(parts) for _ in own)) for key, own in distinct.items()}
+    return [answers[id(own)] for own in samples]
 
 
 def _share(flags: NDArray[np.bool_]) -> float:

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from phenocli.frames.driver import Stage, Verdict
-from phenocli.frames.frame import INFRARED, Frame, FrameError, Value
+from phenocli.frames.frame import INFRARED, NO_REGION, Frame, FrameError, Value
 from phenocli.frames.manifest import infrared_twins
 from phenocli.frames.pictures import Picture, Pixels, Size, every_nth, is_grey
 from phenocli.indices.colours import Tally, colour_statistics, first_channel_mean, tally
 from phenocli.indices.ndvi import camera_ndvi, camera_settings, twin_of
-from phenocli.indices.snow import Features, snow_probabilities, snow_samples
+from phenocli.indices.snow import Features, snow_probabilities, snow_samples, snow_zones
 from phenocli.indices.summaries import STAGE_NAME
 from phenocli.tables.cells import name_key, path_to_cell
 from phenocli.tables.schema import (
@@ -27,7 +27,7 @@ from phenocli.tables.schema import (
     TWIN,
     column_of,
 )
-from phenocli.views.regions import Region
+from phenocli.views.regions import Area, Region
 
 _EDGE_PX = 30  # vegindex leaves this out of a frame's brightness
 _MEAN_PLACES = [list(COLOURS).index(f"{channel}_mean") for channel in "rgb"]
@@ -80,23 +80,20 @@ class GreennessStage(Stage[_Measured | None]):
 
     def measure(self, picture: Picture, frame: Frame) -> _Measured | None:
         """Count the regions' pixels, also in the twin. Return None for a frame without colour."""
-        # One region's list may begin later than another's. If none has begun, the first says so.
-        covered = [region.covers(frame) for region in self._regions]
-        areas = [
-            region.area_for(frame, picture.size) if is_covered or not any(covered) else None
-            for region, is_covered in zip(self._regions, covered, strict=True)
-        ]
+        areas = self._areas_in(frame, picture.size)
         pixels = picture.pixels()
         step = max(min(picture.size) // _SAMPLES_ACROSS, 1)
         if self._needs_colour and is_grey(pixels, step):
             return None
         twin, twin_pixels = _read_twin(frame.path, picture.size)
+        zones = snow_zones(tuple(filter(None, areas)), picture.size)
+        snow = {zone: snow_samples(pixels, zone) for zone in {*zones.values()}}
         regions = [
             area
             and _InRegion(
                 tally(pixels, area),
                 region.row_at(frame.time),
-                snow_samples(pixels, area),
+                snow[zones[area]],
                 None if twin_pixels is None else first_channel_mean(twin_pixels, area),
             )
             for region, area in zip(self._regions, areas, strict=True)
@@ -107,6 +104,18 @@ class GreennessStage(Stage[_Measured | None]):
             return measured
         name = path_to_cell(os.path.basename(twin))
         return measured._replace(twin_name=name, twin_exposure=camera_settings(twin)[0])
+
+    def _areas_in(self, frame: Frame, size: Size) -> list[Area | None]:
+        """Give None for a region that is out of the picture or of its dates, unless all are."""
+        areas: list[Area | None] = []
+        for region in self._regions:
+            try:
+                areas.append(region.area_for(frame, size))
+            except FrameError as error:
+                areas.append(None)
+                if error.reason != NO_REGION or areas == [None] * len(self._regions):
+                    raise
+        return areas
 
     def conclude(self, measurements: list[_Measured | None]) -> list[Verdict]:
         parts = [part for m in measurements if m for part in m.regions if part]

@@ -226,7 +226,8 @@ def _harmless_move(plan: CameraPlan, moves: Sequence[Move], latest: Pose) -> Ite
     first = last = moves[-1]
     for move in reversed(moves):  # a camera that keeps moving is told of once
         first = move if first.after.time - move.after.time <= _FOLLOWED_LISTED else first
-    if latest.size == first.before.size and not latest.has_moved_from(first.before):
+    earlier = [first.before, *(move.before for move in moves[-2:-1])]
+    if any(latest.size == old.size and not latest.has_moved_from(old) for old in earlier):
         return
     age, kind = latest.time - last.after.time, _kind(last)
     if not all(region.placements[plan.name] for region in plan.regions.values()):

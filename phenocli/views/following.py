@@ -213,11 +213,11 @@ def _place_all(
 
 def mark_views(manifest: pl.DataFrame, regions: Mapping[str, Region]) -> pl.DataFrame:
     """Add each region's `view` and `view_reason`, and its `roi_species` if it has one."""
+    found = match_names(view_headers(regions), manifest.columns)
     for name in regions:
-        view, reason = column_of(VIEW, name), column_of(VIEW_REASON, name)
-        for own in match_names([view], manifest.columns).values():
-            if not match_names([reason], manifest.columns):  # then it is the user's own
-                manifest = manifest.rename({own: f"user_{view}"})
+        view = column_of(VIEW, name)
+        if view in found and column_of(VIEW_REASON, name) not in found:  # it is the user's own
+            manifest = manifest.rename({found[view]: f"user_{view}"})
     outdated = [column_of(ROI_SPECIES, name) for name in regions if not regions[name].species]
     return manifest.drop(outdated, strict=False).with_columns(view_columns(manifest, regions))
 

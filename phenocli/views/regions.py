@@ -276,6 +276,12 @@ def union(regions: Collection[Region]) -> Region:
             f"The regions in {setting('roi')} are for different views or dates, and cannot be "
             "measured as one. Give one of them."
         )
+    first = next(iter(regions))
+    return Region((join_areas(areas),), "", first.drawn_on, dict(first.placements))
+
+
+def join_areas(areas: Sequence[Area]) -> Area:
+    """Return the pixels that are in any of some areas of one frame."""
     boxes = np.array([area.box for area in areas])
     left, top = boxes[:, :2].min(axis=0).tolist()
     right, bottom = (boxes[:, :2] + boxes[:, 2:]).max(axis=0).tolist()
@@ -285,10 +291,10 @@ def union(regions: Collection[Region]) -> Region:
     for area in areas:
         x, y, width, height = area.box
         inside[y - top :, x - left :][:height, :width] |= area.inside
-    joined = Area.of_mask(areas[0].name, inside, next(iter(sizes), None), (left, top))
+    size = next(filter(None, (area.frame_size for area in areas)), None)
+    joined = Area.of_mask(areas[0].name, inside, size, (left, top))
     assert joined
-    first = next(iter(regions))
-    return Region((joined,), "", first.drawn_on, dict(first.placements))
+    return joined
 
 
 def _spell(size: Size) -> str:

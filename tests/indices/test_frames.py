@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import phenocli as pc
 from tests.support import DATA, POZNAN, SAMPLES, TREE, needs_real_data, pixels_of, put, run, save
 
 HARVARD = DATA / "frames/vegindex/harvard"
@@ -122,3 +123,13 @@ def test_rejected_rows_pass_and_workers_change_nothing():
     assert one.out == two.out
     assert {row["gcc"] for row in one.rows if row["reason"] == "night"} == {""}
     assert len(one.rows) == len(lit.rows)
+
+
+def test_many_regions_keep_their_own_colours_and_share_snow_with_neighbours(tmp_path):
+    picture = np.random.default_rng(0).normal(GREEN, 12, (120, 160, 3))
+    picture[80:, 80:] = np.random.default_rng(1).normal((205, 210, 225), 2, (40, 80, 3))
+    frame = save(tmp_path / "a.png", picture)
+    row = pc.greenness(frame, roi={f"n{x}": (x, 90, 10, 15) for x in range(0, 160, 10)})
+    assert row["gcc_n70"].item() == pytest.approx(0.6, abs=0.02)
+    assert row["gcc_n80"].item() == pytest.approx(210 / 640, abs=0.002)
+    assert row["snow_n70"].item() < 0.5 < row["snow_n80"].item()

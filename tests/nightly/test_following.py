@@ -24,7 +24,7 @@ def table(folder, name):
 
 
 def days(folder, first, pictures, **options):
-    grain = np.random.default_rng(first).normal(0, 2, (len(pictures), *STILL.shape))
+    grain = np.random.default_rng(abs(first)).normal(0, 2, (len(pictures), *STILL.shape))
     return shoot(folder / "cam", pictures + grain, start=FIRST + timedelta(first), **options)
 
 
@@ -83,3 +83,9 @@ def test_another_scene_and_other_colours_are_findings(tmp_path):
     assert [row["finding"] for row in table(tmp_path, "health.csv")] == ["view_lost"]
     last = table(tmp_path, "cam/daily.csv")[-1]
     assert (last["gcc_90"], last["view_reason"]) == ("", "no_match")
+
+
+def test_a_camera_that_is_put_back_after_months_is_no_new_move(tmp_path):
+    days(tmp_path, -90, [STILL] * 2 + [BUMPED] * 6 + [STILL] * 2, every=timedelta(10))
+    night(network(tmp_path))
+    assert "view_shifted" not in {row["finding"] for row in table(tmp_path, "health.csv")}
