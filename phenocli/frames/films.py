@@ -52,6 +52,8 @@ _CLIP_FRAMES = 70  # over a second of video at 60 frames a second
 # most 4 grey levels anywhere, and any other frame by 98 or more.
 _THUMBNAIL_SIZE, _SAME_LEVELS, _BLANK_LEVELS = (160, 120), 12, 8
 _LONGEST_REPEAT = 5  # a choice: more frames alike are a still scene, such as a night
+# Real frames of a calm night (canadaojp) differ by as little as 4 levels, but so do those around.
+_REPEAT_CONTRAST = 10
 
 
 class Film(NamedTuple):
@@ -94,7 +96,7 @@ class Extract:
 
 class _Glance(NamedTuple):
     number: int
-    looks_repeated: bool
+    change: float  # from the frame before, in grey levels; infinite for a first or blank one
     reading: Reading | None
 
 
@@ -221,9 +223,11 @@ def _look_through(one: Extract, timing: Timing) -> list[_Glance]:
                 continue
             pixels = _pixels(frame)
             thumbnail = resize(pixels, _THUMBNAIL_SIZE)[..., 1]
-            is_alike = earlier is not None and cv2.absdiff(thumbnail, earlier).max() <= _SAME_LEVELS
+            change = np.inf
+            if earlier is not None and thumbnail.std() > _BLANK_LEVELS:
+                change = float(cv2.absdiff(thumbnail, earlier).max())
             reading = None if timing.start else reader.read(pixels)
-            glances.append(_Glance(number, is_alike and thumbnail.std() > _BLANK_LEVELS, reading))
+            glances.append(_Glance(number, change, reading))
             earlier, has_banner = thumbnail, has_banner or bool(reading)
             if one.damaged + len(glances) <= _CLIP_FRAMES and _runs_in_real_time(glances):
                 one.is_clip = True
@@ -276,9 +280,14 @@ def _name_frames(
 
 
 def _repeats(glances: Sequence[_Glance]) -> Iterator[bool]:
-    for looks_repeated, alike in groupby(glance.looks_repeated for glance in glances):
-        count = len(list(alike))
-        yield from [looks_repeated and count <= _LONGEST_REPEAT] * count
+    """Tell the frames that change far less than those around them, in short runs."""
+    changes, end = [glance.change for glance in glances], 0
+    for is_alike, run in groupby(changes, lambda change: change <= _SAME_LEVELS):
+        own = list(run)
+        start, end = end, end + len(own)
+        around = min(changes[start - 1 : start] + changes[end : end + 1], default=np.inf)
+        stands_out = is_alike and _REPEAT_CONTRAST * max(own) <= around
+        yield from [stands_out and len(own) <= _LONGEST_REPEAT] * len(own)
 
 
 def _write(one: Extract, timing: Timing) -> None:

@@ -84,6 +84,13 @@ def test_start_and_interval_pass_over_repeats_but_not_over_a_black_night(
     assert colours[0] == pytest.approx(colours[1], abs=2)
 
 
+def test_a_quiet_moment_in_a_calm_scene_is_no_repeat(tmp_path):
+    pictures = [picture(0) // 2 + np.uint8(light) for light in (0, 22, 30, 55, 80)]
+    source = film(tmp_path / "a.AVI", pictures)
+    result = run("extract-frames", source, "--out", tmp_path / "frames", *EVERY_HALF_HOUR)
+    assert clocks(result) == ["09:00", "09:30", "10:00", "10:30", "11:00"]
+
+
 def test_a_corrected_start_replaces_the_frames(tmp_path):
     source, out = film(tmp_path / "a.avi", map(picture, range(2))), tmp_path / "frames"
     pc.extract_frames(source, out=out, start="2023-01-01 00:00", interval="1h")
