@@ -53,7 +53,7 @@ check-install: install
 	$(BIN)/python scripts/check_install.py
 
 bench: install
-	for name in speed scale predict_speed train_speed nightly_speed dates_speed forecast_speed; do \
+	for name in speed scale predict_speed cover_speed train_speed nightly_speed dates_speed forecast_speed; do \
 	  $(BIN)/python benchmarks/$$name.py $(SHARED); done
 	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) mobilenet_v3_large
 	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) dinov2_vit_s_14 12 int8
@@ -62,7 +62,7 @@ bench: install
 
 accuracy: install
 	for name in accuracy classifier_accuracy int8_answers explain_patches label_picks \
-	  dates_accuracy health_accuracy weather_accuracy; do $(BIN)/python benchmarks/$$name.py $(SHARED); done
+	  cover_accuracy dates_accuracy health_accuracy weather_accuracy; do $(BIN)/python benchmarks/$$name.py $(SHARED); done
 	for part in orchards phenoflex auto intervals spring autumn; do \
 	  $(BIN)/python benchmarks/forecast_accuracy.py $(SHARED) $$part; done
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from sklearn.metrics import f1_score
 
-from phenocli.classify.crops import Cropper
+from phenocli.classify.crops import CropReader
 from phenocli.classify.fitting import CropStore
 from phenocli.classify.labelling import Opinion, look_of, pick_spread, pick_uncertain
 from phenocli.classify.network import Novelty, PhaseNetwork
@@ -36,7 +36,9 @@ SETS = {
 
 class Simulation:
     def __init__(self, labels, network):
-        self.store = CropStore.read(load_labelled(Inputs([labels])), Cropper(Region(), 224), None)
+        self.store = CropStore.read(
+            load_labelled(Inputs([labels])), CropReader({"": Region()}, 224), None
+        )
         crops, self.data = self.store.pixels, self.store.data
         batches = np.array_split(crops, len(crops) // 4)
         self.embeddings = np.concatenate([network.embeddings(batch.copy()) for batch in batches])

@@ -49,7 +49,7 @@ _BRIGHTNESS_SD, _WHITE_BALANCE_SD = 0.15, 0.03  # of the logarithm of the light'
 _ROWS_FITTED = 2000
 _WORTHWHILE_GAIN = 0.02  # in balanced accuracy, for features that cost more
 _COLOUR_LED = 0.9  # the balanced accuracy from which colours are taken to tell classes apart
-_CLICKS_STILL_COUNTED = 1 / 3
+_PURE_ABOVE = np.array([0.25, 0.5, 0.67])  # quantiles of the logits of a class's clicks
 _SAMPLE_POINTS = 50_000  # of all frames together, from which the true proportions are estimated
 _CLOSE_UP_PX = 41
 
@@ -60,7 +60,7 @@ class CoverFit:
     points: pl.DataFrame
     close_ups: Pixels  # (points, side, side, 3), each around its point
     features: list[tuple[str, FeatureSet, float, bool]]  # task, set, balanced accuracy, chosen
-    shares: dict[str, float]  # the estimated cover of each class in the training frames
+    shares: dict[str, float]  # the cover of each class in the training frames
 
 
 class _FramePoints(NamedTuple):
@@ -141,29 +141,24 @@ def train_cover(
     is_class = data.targets != other
     presence = _Task(clicked, is_class.astype(np.intp), np.ones_like(is_class), held_out, seed)
     identity = _Task(clicked, data.targets, is_class, held_out, seed, _COLOUR_LED)
-    presence_logits = presence.network.outputs(sample)[0]
-    presence_shares = estimate_shares(presence_logits * presence.sharpening)
-    odds = np.log(presence_shares[1] / presence_shares[0]) / presence.sharpening
-    leads = np.diff(presence.network.outputs(clicked[is_class])[0])
-    shift = max(odds, -float(np.quantile(leads, 1 - _CLICKS_STILL_COUNTED).clip(0)))
-    found = np.vstack([sample[np.diff(presence_logits)[:, 0] + shift > 0], clicked[is_class]])
-    identity_logits = identity.network.outputs(found)[0]
-    identity_shares = estimate_shares(identity_logits * identity.sharpening)
-    offsets = matching_offsets(identity_logits, identity_shares)
+    thresholds, offsets, counted = _correct_for_shares(
+        presence, identity, clicked, data.targets, sample
+    )
 
     any_class = softmax(presence.held_out, axis=1)
     probabilities = np.hstack([any_class[:, 1:] * softmax(identity.held_out, 1), any_class[:, :1]])
     features = max(presence.chosen, identity.chosen, key=FEATURE_COUNTS.__getitem__)
     evaluation = Evaluation(features, data, held_out, probabilities, unit="points")
-    shares = dict(zip(data.classes, (presence_shares[1] * identity_shares).tolist(), strict=False))
+    shares = dict(zip(data.classes, counted.tolist(), strict=False))
     record = new_record(COVER) | {
         "classes": list(data.classes),
         "features": features,
+        "thresholds": thresholds,
         "training": {"seed": seed, "cover": shares},
         **evaluation.to_record(),
         **regions_record(regions, {one.size for one in read.values()}),
     }
-    network = _joined(presence.network, identity.network, [shift, *offsets], features)
+    network = _joined(presence.network, identity.network, [0, *offsets], features)
     write_model(folder, record, safetensors.numpy.save(network._asdict()))
     tasks = {"a class, or other": presence} | ({"which class": identity} if other > 1 else {})
     compared = [
@@ -264,6 +259,39 @@ def _in_other_light(features: Rows, random: np.random.Generator) -> Rows:
     rgb = (colours @ np.linalg.inv(TO_LUMA_CHROMA).T * gains).clip(0, 255)
     relit = (rgb @ TO_LUMA_CHROMA.T).reshape(count, -1)
     return np.hstack([relit, features[:, COLOUR_FEATURES:]], dtype=np.float32)
+
+
+def _correct_for_shares(
+    presence: _Task, identity: _Task, clicked: Rows, targets: Indices, sample: Rows
+) -> tuple[list[float], Floats, Floats]:
+    """Undo the equal weights of training, by the classes' shares in a sample of unclicked pixels.
+
+    Return the logit of presence that each class needs, the offsets of the logits that tell the
+    classes apart, and the share of the sample that each class then gets.
+    """
+    logits, kinds = (task.network.outputs(sample)[0] for task in (presence, identity))
+    other, present = estimate_shares(logits)
+    usual = math.log(other / present)
+    leads, of_clicks = np.diff(logits)[:, 0], np.diff(presence.network.outputs(clicked)[0])[:, 0]
+    thresholds = []
+    for one in range(kinds.shape[1]):
+        # People click look-alikes as other far more often than they occur, which can make a class
+        # seem absent. Its share is at least what the pixels that score like its own clicks imply.
+        own = np.where(kinds.argmax(axis=1) == one, leads, leads.min(initial=0))
+        clicks = of_clicks[targets == one]
+        marks = np.quantile(clicks, _PURE_ABOVE)
+        least = ((own[:, None] > marks).mean(axis=0) / (1 - _PURE_ABOVE)).min().clip(max=1)
+        needed = min(np.quantile(own, 1 - least), marks[1])
+        # Clicks that missed inflate that share, so go no lower than nearly all of those that hit.
+        lowest = np.quantile(clicks[clicks > 0], 0.1) if clicks.max() > 0 else 0
+        thresholds.append(float(min(usual, max(needed, lowest))))
+    found = kinds[leads > np.take(thresholds, kinds.argmax(axis=1))]
+    of_classes = identity.network.outputs(clicked[targets < kinds.shape[1]])[0]
+    found = np.vstack([found, of_classes])
+    offsets = matching_offsets(found, estimate_shares(found * identity.sharpening))
+    best = (kinds + offsets).argmax(axis=1)
+    counted = np.bincount(best, leads > np.take(thresholds, best), kinds.shape[1]) / len(sample)
+    return thresholds, offsets, counted
 
 
 def estimate_shares(logits: Rows) -> Floats:

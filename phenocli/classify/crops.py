@@ -16,7 +16,7 @@ from phenocli.models.records import Record
 from phenocli.tables.cells import readable
 from phenocli.views.regions import Area, Region
 
-MIN_SIZE_PX, MAX_SIZE_PX = 32, 1036
+MIN_SIZE_PX, MAX_SIZE_PX = 28, 1036  # 32 and 1024, rounded to whole patches
 OUTSIDE_RGB = (124, 116, 104)  # ImageNet's mean colour
 
 Crops = tuple[dict[str, Pixels], Size]  # by region, with the size of their frame

@@ -117,6 +117,9 @@ class PixelClassifier:
         with reading_model(self.model.path, COVER):
             self.features: FeatureSet = self.model.record["features"]
             self._classes = len(self.model.record["classes"])
+            self._thresholds = np.array(self.model.record["thresholds"], float).reshape(
+                self._classes - 1
+            )
             blank = np.zeros((1, FEATURE_COUNTS[self.features]), np.float32)
             if self._outputs(blank)[0].shape != (1, self._classes) or self._classes > 255:
                 raise ValueError("the outputs do not fit the record")
@@ -148,5 +151,6 @@ class PixelClassifier:
 
     def _label(self, features: Rows) -> Pixels:
         logits = self._outputs(features)[0]
-        labels = np.where(logits[:, 0] > 0, logits[:, 1:].argmax(axis=1), self._classes - 1)
+        best = logits[:, 1:].argmax(axis=1)
+        labels = np.where(logits[:, 0] > self._thresholds[best], best, self._classes - 1)
         return labels.astype(np.uint8)

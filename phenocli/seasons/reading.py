@@ -158,6 +158,8 @@ def _readings(
 ) -> Iterator[Readings]:
     schema = columns_to_read(column)
     for source in tables:
+        if isinstance(source, pl.DataFrame) and not source.width:
+            continue  # from `daily_classes`, when no frame counts
         if not (is_path(source) and os.path.isdir(source)):
             yield from readings_in(
                 read_table(source, _HEADER, schema), column, statistics=statistics

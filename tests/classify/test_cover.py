@@ -132,6 +132,22 @@ def test_texture_is_chosen_where_colour_cannot_tell(tmp_path):
     assert pc.predict(path, model=tmp_path / "m")["cover_moss"][0] == pytest.approx(1 / 3, abs=0.04)
 
 
+def test_look_alikes_that_were_clicked_as_other_do_not_hide_a_class(tmp_path):
+    random, points = np.random.default_rng(0), []
+    for number in range(4):
+        pixels = LEAF * random.uniform(0.4, 1.5, (100, 100, 1))
+        pixels[:4], pixels[4:8], pixels[8, :5] = YELLOW, WHITE, WHITE  # the last is a glint
+        path = str(save(tmp_path / f"{number}.png", pixels + random.normal(0, 6, pixels.shape)))
+        points += [
+            (path, 20 * n, y, name) for n in range(5) for y, name in ((0, "yellow"), (5, "white"))
+        ]
+        points += [(path, 9 * n, 9 * n + 9, "other") for n in range(11)] + [(path, 1, 8, "other")]
+    pc.train(pl.DataFrame(points, ["path", "x", "y", "label"], orient="row"), out=tmp_path / "m")
+    assert pc.predict(path, model=tmp_path / "m")["cover_white"][0] == pytest.approx(
+        0.04, abs=0.008
+    )
+
+
 def test_clicks_in_equal_numbers_give_the_true_shares():
     random = np.random.default_rng(0)
     signs = random.normal(np.where(random.random(20_000) < 0.2, 0.7, -0.7))

@@ -1,6 +1,7 @@
 import argparse
 import json
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -11,10 +12,10 @@ from phenocli.frames.inputs import Inputs
 from phenocli.models.embeddings import EmbeddingStore
 from phenocli.models.networks import run_network
 from phenocli.quadrats.heads import Examples, HeadFitter, HeadSearch, Task
-from phenocli.quadrats.network import load_species_network
+from phenocli.quadrats.network import Familiarity, load_species_network
 from phenocli.quadrats.specimens import load_specimens
 from tests.quadrats.plants import BLUE, COLOURS, GREEN, RED, TAXA, TAXONOMY, lists, plot
-from tests.support import put, read_csv, run, save
+from tests.support import pixels_of, put, read_csv, run, save
 
 QUICK = "--arch", "mobilenet_v3_large", "--size", 32, "--views", 3, "--mosaics", 6, "--workers", 1
 
@@ -96,6 +97,27 @@ def test_the_folder_and_its_onnx_file_find_the_plants_and_leave_ground_bare(flor
     assert run("predict", tmp_path / "plots", "--model", flora).fails(1, "is a species model")
     few = "--int8", "--frames", tmp_path / "plots", "--out", tmp_path / "small.onnx"
     assert run("export-onnx", flora, *few).fails(1, "20 pictures")
+
+
+def test_plants_unlike_all_species_are_unknown_and_a_sward_is_no_ground(flora, tmp_path):
+    strict = shutil.copytree(flora, tmp_path / "strict")
+    record = json.loads((strict / "model.json").read_text())
+    put(strict / "model.json", json.dumps(record | {"least_cosine": 1.1}))  # nothing is that near
+    grain = np.random.default_rng(0).normal(0, 9, (256, 256, 3))
+    save(tmp_path / "plots/bare.png", grain + np.array([99, 80, 60]))
+    save(tmp_path / "plots/rose.png", np.tile(plant(RED, 9), (4, 4, 1)))
+    save(tmp_path / "plots/sward.png", grain + np.array([99, 100, 60]))
+    rows = run("survey", tmp_path / "plots", "--model", strict, "--overlay", tmp_path).rows
+    assert [(row["species"], row["unknown"]) for row in rows] == [("", "0"), ("", "1"), ("", "1")]
+    red, green, _ = np.moveaxis(pixels_of(tmp_path / "sward.overlay.jpg").astype(int), 2, 0)
+    assert np.mean(red - green > 120) > 0.01
+    assert float(run("survey", tmp_path / "plots/rose.png", "--model", flora).row["unknown"]) < 0.2
+
+
+def test_a_tile_is_familiar_by_its_angle_to_a_species_mean():
+    familiarity = Familiarity(torch.tensor([[2.0, 0], [0, 5]]), least_cosine=0.7)
+    found = familiarity(torch.tensor([[4.0, 3], [-1, 1]]))  # cosines 0.8, 0.6 and -0.71, 0.71
+    assert found.round().tolist() == [[1, 0], [0, 1]]
 
 
 def test_an_observation_stays_on_one_side(flora):
