@@ -75,9 +75,10 @@ def test_the_report_shows_mistakes_and_says_when_the_shipped_model_will_do(tmp_p
     page = (tmp_path / "m-report.html").read_text()
     assert "you may not need it" in result.err
     assert "you may not need it" in page
-    (figure,) = re.findall("<figure>.*?</figure>", page, re.S)
+    figures = re.findall("<figure>.*?</figure>", page, re.S)
+    (figure,) = (figure for figure in figures if f"b{FRAMES[28].name}" in figure)
     assert 'src="data:image/jpeg' in figure
-    assert f"b{FRAMES[28].name}" in figure
+    assert "<b>bad</b> taken for good" in figure
 
 
 def test_other_labels_are_refused(tmp_path):
