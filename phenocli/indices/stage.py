@@ -89,13 +89,14 @@ class GreennessStage(Stage[_Measured | None]):
         zones = snow_zones(tuple(filter(None, areas)), picture.size)
         snow = {zone: snow_samples(pixels, zone) for zone in {*zones.values()}}
         regions = [
-            area
-            and _InRegion(
+            _InRegion(
                 tally(pixels, area),
                 region.row_at(frame.time),
                 snow[zones[area]],
                 None if twin_pixels is None else first_channel_mean(twin_pixels, area),
             )
+            if area
+            else None
             for region, area in zip(self._regions, areas, strict=True)
         ]
         exposure, awbflag = camera_settings(frame.path)

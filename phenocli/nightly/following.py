@@ -144,7 +144,11 @@ class _StoredRecord(Record):
         key = f"tiles {name} {new.number} {anywhere:d}"
         if (data := self._store.cached(key)) is None:
             match = super().match(old, new, anywhere=anywhere)
-            data = np.hstack([*map(np.ravel, match)]).astype("<f8").tobytes() if match else b""
+            data = b""
+            if match:
+                data = np.array(
+                    [*match.matrix.flat, match.tiles, *match.extent.flat], "<f8"
+                ).tobytes()
             if match or all(self.thumbnail(s) for s in (old, new) if isinstance(s, Shot)):
                 self._store.cache(key, data)
         if not data:

@@ -53,7 +53,7 @@ def regions_picture(
     found: RegionsFile, sample: Alignment, file_format: str, workers: int | None
 ) -> bytes:
     """Draw the regions on their view, above each one's greenness in the sample."""
-    from matplotlib.dates import ConciseDateFormatter
+    from matplotlib import rcParams
     from matplotlib.patheffects import withStroke
 
     from phenocli.reports.figures import drawing, label, render
@@ -63,6 +63,7 @@ def regions_picture(
     colours = np.nan_to_num(np.array(pictures))
     times = [clock_time(frame) if found.view.time else n for n, frame in enumerate(frames, 1)]
     with drawing(7, 7 * min(height / width, 1.4) + 2.2) as figure:
+        rcParams["date.converter"] = "concise"  # `drawing` sets it back
         view, curves = figure.subplots(2, height_ratios=[7 * min(height / width, 1.4), 1.9])
         view.imshow(_backdrop(sample), extent=(0, width, height, 0))
         view.set_axis_off()
@@ -70,7 +71,7 @@ def regions_picture(
             colour, inside = _COLOURS[number % len(_COLOURS)], np.zeros((height, width), np.uint8)
             x, y, wide, tall = region.areas[0].box
             inside[y : y + tall, x : x + wide] = region.areas[0].inside
-            weights = resize(inside, size).astype(np.float32)
+            weights = resize(inside, size).astype(np.float64)
             for polygon in found.outlines[number].polygons:
                 edge = [withStroke(linewidth=2.6, foreground="black")]
                 view.fill(*polygon.T, fill=False, color=colour, linewidth=1.4, path_effects=edge)
@@ -79,8 +80,6 @@ def regions_picture(
             gcc = sums[:, 1] / np.where(sums.any(axis=1), sums.sum(axis=1), np.nan)
             curves.plot(np.array(times), gcc, ".-", color=colour, label=label(name, 24))
         curves.set_ylabel("GCC at noon")
-        if found.view.time:
-            curves.xaxis.set_major_formatter(ConciseDateFormatter(curves.xaxis.get_major_locator()))
         if len(found.outlines) <= _MOST_NAMED:
             figure.legend(loc="outside lower center", ncols=6)
         return render(figure, file_format)

@@ -65,7 +65,7 @@ class BlockSeries:
         found = find_dates([daily], threshold=threshold)
         rows = found.dates.filter(phase=phase, cycle=1, **({"year": year} if year else {}))
         if not rows["date"].count():
-            reason = rows["reason"].last() or "the frames do not cover it"
+            reason = next(iter(rows["reason"].reverse()), None) or "the frames do not cover it"
             raise InputError(
                 f"There is no {phase}{f' in {year}' if year else ''} to map: {reason}. "
                 f"Try another {setting('phase')} or {setting('year')}."

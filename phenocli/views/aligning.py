@@ -119,7 +119,7 @@ class _AlignedReader(Reader[Floats, Floats]):
         if picture.size != (placement.size if placement else self.view_size):
             raise FrameError(WRONG_SIZE, "the frame has another size than the others of its day")
         pixels = picture.pixels(largest_shrink(picture.size[0] / self.size[0]))
-        small = resize(pixels.astype(np.float32), self.size)  # type: ignore[arg-type]
+        small = resize(pixels.astype(np.float32), self.size)
         if placement is None or placement.matrix is None:
             return cast(Floats, small)
         matrix = scaling(picture.size, self.size) @ placement.matrix

@@ -1,6 +1,6 @@
 """Breaks in a region's record: changes of view or colour across which values cannot be compared."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
 from typing import cast
@@ -66,15 +66,16 @@ def fixed_states(areas: Sequence[Area], poses: Sequence[Pose]) -> Iterator[State
             yield since, None if is_first else current, None if is_first else CAMERA_MOVED
 
 
-def stretches(states: Iterable[State], colour_changes: Sequence[datetime]) -> list[Stretch]:
+def stretches(states: Iterable[State], colour_changes: Mapping[datetime, int]) -> list[Stretch]:
     """Number the views in the order in which they appear."""
     by_start = {start: (view, reason) for start, view, reason in states}
     numbers: dict[Hashable, int] = {}
     found: list[Stretch] = []
-    view, reason = by_start[min(by_start)]
+    (view, reason), balance = by_start[min(by_start)], 0
     for start in sorted({*by_start, *colour_changes}):
         view, reason = by_start.get(start, (view, reason))
-        era = 0 if reason in UNUSABLE else sum(change <= start for change in colour_changes)
+        balance = colour_changes.get(start, balance)
+        era = 0 if reason in UNUSABLE else balance
         number = numbers.setdefault((view, era), len(numbers) + 1)
         if not found or found[-1].view != number:
             found.append(Stretch(start, number, reason or (COLOUR_CHANGE if era else None)))
@@ -127,13 +128,28 @@ def _gcc_at(pose: Pose, points: Floats) -> float:
     return float(rgb[1] / max(rgb.sum(), 1))
 
 
-def colour_changes(poses: Sequence[Pose]) -> Iterator[datetime]:
-    """Yield the first day of each lasting change in the camera's colours.
+def colour_changes(poses: Sequence[Pose]) -> dict[datetime, int]:
+    """Number the camera's colour balances from 0, by the day of each change. One may come back."""
+    levels, current, changes = [0.0], 0, {}
+    for day, step in _colour_steps(poses):
+        level = levels[current] + step
+        current = int(np.abs(np.subtract(levels, level)).argmin())
+        if abs(levels[current] - level) > max(_MIN_COLOUR_STEP / 2, abs(step) / 5):
+            current = len(levels)
+            levels.append(level)
+        changes[day] = current
+    return changes
+
+
+def _colour_steps(poses: Sequence[Pose]) -> Iterator[tuple[datetime, float]]:
+    """Yield the first day and the size of each lasting change in the camera's colours.
 
     A new white balance is a sudden step of one size in all that the camera sees, also in what has
     no season. Leaves, snow and mowing change only their own part of the picture.
     """
-    daily = (pose for pose in poses if pose.is_daily and pose.is_matched)
+    daily = (
+        pose for pose in poses if pose.is_daily and pose.is_matched and pose.overview.has_colour
+    )
     for _, in_scene in groupby(daily, lambda pose: pose.scene):
         days = list(in_scene)
         rgb = np.array([_aligned(pose, days[len(days) // 2]) for pose in days])
@@ -145,8 +161,8 @@ def colour_changes(poses: Sequence[Pose]) -> Iterator[datetime]:
             before, after = slice(max(day - _WINDOW_DAYS, 0), day), slice(day, day + _WINDOW_DAYS)
             has_snowed = abs(np.median(white[before]) - np.median(white[after])) > SNOW_SHARE
             gap = days[day].time - days[day - 1].time
-            if not has_snowed and _is_shared_step(greenness[before], greenness[after], gap):
-                yield datetime.combine(days[day].time, datetime.min.time())
+            if not has_snowed and (step := _shared_step(greenness[before], greenness[after], gap)):
+                yield datetime.combine(days[day].time, datetime.min.time()), step
 
 
 def _aligned(pose: Pose, base: Pose) -> Floats:
@@ -160,15 +176,15 @@ def _aligned(pose: Pose, base: Pose) -> Floats:
     return cast(Floats, aligned.reshape(-1, 3))
 
 
-def _is_shared_step(before: Floats, after: Floats, gap: timedelta) -> bool:
-    """Judge (day, cell) values on either side of a day."""
+def _shared_step(before: Floats, after: Floats, gap: timedelta) -> float:
+    """Return the step between (day, cell) values on either side of a day, or 0 if it is none."""
     if min(len(before), len(after)) < _MIN_WINDOW_DAYS:
-        return False
+        return 0
     level = nan_quantile(before[-_MIN_WINDOW_DAYS:], 0.5)
     steps = nan_quantile(after[:_MIN_WINDOW_DAYS], 0.5) - level
     steps = steps[~np.isnan(steps)]
     if len(steps) < _MIN_CELLS or abs(step := np.median(steps)) < _MIN_COLOUR_STEP:
-        return False
+        return 0
     # From here on, all is in shares of the step.
     earlier, later = (nan_quantile((side - level).T, 0.5) / step for side in (before, after))
     is_sudden = later[0] - earlier[-1] > 0.7
@@ -176,4 +192,4 @@ def _is_shared_step(before: Floats, after: Floats, gap: timedelta) -> bool:
     least, low = np.quantile(steps / step, [0.05, 0.2])
     # Over a long gap leaves come out all at once too, and only what has no season tells.
     is_shared = low > 0.65 and least > (0.3 if gap <= _SUDDEN else 0.7)
-    return bool(is_sudden and is_lasting and is_shared)
+    return float(step) if is_sudden and is_lasting and is_shared else 0

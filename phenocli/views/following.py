@@ -120,7 +120,7 @@ class CameraTrack:
     def __init__(self, record: Record) -> None:
         self._record = record
         self.poses = track(record)
-        self.colour_changes = list(breaks.colour_changes(self.poses))
+        self.colour_changes = breaks.colour_changes(self.poses)
         self._steps = self._steps_from(None)
         self._by_view: dict[Reference, tuple[Pose | None, list[Pose]]] = {}
 

@@ -260,7 +260,7 @@ def _vertex(before: Floats, peak: Floats, after: Floats) -> Floats:
 
 
 def _fit(
-    before: Floats, after: Floats, size: Size, tolerance_px: float
+    before: NDArray[Any], after: Floats, size: Size, tolerance_px: float
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """Fit a move of the camera to points of two pictures of `size`, and tell which agree with it.
 
@@ -277,7 +277,7 @@ def _fit(
     def similarity_after(first: Floats) -> Floats:
         points = transform(first, before)
         rigid, _ = cv2.estimateAffinePartial2D(points, after, ransacReprojThreshold=tolerance_px)
-        return first if rigid is None else np.vstack([rigid, [0, 0, 1]]) @ first
+        return first if rigid is None else cast(Floats, np.vstack([rigid, [0, 0, 1]]) @ first)
 
     plain, centre = similarity_after(np.eye(3)), np.divide(size, 2)
     fits = [plain]

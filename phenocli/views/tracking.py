@@ -47,6 +47,11 @@ class Overview(NamedTuple):
         return cls(thumbnail.size, thumbnail.tiles, resize(thumbnail.rgb, OVERVIEW_SIZE))
 
     @property
+    def has_colour(self) -> bool:
+        """False in infrared mode. A banner may have colour even then."""
+        return bool(np.mean(np.ptp(self.colours, axis=2) > 3) > 0.15)
+
+    @property
     def white_share(self) -> float:
         """The share of the lowest third that may be snow."""
         _, green, blue = self.colours[-OVERVIEW_SIZE[1] // 3 :].T

@@ -135,11 +135,18 @@ def test_a_period_pools_one_view(tmp_path):
 
 
 def test_a_new_white_balance_is_a_break_and_sudden_leaves_are_none(tmp_path):
-    shoot(tmp_path / "swap", [STILL] * 4 + [STILL * (1.04, 0.92, 1.08)] * 4)
+    shoot(tmp_path / "swap", [STILL] * 4 + [STILL * (1.04, 0.92, 1.08)] * 7 + [STILL] * 3)
     result = greenness(tmp_path / "swap")
-    assert views(result, "view_reason") == [""] * 4 + ["colour_change"] * 4
+    assert views(result, "view_reason") == [""] * 4 + ["colour_change"] * 7 + [""] * 3
+    assert views(result)[-1] == "1"
     shoot(tmp_path / "spring", [STILL] * 4 + [MEADOW] * 4)
     assert set(views(greenness(tmp_path / "spring"))) == {"1"}
+
+
+def test_a_spell_in_infrared_is_no_change_of_colours(tmp_path):
+    warm = STILL * (1.1, 0.9, 0.9)
+    shoot(tmp_path, [warm] * 3 + [STILL[..., 1]] * 4 + [warm] * 3)
+    assert set(views(greenness(tmp_path))) == {"1"}
 
 
 def test_exposure_follows_too(tmp_path):
