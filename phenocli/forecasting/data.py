@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from phenocli.numeric import Floats, Indices
@@ -24,6 +25,8 @@ CORE_START_DAY: dict[Season, int] = {"spring": 1, "ripening": 91, "autumn": 152}
 # degrees C, mm, Pa, hours; `tnormal` is that day's mean temperature over up to 30 earlier years.
 DRIVERS = (*VARIABLES, "daylength", "tnormal")
 TMEAN, TMIN, TMAX, PRECIP, VPD, DAYLENGTH, TNORMAL = range(len(DRIVERS))
+# Chosen: no weather moves a date by two months, nor by so many times its median deviation.
+STRAY_DAYS, _STRAY_SPREADS = 60, 6
 
 
 class Target(NamedTuple):
@@ -82,6 +85,14 @@ class Dataset:
     @property
     def sites(self) -> NDArray[np.str_]:
         return self.windows.sites[self.window_of]
+
+    def strays(self) -> NDArray[np.bool_]:
+        """Flag the dates so far from their site's others that they are most likely mistyped."""
+        day, series = pl.col("day"), ("site", "target")
+        distance = (day - day.median()).abs()
+        limit = (_STRAY_SPREADS * distance.median()).clip(lower_bound=STRAY_DAYS)
+        dates = pl.DataFrame({"site": self.sites, "target": self.target_of, "day": self.day})
+        return dates.select((distance > limit).over(series)).to_series().to_numpy()
 
     def where(self, chosen: NDArray[np.bool_]) -> Self:
         return replace(

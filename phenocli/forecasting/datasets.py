@@ -12,6 +12,7 @@ from phenocli.forecasting.auto.forcing import Trial
 from phenocli.forecasting.data import (
     CORE_START_DAY,
     FIRST_DAY,
+    STRAY_DAYS,
     Dataset,
     Season,
     Target,
@@ -19,7 +20,7 @@ from phenocli.forecasting.data import (
 )
 from phenocli.forecasting.observations import NoUsableDatesError
 from phenocli.forecasting.places import LONGEST_FILLED_GAP_DAYS, Place, make_windows
-from phenocli.seasons.calendar import DAYS, Timing, as_ordinals, year_and_day
+from phenocli.seasons.calendar import DAYS, Timing, as_ordinals, to_date, year_and_day
 from phenocli.tables.cells import name_key
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,9 @@ Placed = tuple[Place, int, int]  # an observation's place, year and day number
 
 # Where a late phase's dates are too few to tell what drives it, its name does, or else its time.
 # The numbers are BBCH stages.
-_RIPENING_NAME = r"rip[ei]|v[eé]raison|harvest|matur|fruit|seed|(_|bbch)[78]\d_"
+_RIPENING_NAME = (
+    r"rip[ei]|v[eé]raison|harvest|pick|vintage|vendange|brix|matur|fruit|seed|(_|bbch)[78]\d_"
+)
 _SENESCENCE_NAME = (
     r"senesc|(lea\w+|needles?)_(colo|fall|drop)|(ed|ing)_(leaves|needles)|greendown|dorman"
     r"|(_|bbch)9\d_"
@@ -73,6 +76,7 @@ def gather_evidence(
         targets.sort(key=lambda target: target not in wanted)
         if count := sum(target in wanted for target in targets):
             datasets[season] = _dataset(season, targets, count, usable)
+            _report_strays(datasets[season], places)
     if "autumn" in datasets:
         late = pl.col("species").is_in([target.species for target in datasets["autumn"].targets])
         springs = spring_days(observations.filter(late), places)
@@ -164,6 +168,17 @@ def _report_losses(counts: Mapping[Target, tuple[int, int]]) -> None:
     for target, (_, left) in counts.items():
         if not left:
             log.warning("That leaves nothing to learn %s from.", " ".join(target).strip())
+
+
+def _report_strays(data: Dataset, places: Mapping[str, Place]) -> None:
+    if len(strays := data.where(data.strays() & (data.target_of < data.wanted))):
+        site, target = str(strays.sites[0]), strays.targets[strays.target_of[0]]
+        day = to_date(int(strays.years[0]), strays.day[0], places[site].is_south)
+        log.warning(
+            "%d date(s) lie over %d days from their site's others, such as %s for %s. "
+            "Check them for typing errors; auto leaves them out.",
+            *(len(strays), STRAY_DAYS, day, " ".join(filter(None, (site, *target)))),
+        )
 
 
 def _dataset(

@@ -119,6 +119,7 @@ COLOURED = [
         (RIPE, "", -1),
         (RIPE, "senescence", -1),
         (RIPE[:1], "Véraison", -1),
+        (RIPE[:1], "picking", -1),
         (COLOURED, "harvest", 1),
         (RIPE[:1], "leaf colouring", 1),
     ],

@@ -355,3 +355,14 @@ def test_dataframes_give_what_files_do(tmp_path, record):
 def test_as_of_before_the_weather_and_a_year_from_numpy(tmp_path):
     assert forecast(tmp_path, DAYS, "--as-of", "1999-01-01").fails(1, "begins after --as-of")
     assert set(pc.forecast(tmp_path / "w.csv", lat=50, year=np.int64(2010))["year"]) == {2010}
+
+
+def test_a_mistyped_date_is_named_and_left_out(tmp_path):
+    def result(*more):
+        days = *(TRUTH[year] for year in (2010, 2011, 2013)), *more
+        dates = write_dates(tmp_path / "d.csv", [("a", "pear", "bloom", day) for day in days])
+        return forecast(tmp_path, DAYS, "--observations", dates, "--year", 2015, "-q")
+
+    clean, mistyped = result(), result(date(2012, 1, 12))
+    assert (clean.err, mistyped.rows) == ("", clean.rows)
+    assert "2012-01-12 for a pear bloom" in mistyped.err

@@ -43,6 +43,7 @@ class Auto(DateModel):
     def fit(
         cls, method: str, train: Dataset, validation: Dataset | None, settings: FitSettings
     ) -> Self:
+        train = train.where(~train.strays())
         data = _without_replicates(train)
         model = cls._fit(data, settings)
         last_early_year = np.quantile(data.years, 1 - _VALIDATION_SHARE, method="lower")
@@ -157,7 +158,7 @@ class Auto(DateModel):
 
     def with_record(self, data: Dataset) -> Self:
         """Return the model with site effects learnt from `data` too, which wins a clash."""
-        data = _without_replicates(data)
+        data = _without_replicates(data.where(~data.strays()))
         old = self.residuals
         keys = zip(np.take(self.site_names, old.sites), old.years, old.targets, strict=True)
         record = dict(zip(keys, old.values, strict=True))
