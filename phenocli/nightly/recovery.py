@@ -46,6 +46,7 @@ UNPUBLISHED = "unpublished"  # a fact: the store holds rows that frames.csv does
 FRAMES_STAMP = "frames_stamp"  # a fact: the size and time of frames.csv as the store wrote it
 EDITED, OUTLIVED = "edited", "of"  # in the names of copies: frames-of-20240501-021500.csv
 _RECOVERED = "recovered"  # a revision that no stage has, so that frames at hand are read again
+_FOLLOWED = f"{_RECOVERED} @"  # the same, marked like `Part.placement`: it has missed no move
 _TOLD_FOR = timedelta(days=7)  # long enough for whoever opens the report once a week
 
 
@@ -131,6 +132,8 @@ def note_frames(store: Store, plan: CameraPlan, days: Mapping[date, Day], ledger
     sizes = [(day, (one.width, one.height)) for day, one in days.items() if one.width]
     ledger.note("root", plan.root)
     ledger.note("keys", plan.keys)
+    parts = ((step.stage.name, *item) for step in plan.steps for item in step.parts.items())
+    ledger.note("following", [[stage, name] for stage, name, part in parts if part.region.drawn_on])
     ledger.note("sizes", [next(run) for _, run in groupby(sizes, itemgetter(1))])
     ledger.note(FRAMES_STAMP, stamp)
 
@@ -266,7 +269,7 @@ def _stored_frame(row: Mapping[str, Any], plan: CameraPlan, ledger: Ledger) -> S
         frame.time = row["time_utc"].replace(tzinfo=UTC)
     frame.day, frame.is_unreadable = plan.day_of(frame), row["reason"] == UNREADABLE
     if row["reason"] != MISSING:
-        frame.results = dict(_results(row, plan, ledger.notes.get("keys", plan.keys)))
+        frame.results = dict(_results(row, plan, ledger))
     if frame.results:
         sizes = (size for since, size in ledger.notes.get("sizes", [])[::-1] if since <= frame.day)
         frame.look = Look.of_size(*next(sizes, (0, 0)))
@@ -274,9 +277,10 @@ def _stored_frame(row: Mapping[str, Any], plan: CameraPlan, ledger: Ledger) -> S
 
 
 def _results(
-    row: Mapping[str, Any], plan: CameraPlan, keys: Mapping[str, Mapping[str, Any]]
+    row: Mapping[str, Any], plan: CameraPlan, ledger: Ledger
 ) -> Iterator[tuple[str, Result]]:
     """Yield a row's results, under the keys that they had when the table was written."""
+    keys, following = ledger.notes.get("keys", plan.keys), ledger.notes.get("following", [])
     stale, reason = (row.get(STALE) or "").split(), row["reason"]
     for step in plan.steps:
         name, own_reasons = step.stage.name, step.stage.reasons | {WRONG_SIZE, NO_REGION, INFRARED}
@@ -290,7 +294,8 @@ def _results(
         for region, values in found.items() if has_values or verdict else ():
             known = keys.get(name, {}).get(region) if name not in stale else None
             key = Keys(*known).at(row["time_local"]) if known else f"{STALE} {name} {region}"
-            yield key, Result(name, _RECOVERED, verdict if is_last else None, values)
+            revision = _FOLLOWED if [name, region] in following else _RECOVERED
+            yield key, Result(name, revision, verdict if is_last else None, values)
         if verdict and is_last:
             return
 

@@ -72,6 +72,17 @@ def test_archived_frames_that_missed_a_move_never_count_as_followed(tmp_path):
     assert "stale_results" in {row["finding"] for row in table(tmp_path, "health.csv")}
 
 
+def test_followed_frames_that_are_archived_still_count_after_the_store_is_lost(tmp_path):
+    drawn = put(tmp_path / "drawn.jpg", days(tmp_path, 0, [STILL] * 3 + [BUMPED] * 4)[0])
+    config = network(tmp_path, roi_frame=drawn.name)
+    night(config)
+    shutil.rmtree(tmp_path / "cam")
+    (tmp_path / "results/cam/store.sqlite").unlink()
+    night(config)
+    daily = table(tmp_path, "cam/daily.csv")
+    assert [float(row["gcc_mean"] or 0) for row in daily] == [LEAF_GCC] * 7
+
+
 def test_another_scene_and_other_colours_are_findings(tmp_path):
     paths = days(tmp_path, 0, [STILL] * 4 + [STILL * (1.04, 0.92, 1.08)] * 4)
     config = network(tmp_path, roi_frame=str(paths[0]))
