@@ -21,7 +21,7 @@ from phenocli.nightly.health.findings import Finding
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import Rows
 from phenocli.nightly.stages import digest
-from phenocli.nightly.store import UNDATED, Store
+from phenocli.nightly.store import UNDATED, Store, StoredFrame
 from phenocli.nightly.thumbnails import NOON
 from phenocli.views.following import THUMBNAILS_KEPT, CameraTrack, Move, breaks_of, read_thumbnails
 from phenocli.views.matching import Match, Thumbnail
@@ -75,7 +75,7 @@ def _changes(plan: CameraPlan) -> Iterator[tuple[str, str]]:
 
 
 class _StoredRecord(Record):
-    """A shot's number stands for its file's name and size, so it outlasts a move of the folder."""
+    """A shot's number stands for its time and size, so it outlasts a move or a new name."""
 
     def __init__(self, store: Store, plan: CameraPlan, may_read: bool) -> None:
         self._store, self._plan, self._may_read = store, plan, may_read
@@ -94,7 +94,7 @@ class _StoredRecord(Record):
                 f for day in batch for f in merge_copies(store, store.frames_of_day(day), plan)
             ]
             ids = {
-                Shot(row.time_local, int(digest(row.stored.file[:2])[:12], 16)): row.stored.id or 0
+                Shot(row.time_local, _number(row.stored)): row.stored.id or 0
                 for row in Rows(frames, plan).all
                 if row.time_local and not (row.unopened or row.doubt)
                 if not is_infrared_twin(row.frame.path)
@@ -190,6 +190,10 @@ class _StoredRecord(Record):
         if is_noon and frame and frame.look and (jpeg := self._store.picture(NOON, day)):
             return Thumbnail(jpeg, (frame.look.width, frame.look.height))
         return None
+
+
+def _number(frame: StoredFrame) -> int:
+    return int(digest(frame.time, frame.file.size)[:12], 16)
 
 
 def _key(shot: Shot) -> str:

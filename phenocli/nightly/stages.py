@@ -36,7 +36,7 @@ from phenocli.views.following import CameraTrack
 from phenocli.views.regions import Area, Region, clock_time, union
 
 if TYPE_CHECKING:
-    from phenocli.classify.stage import PredictStage
+    from phenocli.classify.stage import Predictor
 
 _MOVED = "@"  # begins the part of a revision that stands for where the region was
 _OUTSIDE = "-outside"  # ends the key of a frame that no row of a ROI list covers
@@ -192,7 +192,7 @@ def joined_region(regions: Mapping[str, Region]) -> Region:
         return Region()
 
 
-def _load_predictor(model: Path, device: str) -> "PredictStage":
+def _load_predictor(model: Path, device: str) -> "Predictor":
     if model.is_dir():
         raise InputError(
             f"run takes a classifier as ONNX, and {model} is a folder. "

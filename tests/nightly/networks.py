@@ -60,3 +60,8 @@ def outputs_of(folder):
     """Return every file that users open, and any left-over draft."""
     files = (path for path in folder.rglob("*") if path.suffix in (".csv", ".html", ".part"))
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def tables_of(folder):
+    """Return a camera's files but for its page, which also has the findings."""
+    return {name: data for name, data in outputs_of(folder).items() if name != "index.html"}

@@ -41,7 +41,7 @@ def pictured_days(config):
     return sorted(path.name[:10] for path in (config.parent / "results/lime").rglob("2023-*"))
 
 
-def test_excluded_days_are_not_read_and_come_back_unread(tmp_path):
+def test_excluded_days_are_not_read_and_come_back_as_measured(tmp_path):
     config = with_events(tmp_path)
     add(config, "lime,2023-06-12,2023-06-12,exclude,,")
     assert "lime_20230612_120000.jpg" not in night(config)
@@ -50,7 +50,8 @@ def test_excluded_days_are_not_read_and_come_back_unread(tmp_path):
     assert days_of(config) == ["2023-06-13"]
     assert [row["reason"] for row in frames_of(config)[:4]] == ["excluded", "", "night", "excluded"]
     put(tmp_path / "events.csv", HEADER)
-    assert night(config) == ["lime_20230612_120000.jpg"]
+    assert run("run", config, "--dry-run").row["read"] == "1"
+    assert all("_120000" in name for name in night(config))  # the others only to match their views
     assert days_of(config) == pictured_days(config) == ["2023-06-12", "2023-06-13", "2023-06-14"]
 
 

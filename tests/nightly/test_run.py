@@ -5,7 +5,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.nightly.networks import findings_of, frames_of, make_network, night, outputs_of
+from tests.nightly.networks import (
+    findings_of,
+    frames_of,
+    make_network,
+    night,
+    outputs_of,
+    tables_of,
+)
 from tests.support import SAMPLES, TREE, pixels_of, put, read_csv, run, save
 
 NEW = "lime_20230701_120000.jpg"
@@ -123,10 +130,10 @@ def test_the_same_path_with_a_new_time_is_a_new_frame(config):
 
 def test_results_outlive_frames_and_are_marked_when_stale(config):
     folder = config.parent
-    before = outputs_of(folder / "results/lime")
+    before = tables_of(folder / "results/lime")
     (folder / "lime").rename(folder / "away")
     assert night(config) == []
-    assert outputs_of(folder / "results/lime") == before
+    assert tables_of(folder / "results/lime") == before
     assert ("lime", "folder_missing") in findings_of(config)
 
     put(folder / "lime" / NEW, TREE)

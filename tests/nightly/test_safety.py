@@ -8,7 +8,13 @@ from contextlib import closing
 import filelock
 import pytest
 
-from tests.nightly.networks import findings_of, frames_of, make_network, night, outputs_of
+from tests.nightly.networks import (
+    findings_of,
+    frames_of,
+    make_network,
+    night,
+    tables_of,
+)
 from tests.support import PHENOCLI, ROOT, SAMPLES, TREE, put, run, run_process, with_exif
 
 NEW = "lime/lime_20230701_120000.jpg"
@@ -37,14 +43,14 @@ def test_a_second_run_leaves_at_once(tmp_path):
 def test_a_full_disk_costs_no_earlier_result(tmp_path, limit):
     resource = pytest.importorskip("resource")
     night(config := make_network(tmp_path))
-    before = outputs_of(tmp_path / "results/lime")
+    before = tables_of(tmp_path / "results/lime")
     put(tmp_path / NEW, TREE)
 
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
     assert run_process("run", config, preexec_fn=small_disk).fails(1)
-    assert outputs_of(tmp_path / "results/lime") == before
+    assert tables_of(tmp_path / "results/lime") == before
     night(config)
     assert frames_of(config)[-1]["path"] == str(tmp_path / NEW)
 
@@ -84,17 +90,17 @@ def test_broken_weather_leaves_the_earlier_forecast(tmp_path):
 def test_a_newer_damaged_or_lost_store_costs_no_table(tmp_path):
     night(config := make_network(tmp_path))
     folder = tmp_path / "results/lime"
-    before = outputs_of(folder)
+    before = tables_of(folder)
     with closing(sqlite3.connect(folder / "store.sqlite")) as store:
         store.execute("PRAGMA user_version = 99")
     assert "newer phenocli" in run("run", config).err
     put(folder / "store.sqlite", "not a database" * 99)
     assert "backup" in run("run", config).err
-    assert outputs_of(folder) == before
+    assert tables_of(folder) == before
     (folder / "store.sqlite").unlink()
     shutil.rmtree(tmp_path / "lime/tonight")
     night(config)
-    assert before["frames.csv"] in outputs_of(folder).values()
+    assert before["frames.csv"] in tables_of(folder).values()
 
 
 def test_any_camera_name_stays_inside_the_output(tmp_path):
