@@ -74,7 +74,8 @@ def greenness_curve(series: Greenness, *, thresholds: Sequence[float] = (25,)) -
     """Smooth a series, and date where each season passes `thresholds` percent of its amplitude."""
     known = ~np.isnan(series.values)
     days, values = series.days[known], series.values[known]
-    is_outlier = np.zeros(len(days), bool) if series.flagged is None else series.flagged[known]
+    is_flagged = np.zeros(len(days), bool) if series.flagged is None else series.flagged[known]
+    is_outlier = is_flagged.copy()
     smooth = np.full(np.ptp(days) + 1 if len(days) else 0, np.nan)
     least = max(_LEAST_AMPLITUDE * quantile(np.abs(values), 0.5) if len(days) else 0, 1e-12)
     known_steps, cuts = _level_breaks(days[~is_outlier], values[~is_outlier], series.breaks)
@@ -92,6 +93,9 @@ def greenness_curve(series: Greenness, *, thresholds: Sequence[float] = (25,)) -
         steps = find_steps(days[rows], levelled[rows], least)
         spline = fit_spline(days[rows] - origin, levelled[rows] - offsets(days[rows], steps))
         spline.gaps[[0, -1]] = np.abs(days[piece.rows][[0, -1]] - (origin, last))
+        spline.is_snow[
+            (days[piece.rows][is_flagged[piece.rows]] - origin).clip(0, last - origin)
+        ] = True
         added = offsets(np.arange(origin, last + 1), [*steps, *known_steps])
         smooth[origin - days[0] : last + 1 - days[0]] = spline.heights + added
         steps = sorted(steps + [step for step in known_steps if origin < step.day <= last])
@@ -180,6 +184,7 @@ class _Stretch:
     def _transition(self, limb: Limb, limbs: Sequence[Limb], share: float) -> Transition:
         """Date a limb, unless the record cuts off too much of it or it is a mere step."""
         below, above = (self.piece.before, self.piece.after)[:: limb.direction]
+        below = Reason.IN_GAP if limb.days_below is None else below
         base, top = limb.likely_base(limbs), limb.likely_top(limbs)
         middle = self.origin + limb.day(limb.half)
         if not base or not top:

@@ -5,6 +5,7 @@ cameras of benchmarks/dates_accuracy.py.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,6 +20,8 @@ _LEAST_NOISE = 0.001  # of the values' size, so 0.0003 GCC; no camera is steadie
 _NOISE_VALUES = 41  # enough for a steady median, and few enough to tell summer from winter
 _DIP_DEVIATIONS, _SPIKE_DEVIATIONS = 4, 6  # tuned; snow and fog mostly lower greenness
 _SPELL_DAYS = 45  # tuned; the filter finds spells of snow of up to a third of this
+_CLIFF_SHARE, _CLIFF_DEVIATIONS = 0.35, 8  # of the range, and of the noise, in one step
+_CLIFF_DAYS = 90  # a winter between a frost and a sudden spring lasts longer
 _BANDWIDTH_DAYS, _LEAST_BANDWIDTH_DAYS = 24, 1.5  # tuned; the first is for noise as large as signal
 _KERNEL_WIDTH = 2.83  # a cubic smoothing spline averages over this many bandwidths: sqrt(8)
 
@@ -32,6 +35,7 @@ class Spline:
     errors: Floats  # the standard error of each height, if the noise were white
     noise: float  # the usual deviation of one measurement
     gaps: Days  # the length of the gap that each day lies in, or 0; at an end, of snow beyond
+    is_snow: Flags  # the days that were flagged, and an end that snow lies beyond
 
 
 def quantile(values: Floats, share: float) -> float:
@@ -73,7 +77,25 @@ def find_outliers(days: Days, values: Floats) -> Flags:
     noise = local_noise(days, values)
     brief = _deviations(values, 5, noise)
     lasting = _deviations(values, max(int(_SPELL_DAYS / spacing) | 1, 5), noise)
-    return np.asarray((np.minimum(brief, lasting) < -_DIP_DEVIATIONS) | (brief > _SPIKE_DEVIATIONS))
+    is_outlier = (np.minimum(brief, lasting) < -_DIP_DEVIATIONS) | (brief > _SPIKE_DEVIATIONS)
+    return np.asarray(is_outlier | _between_cliffs(days, values, noise))
+
+
+def _between_cliffs(days: Days, values: Floats, noise: Floats) -> Flags:
+    """Flag level values between a sudden drop and as sudden a return, as under a tarpaulin."""
+    jumps = np.diff(values)
+    least = np.maximum(_CLIFF_SHARE * _range(values), _CLIFF_DEVIATIONS * noise[1:])
+    cliffs = np.flatnonzero((np.abs(jumps) > least) & (np.diff(days) <= GAP_DAYS))
+    is_between = np.zeros(len(days), bool)
+    for down, up in pairwise(cliffs.tolist()):
+        rows, depth = slice(down + 1, up + 1), min(-jumps[down], jumps[up])
+        is_level = _range(values[rows]) < _CLIFF_SHARE * depth
+        is_between[rows] = is_level and days[up] - days[down] <= _CLIFF_DAYS
+    return is_between
+
+
+def _range(values: Floats) -> float:
+    return quantile(values, 0.95) - quantile(values, 0.05)
 
 
 def _deviations(values: Floats, width: int, noise: Floats) -> Floats:
@@ -91,7 +113,7 @@ def fit_spline(days: Days, values: Floats) -> Spline:
     """
     noise, steps = local_noise(days, values), np.diff(days)
     usual, spacing = quantile(noise, 0.5), quantile(steps, 0.5)
-    signal = max(quantile(values, 0.95) - quantile(values, 0.05), usual)
+    signal = max(_range(values), usual)
     bandwidth = max(_BANDWIDTH_DAYS * (usual / signal) ** 0.5, _LEAST_BANDWIDTH_DAYS)
     every_day = np.arange(days[-1] + 1)
     bands = _penalty_bands(len(every_day)) * bandwidth**4 / spacing
@@ -102,7 +124,8 @@ def fit_spline(days: Days, values: Floats) -> Spline:
     gaps[days] = 0
     heights = np.interp(every_day, every_day[gaps == 0], heights[gaps == 0])
     averaged = max(_KERNEL_WIDTH * bandwidth / spacing, 1)
-    return Spline(days, heights, np.interp(every_day, days, noise) / averaged**0.5, usual, gaps)
+    errors = np.interp(every_day, days, noise) / averaged**0.5
+    return Spline(days, heights, errors, usual, gaps, np.zeros(len(gaps), bool))
 
 
 def _penalty_bands(size: int) -> Floats:

@@ -9,6 +9,7 @@ cameras of benchmarks/dates_accuracy.py.
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ _SETTLING, _SETTLING_DAYS = 5, (60, 150)  # tuned; a level is final after 5 time
 _LEVELLING, _LEVELLING_DAYS = 1.0, 10  # tuned; and has been seen after this long
 _USUAL_SHARE = 0.65  # tuned; a rise that stops short of this much of the usual one may go on
 _UNSEEN_SHARE = 0.4  # tuned; of the amplitude, allowed for where no other year says more
+_WINTER_GAP_DAYS = 60  # a longer gap can hide most of a rise or a fall
+_WINTER_DAYS = 100  # within this of such a gap, a trough may be a dry spell before it
 _DUE_DAYS = 21  # about the most that a forest's spring differs from year to year
 _NEIGHBOURS = 8  # rises and falls; those of the four years around
 _ERRORS, _LEAST_DOUBT = 2.4, 0.02  # tuned; 1.645 for 90 %, and more as weather lasts for days
@@ -105,11 +108,14 @@ class Limb:
         own = Level(self.base, self.base - doubt, self.base + doubt)
         if self.days_below is None and not self._is_hidden(self.trough):
             return own
-        others = [limb.base for limb in self._nearest(limbs) if limb.shows_base]
+        shown = [limb for limb in self._nearest(limbs) if limb.shows_base]
+        others = [limb.base for limb in [x for x in shown if not x._lacks_winter] or shown]
         usual = median(others) if others else self.base
         is_deep = self.amplitude >= _USUAL_SHARE * (self.top - usual)
         to_come = self._unsettled(self.days_below, is_deep)
         is_hidden = self._is_hidden(self.trough)
+        if self._lacks_winter and not self._is_base_confirmed(self._nearest(limbs)):
+            return None
         if is_hidden and not (others or self.shows_base):
             return Level(
                 lowest, lowest - _UNSEEN_SHARE / 2 * self.amplitude, self.base, not to_come
@@ -238,6 +244,23 @@ class Limb:
         last = int(below[-1])
         low, high = heights[last : last + 2].tolist()
         return float(last + (level - low) / (high - low))
+
+    @cached_property
+    def _lacks_winter(self) -> bool:
+        """Tell that the trough lies near months without values, and no snow shows dormancy."""
+        near = slice(max(self.trough - _WINTER_DAYS, 0), self.trough + _WINTER_DAYS)
+        is_long = self.spline.gaps[near].max() > _WINTER_GAP_DAYS
+        return bool(is_long and not self.spline.is_snow[near][self.spline.gaps[near] > 0].any())
+
+    def _is_base_confirmed(self, others: Sequence["Limb"]) -> bool:
+        """Tell whether a whole winter shows the base, or both ends of the season level off."""
+        shown = [limb for limb in others if limb.shows_base]
+        return any(not limb._lacks_winter for limb in shown) or any(
+            self.shows_base
+            and limb.peak == self.peak
+            and abs(limb.base - self.base) < _LEAST_SHELF * self.amplitude
+            for limb in shown
+        )
 
     def _levelling_days(self) -> float:
         return max(_LEVELLING * (self.half - self.foot), _LEVELLING_DAYS)

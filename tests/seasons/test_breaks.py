@@ -63,6 +63,11 @@ def test_a_step_alone_is_no_date():
     assert (numbers(rows), rows[0]["reason"]) == ([None, None], STEP)
 
 
+def test_a_month_under_a_tarpaulin_is_no_senescence():
+    values = {n: 0.3333 if 545 < n < 580 else YEARS[n] for n in range(0, 1095, 3)}
+    assert [n % 365 for n in numbers(dates_of(gcc_csv(values)))] == [UP, DOWN] * 3
+
+
 def test_a_harvest_is_a_date():
     values = {n: value if n % 365 < 220 else YEARS[n % 80] for n, value in YEARS.items()}
     falls = [n % 365 for n in numbers(dates_of(gcc_csv(values)))[1::2]]

@@ -190,6 +190,16 @@ def test_a_date_in_a_gap_gets_the_gap():
     assert [row["reason"] for row in rows] == ["in a gap of the record", ""]
 
 
+def test_a_camera_taken_in_for_winter_must_have_seen_the_base():
+    values = greenness(range(1095), THREE_YEARS)
+    seen = {n: value for n, value in values.items() if 70 < n % 365 < 340}
+    assert [n % 365 for n in numbers(dates_of(gcc_csv(seen)))] == [UP, DOWN] * 3
+    fading = {n: v - 0.0004 * max(n % 365 - 150, 0) for n, v in seen.items() if 112 < n % 365 < 296}
+    rows = dates_of(gcc_csv(fading))
+    assert rows
+    assert all(row["reason"] and not row["date"] for row in rows)
+
+
 def test_nothing_is_dated_across_a_lost_winter():
     values = greenness([*range(240), *range(530, 730)], ((120, 290), (485, 655)))
     rows = dates_of(gcc_csv(values))
