@@ -50,6 +50,7 @@ _ROWS_FITTED = 2000
 _WORTHWHILE_GAIN = 0.02  # in balanced accuracy, for features that cost more
 _COLOUR_LED = 0.9  # the balanced accuracy from which colours are taken to tell classes apart
 _PURE_ABOVE = np.array([0.25, 0.5, 0.67])  # quantiles of the logits of a class's clicks
+_RIM_PURITY = 0.7  # chosen on flowers of 3 px that were drawn into JPEG frames
 _SAMPLE_POINTS = 50_000  # of all frames together, from which the true proportions are estimated
 _CLOSE_UP_PX = 41
 
@@ -271,20 +272,12 @@ def _correct_for_shares(
     """
     logits, kinds = (task.network.outputs(sample)[0] for task in (presence, identity))
     other, present = estimate_shares(logits)
-    usual = math.log(other / present)
-    leads, of_clicks = np.diff(logits)[:, 0], np.diff(presence.network.outputs(clicked)[0])[:, 0]
-    thresholds = []
+    leads, thresholds = np.diff(logits)[:, 0], []
+    background = np.median(sample[leads <= max(leads.min(), 0), :3], axis=0)
     for one in range(kinds.shape[1]):
-        # People click look-alikes as other far more often than they occur, which can make a class
-        # seem absent. Its share is at least what the pixels that score like its own clicks imply.
         own = np.where(kinds.argmax(axis=1) == one, leads, leads.min(initial=0))
-        clicks = of_clicks[targets == one]
-        marks = np.quantile(clicks, _PURE_ABOVE)
-        least = ((own[:, None] > marks).mean(axis=0) / (1 - _PURE_ABOVE)).min().clip(max=1)
-        needed = min(np.quantile(own, 1 - least), marks[1])
-        # Clicks that missed inflate that share, so go no lower than nearly all of those that hit.
-        lowest = np.quantile(clicks[clicks > 0], 0.1) if clicks.max() > 0 else 0
-        thresholds.append(float(min(usual, max(needed, lowest))))
+        highest = _highest_threshold(presence.network, clicked[targets == one], own, background)
+        thresholds.append(min(math.log(other / present), highest))
     found = kinds[leads > np.take(thresholds, kinds.argmax(axis=1))]
     of_classes = identity.network.outputs(clicked[targets < kinds.shape[1]])[0]
     found = np.vstack([found, of_classes])
@@ -292,6 +285,28 @@ def _correct_for_shares(
     best = (kinds + offsets).argmax(axis=1)
     counted = np.bincount(best, leads > np.take(thresholds, best), kinds.shape[1]) / len(sample)
     return thresholds, offsets, counted
+
+
+def _highest_threshold(
+    network: CoverNetwork, clicked: Rows, leads: Rows, background: Rows
+) -> float:
+    """Return the most that may be asked of a class's pixels, since clicks are no fair sample.
+
+    `leads` are the logits of presence of unclicked pixels, and `background` their usual colour.
+    """
+    # People click the middles of flowers, but a pixel at the rim is mostly flower too.
+    rims = clicked.copy()
+    rims[:, :3] += (1 - _RIM_PURITY) * (background - rims[:, :3])
+    of_clicks, of_rims = (np.diff(network.outputs(rows)[0])[:, 0] for rows in (clicked, rims))
+    # They also click look-alikes as other far more often than those occur, which can make a class
+    # seem absent. Its share is at least what the pixels that score like its own clicks imply.
+    marks = np.quantile(of_clicks, _PURE_ABOVE)
+    least = ((leads[:, None] > marks).mean(axis=0) / (1 - _PURE_ABOVE)).min().clip(max=1)
+    needed = min(np.quantile(leads, 1 - least), marks[1])
+    # Clicks that missed inflate that share, so go no lower than nearly all of those that hit.
+    hits = of_clicks > min(0, np.median(of_clicks) - 1e-6)
+    lowest = np.quantile(of_clicks[hits], 0.1)
+    return max(float(min(max(needed, lowest), np.median(of_rims[hits]))), 0)
 
 
 def estimate_shares(logits: Rows) -> Floats:

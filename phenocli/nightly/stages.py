@@ -179,8 +179,21 @@ def steps_of(settings: CameraSettings, regions: Mapping[str, Region], device: st
         ),
     ]
     if settings.model:
-        predictor = _load_predictor(settings.model, device)
-        steps.append(Step(predictor, model=settings.model, daily=daily_classes))
+        predictor = _load_predictor(settings.model, device).for_camera(regions)
+        # The model's own regions are in its file, and need no key unless they follow the camera.
+        keyed = {
+            name: region if region.drawn_on or predictor.regions is regions else Region()
+            for name, region in predictor.regions.items()
+        }
+        steps.append(
+            Step(
+                predictor,
+                model=settings.model,
+                regions=keyed,
+                region_columns=predictor.region_columns,
+                daily=daily_classes,
+            )
+        )
     return steps
 
 
@@ -195,7 +208,7 @@ def joined_region(regions: Mapping[str, Region]) -> Region:
 def _load_predictor(model: Path, device: str) -> "Predictor":
     if model.is_dir():
         raise InputError(
-            f"run takes a classifier as ONNX, and {model} is a folder. "
+            f"run takes a model as ONNX, and {model} is a folder. "
             f"Convert it: phenocli export-onnx {model} --out {model.name}.onnx"
         )
     from phenocli.classify.stage import load_predictor

@@ -25,6 +25,7 @@ _LEAST_RISE = 0.001  # of the region: less is a few stray pixels
 _FAINT_RISE = 0.025  # glints on a dukehw tree without flowers were counted as up to 2 %
 _RISE_IN_NOISE = 5  # standard deviations that a peak must stand above the base
 _RISE_IN_SPREAD = 4  # and that its logarithm must stand above those of the days out of season
+_CLEAR_FACTOR = 2.5  # or how many times the highest of those days it must be
 _LEAST_SHARE = 0.2  # of the highest season within half a year
 _LEAST_DAYS = 3  # from the first to the last day above the edge
 _LONGEST_LULL_DAYS = 7
@@ -112,7 +113,10 @@ class _Record:
             is_rest[max(first - 1, 0) : last + 2] = False
         while found and is_rest.any():
             first, top, last, _ = found[-1]  # the lowest
-            if logs[top] >= logs[is_rest].mean() + _RISE_IN_SPREAD * logs[is_rest].std():
+            rest = logs[is_rest]
+            if logs[top] >= min(
+                rest.mean() + _RISE_IN_SPREAD * rest.std(), rest.max() + np.log(_CLEAR_FACTOR)
+            ):
                 break
             is_rest[first : last + 1] = True
             found.pop()

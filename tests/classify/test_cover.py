@@ -9,6 +9,8 @@ from scipy.special import log_softmax
 
 import phenocli as pc
 from phenocli.classify.cover import estimate_shares, matching_offsets
+from phenocli.exposure.stage import ExposureStage
+from phenocli.frames.driver import Verdict
 from tests.classify.test_training import record
 from tests.support import modules_loaded_by, pixels_of, put, read_csv, run, save, to_csv
 
@@ -118,6 +120,26 @@ def test_explain_draws_the_pixels_that_were_counted(plot, tmp_path):
 
 def test_a_cover_model_needs_no_torch(plot):
     assert "torch" not in modules_loaded_by("predict", frame_of(plot, 3), "--model", plot / "model")
+
+
+def test_run_measures_cover_in_each_region_and_dates_it(plot, tmp_path, monkeypatch):
+    # The exposure model would reject these drawn frames.
+    monkeypatch.setattr(ExposureStage, "conclude", lambda _, frames: [Verdict()] * len(frames))
+    config = (
+        f"output: out\ncameras:\n  plot:\n    frames: {plot / 'frames'}\n    lat: 52\n    lon: 17\n"
+        f"    tz: UTC\n    model: {plot / 'model.onnx'}\n    roi: "
+        f"{{a: '0,0,60,60', b: '60,0,60,60'}}\n"
+    )
+    result = run("run", put(tmp_path / "phenocli.yaml", config))
+    assert result.status in (0, 3), result.err
+    names = "path", "cover_yellow_a", "cover_white_a", "cover_yellow_b"
+    piped = predict(plot, "--roi", LEFT, "--roi", RIGHT).rows
+    nightly = read_csv(tmp_path / "out/plot/frames.csv")
+    assert [[row[n] for n in names] for row in nightly] == [
+        [row[n] for n in names] for row in piped
+    ]
+    peaks = [r for r in read_csv(tmp_path / "out/plot/dates.csv") if r["phase"] == "yellow_peak"]
+    assert {r["site"]: r["date"] for r in peaks} == {"plot/a": "2024-05-17", "plot/b": "2024-05-29"}
 
 
 def test_texture_is_chosen_where_colour_cannot_tell(tmp_path):
