@@ -122,21 +122,25 @@ def _views(plan: CameraPlan, sizes: Mapping[date, Size], daily: pl.DataFrame) ->
         masks = sum(area.start.date() <= day for area in first.areas)
         return views[day], first.placement_of(noon(day)), sizes[day], masks
 
+    # Regions also follow shifts of a few pixels, which nobody could see in two small pictures.
+    moves = [m.after.time for m in plan.track.moves] if plan.track and plan.track.poses else []
     earlier: tuple[object, ...] = ()
-    for key, (day, *_) in groupby(sizes, place):
+    last_seen = datetime.min
+    for key, (day, *later) in groupby(sizes, place):
+        has_moved = any(last_seen < moved <= datetime.combine(day, time.max) for moved in moves)
         causes = (
             CAUSES.get(breaks.get(day, (0, ""))[1] or "", "the view changed"),
-            "the camera moved, and its regions followed",
+            "the camera moved, and its regions followed" if has_moved else "",
             "the frames had another size",
             "the next mask of the ROI list began",
         )
         changes = zip(causes, key, earlier, strict=False)
-        cause = next((cause for cause, now, before in changes if now != before), "")
+        cause = next((cause for cause, now, before in changes if cause and now != before), "")
         outlines = {
             n: _outline(region, noon(day), sizes[day]) for n, region in plan.regions.items()
         }
         yield View(day, {name: path for name, path in outlines.items() if path}, cause)
-        earlier = key
+        earlier, last_seen = key, datetime.combine(max([day, *later]), time(12))
 
 
 def _outline(region: Region, frame: Frame, size: Size) -> str:

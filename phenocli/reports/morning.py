@@ -62,7 +62,7 @@ class View(NamedTuple):
 
     since: date
     outlines: Mapping[str, str]  # by region: an SVG path in thousandths of the frame's sides
-    cause: str = ""  # of the change from the view before it
+    cause: str = ""  # of the change from the view before it; empty if that is too slight to show
 
 
 @dataclass(frozen=True)
@@ -279,4 +279,5 @@ def _years_figure(plots: Sequence[_Plot], years: Sequence[int]) -> str:
 def _moves(report: CameraReport) -> Iterator[tuple[date, View, View]]:
     """Yield the last pictured day before each change of view, with the views before and after."""
     for earlier, view in pairwise(report.views):
-        yield report.pictured[bisect_left(report.pictured, view.since) - 1], earlier, view
+        if view.cause:
+            yield report.pictured[bisect_left(report.pictured, view.since) - 1], earlier, view

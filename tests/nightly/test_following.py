@@ -100,3 +100,12 @@ def test_a_camera_that_is_put_back_after_months_is_no_new_move(tmp_path):
     days(tmp_path, -90, [STILL] * 2 + [BUMPED] * 6 + [STILL] * 2, every=timedelta(10))
     night(network(tmp_path))
     assert "view_shifted" not in {row["finding"] for row in table(tmp_path, "health.csv")}
+
+
+def test_the_report_shows_a_move_and_not_the_slight_shifts_after_it(tmp_path):
+    trembling = [moved(scene(), 70 + 4 * (day % 2)) for day in range(8)]
+    drawn = days(tmp_path, -2, [STILL] * 2 + trembling)[0]
+    night(network(tmp_path, roi_frame=str(drawn)))
+    page = (tmp_path / "results/cam/index.html").read_text()
+    assert page.count("the camera moved, and its regions followed") == 1
+    assert f"By <time>{FIRST.date()}</time> the camera moved" in page
