@@ -14,7 +14,7 @@ from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture, Pixels, Size, largest_shrink, resize
 from phenocli.models.records import Record
 from phenocli.tables.cells import readable
-from phenocli.views.regions import Area, Region
+from phenocli.views.regions import Area, Region, areas_in
 
 MIN_SIZE_PX, MAX_SIZE_PX = 28, 1036  # 32 and 1024, rounded to whole patches
 OUTSIDE_RGB = (124, 116, 104)  # ImageNet's mean colour
@@ -43,12 +43,6 @@ def region_name(region: Region) -> str:
     return readable(
         name.removeprefix("the box ") if name.startswith("the box ") else Path(name).stem
     )
-
-
-def areas_in(regions: Mapping[str, Region], frame: Frame, size: Size) -> dict[str, Area]:
-    """Return the regions that a frame shows. If it shows none, the FrameError says why."""
-    shown = {name: region for name, region in regions.items() if region.covers(frame)}
-    return {name: region.area_for(frame, size) for name, region in (shown or regions).items()}
 
 
 def crop(picture: Picture, area: Area, size_px: int) -> Pixels:

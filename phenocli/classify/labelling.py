@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from phenocli.classify.annotations import Annotations
-from phenocli.classify.crops import areas_in, crop
+from phenocli.classify.crops import crop
 from phenocli.classify.stage import PhaseStage, Predictor
 from phenocli.errors import InputError
 from phenocli.exposure.stage import CLASSES as EXPOSURE_CLASSES
@@ -29,7 +29,7 @@ from phenocli.numeric import Floats
 from phenocli.quadrats.tiles import colour_histogram
 from phenocli.tables.cells import name_key
 from phenocli.tables.schema import OTHER
-from phenocli.views.regions import Region
+from phenocli.views.regions import Region, areas_in
 
 _CANDIDATES_PER_PICK = 25
 _LOOK_PX, _CROP_PX = 4, 224

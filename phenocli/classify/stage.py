@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from phenocli.classify.crops import areas_in, crop, regions_of
+from phenocli.classify.crops import crop, regions_of
 from phenocli.classify.pixels import PixelClassifier, load_cover_network
 from phenocli.frames.driver import Stage, Verdict
 from phenocli.frames.frame import INFRARED, Frame
@@ -27,7 +27,7 @@ from phenocli.tables.schema import (
     class_columns,
     column_of,
 )
-from phenocli.views.regions import Area, Region
+from phenocli.views.regions import Area, Region, areas_in
 
 _CROPS_AT_ONCE = {"cpu": 4, "cuda": 32}
 

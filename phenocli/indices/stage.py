@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from phenocli.frames.driver import Stage, Verdict
-from phenocli.frames.frame import INFRARED, NO_REGION, Frame, FrameError, Value
+from phenocli.frames.frame import INFRARED, Frame, FrameError, Value
 from phenocli.frames.manifest import infrared_twins
 from phenocli.frames.pictures import Picture, Pixels, Size, every_nth, is_grey
 from phenocli.indices.colours import Tally, colour_statistics, first_channel_mean, tally
@@ -27,7 +27,7 @@ from phenocli.tables.schema import (
     TWIN,
     column_of,
 )
-from phenocli.views.regions import Area, Region
+from phenocli.views.regions import Region, areas_in
 
 _EDGE_PX = 30  # vegindex leaves this out of a frame's brightness
 _MEAN_PLACES = [list(COLOURS).index(f"{channel}_mean") for channel in "rgb"]
@@ -68,7 +68,7 @@ class GreennessStage(Stage[_Measured | None]):
     def __init__(self, regions: Mapping[str, Region], earlier: Collection[str] = ()) -> None:
         """`regions` are by name, and `earlier` names those whose columns this run replaces."""
         self.columns = greenness_columns(regions)
-        self._regions = list(regions.values())
+        self._regions = regions
         views = [column_of(name, old) for old in {*earlier} - {*regions} for name in REGION_VIEW]
         self._outdated = set(map(name_key, [*greenness_columns([*earlier, *regions]), *views]))
 
@@ -80,13 +80,13 @@ class GreennessStage(Stage[_Measured | None]):
 
     def measure(self, picture: Picture, frame: Frame) -> _Measured | None:
         """Count the regions' pixels, also in the twin. Return None for a frame without colour."""
-        areas = self._areas_in(frame, picture.size)
+        shown = areas_in(self._regions, frame, picture.size)
         pixels = picture.pixels()
         step = max(min(picture.size) // _SAMPLES_ACROSS, 1)
         if self._needs_colour and is_grey(pixels, step):
             return None
         twin, twin_pixels = _read_twin(frame.path, picture.size)
-        zones = snow_zones(tuple(filter(None, areas)), picture.size)
+        zones = snow_zones(tuple(shown.values()), picture.size)
         snow = {zone: snow_samples(pixels, zone) for zone in {*zones.values()}}
         regions = [
             _InRegion(
@@ -95,9 +95,9 @@ class GreennessStage(Stage[_Measured | None]):
                 snow[zones[area]],
                 None if twin_pixels is None else first_channel_mean(twin_pixels, area),
             )
-            if area
+            if (area := shown.get(name))
             else None
-            for region, area in zip(self._regions, areas, strict=True)
+            for name, region in self._regions.items()
         ]
         exposure, awbflag = camera_settings(frame.path)
         measured = _Measured(regions, _brightness(pixels, step), exposure, awbflag)
@@ -105,18 +105,6 @@ class GreennessStage(Stage[_Measured | None]):
             return measured
         name = path_to_cell(os.path.basename(twin))
         return measured._replace(twin_name=name, twin_exposure=camera_settings(twin)[0])
-
-    def _areas_in(self, frame: Frame, size: Size) -> list[Area | None]:
-        """Give None for a region that is out of the picture or of its dates, unless all are."""
-        areas: list[Area | None] = []
-        for region in self._regions:
-            try:
-                areas.append(region.area_for(frame, size))
-            except FrameError as error:
-                areas.append(None)
-                if error.reason != NO_REGION or areas == [None] * len(self._regions):
-                    raise
-        return areas
 
     def conclude(self, measurements: list[_Measured | None]) -> list[Verdict]:
         parts = [part for m in measurements if m for part in m.regions if part]

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from phenocli.classify.crops import areas_in, crop
+from phenocli.classify.crops import crop
 from phenocli.classify.stage import CoverStage, Predictor
 from phenocli.errors import InputError
 from phenocli.frames.driver import Stage, Verdict
@@ -22,6 +22,7 @@ from phenocli.frames.pictures import Picture, Pixels
 from phenocli.reports.views import class_colour, counted_pixels, font, region_view
 from phenocli.tables.cells import path_to_cell
 from phenocli.tables.files import write_file
+from phenocli.views.regions import areas_in
 
 if TYPE_CHECKING:
     from phenocli.classify.saliency import Evidence, Explainer

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from phenocli.classify.crops import areas_in
 from phenocli.classify.labelling import Choice
 from phenocli.classify.stage import CoverStage
 from phenocli.frames.driver import Reader, read_frames
@@ -17,7 +16,7 @@ from phenocli.reports.pages import write_page
 from phenocli.reports.views import class_colour, counted_pixels, picture_uri, region_view
 from phenocli.tables.cells import cell_to_path
 from phenocli.tables.schema import OTHER
-from phenocli.views.regions import Region
+from phenocli.views.regions import Region, areas_in
 
 Card = dict[str, Any]
 

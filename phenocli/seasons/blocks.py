@@ -94,8 +94,7 @@ class BlockSeries:
         days = np.arange(offsets[0], offsets[-1] + 1)[:, None]
         summit = smooth.argmax(axis=0)
         before = np.where(days <= days[summit, 0], smooth, np.nan)
-        top, base = smooth.max(axis=0), nan_quantile(before, 0.25)
-        base = np.minimum(base, nan_quantile(smooth, 0.25))
+        top, base = nan_quantile(smooth[days[:, 0] >= 0], 0.9), nan_quantile(before, 0.1)
         is_under = before <= base + threshold / 100 * (top - base)
         crossing = days[len(days) - 1 - is_under[::-1].argmax(axis=0), 0]
         after = np.searchsorted(offsets, crossing, "right").clip(1, len(offsets) - 1)

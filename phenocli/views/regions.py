@@ -254,6 +254,18 @@ class Region:
         return cls(areas, str(first.get("species", "")), view and Reference.from_record(view))
 
 
+def areas_in(regions: Mapping[str, Region], frame: Frame, size: Size) -> dict[str, Area]:
+    """Return the regions that a frame shows. If it shows none, the FrameError says why."""
+    shown = {}
+    for count, (name, region) in enumerate(regions.items(), 1):
+        try:
+            shown[name] = region.area_for(frame, size)
+        except FrameError as error:
+            if error.reason != NO_REGION or (count == len(regions) and not shown):
+                raise
+    return shown
+
+
 def is_box(text: str) -> bool:
     return BOX.fullmatch(text) is not None
 
