@@ -88,6 +88,7 @@ QUANTITIES = dict.fromkeys(("tmean", "tmin", "tmax", "spot"), TEMPERATURE) | {
 # What loggers and archives write for a missing value, with either sign.
 _CODES = (99, 99.9, 99.99, 999, 999.9, 999.99, 6999, 7999, 9999, 9999.9, 99999, 32767, 32768)
 _HOTTEST_MONTH_C = 43  # the highest monthly mean on record is 42.3
+_LOWEST_KELVIN = 180  # colder than any weather in K, and hotter than any in degrees F
 _MOST_OF_A_YEAR = 330  # days, of which some are surely in summer
 _ASK_FOR_UNITS = f"{setting('units')} metric (C, mm), imperial (F, inches) or tenths (of C and mm)"
 
@@ -143,8 +144,9 @@ def convert(
         )
         if stated[name] or rule in ("metric", "tenths") or QUANTITIES[name] is not TEMPERATURE:
             raise InputError(f"{problem}. Correct it, or leave the cell empty.")
+        example = f"{name} ({'K' if column.values[row] > _LOWEST_KELVIN else 'F'})"
         raise UsageError(
-            f"{problem}. Correct it, pass {_ASK_FOR_UNITS}, or head the column like '{name} (K)'."
+            f"{problem}. Correct it, pass {_ASK_FOR_UNITS}, or head the column like '{example}'."
         )
     if "vpd" in metric and not stated["vpd"]:
         _check_pascals(table, metric["vpd"])

@@ -62,6 +62,11 @@ def test_a_peak_waits_until_the_cover_has_clearly_fallen():
     assert falling["reason"][2] == "still under way when the record ends"
 
 
+def test_a_record_of_the_flowering_weeks_alone_takes_no_base_from_their_slopes():
+    assert dates_of(triangle(), slice(39, 80))["doy"].to_list() == [41, 50, 77]
+    assert dates_of(triangle(), slice(42, 74))["doy"].to_list() == [None, 50, None]
+
+
 def test_a_gap_at_the_peak_is_within_its_interval():
     peak = dates_of(triangle(), [*range(44), *range(58, 119)]).row(1, named=True)
     assert peak["earliest"] < date(2023, 2, 19) < peak["latest"]
