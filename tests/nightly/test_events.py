@@ -55,6 +55,13 @@ def test_excluded_days_are_not_read_and_come_back_as_measured(tmp_path):
     assert days_of(config) == pictured_days(config) == ["2023-06-12", "2023-06-13", "2023-06-14"]
 
 
+def test_days_that_are_excluded_from_now_on_are_no_sign_of_a_wrong_clock(tmp_path):
+    config = with_events(tmp_path)
+    add(config, "lime,2023-06-12,,exclude,,scaffolding")
+    night(config)
+    assert read_csv(tmp_path / "results/health.csv") == []
+
+
 def test_the_line_for_a_reset_clock_dates_its_archived_frames(tmp_path):
     config = with_events(tmp_path)
     for day in (0, 1):  # stamped in the night, and taken at noon

@@ -127,7 +127,7 @@ def _sun_elevation_deg(epoch_s: float, latitude_deg: float, longitude_deg: float
 def _only_at_night(history: History, site: Site) -> Finding | None:
     """Catch a camera that works only by day, on a clock so far out that nothing is opened."""
     start = len(history)
-    while start and not history[start - 1][1].opened:
+    while start and not (history[start - 1][1].opened or history[start - 1][1].excluded):
         start -= 1
     days = history[start:][-_WINDOWS[-1] :]
     if len(days) < _MIN_WITNESSES or noon_elevation_deg(days[-1][0], site) < FULL_DAYLIGHT_DEG:

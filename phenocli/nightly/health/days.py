@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from phenocli.exposure.stage import BAD_EXPOSURE, CORRUPT
 from phenocli.frames.frame import INFRARED, NO_REGION, UNREADABLE, WRONG_SIZE
+from phenocli.views.events import EXCLUDED
 
 # Below this, dark and grey frames are what a healthy camera sends.
 FULL_DAYLIGHT_DEG = 5.0
@@ -70,6 +71,7 @@ class Day(NamedTuple):
     light: str  # packed: ten years of days are loaded each night, and few are looked into
     stale: int = 0  # frames with results from earlier settings
     sites: Mapping[str, int] = {}  # the frames by the site in their names
+    excluded: int = 0  # lit frames that were not opened, as the events file says
 
     def light_samples(self, day: date) -> list[LightSample]:
         midnight = datetime.combine(day, time())
@@ -104,6 +106,7 @@ def summarise_day(sightings: Iterable[Sighting]) -> Day:
         height,
         *_last_run([(when, look) for when, look in looks if look.colour] or looks),
         _pack_light(frames),
+        excluded=reasons[EXCLUDED],
     )
 
 
