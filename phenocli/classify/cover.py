@@ -304,7 +304,7 @@ def _highest_threshold(
     least = ((leads[:, None] > marks).mean(axis=0) / (1 - _PURE_ABOVE)).min().clip(max=1)
     needed = min(np.quantile(leads, 1 - least), marks[1])
     # Clicks that missed inflate that share, so go no lower than nearly all of those that hit.
-    hits = of_clicks > min(0, np.median(of_clicks) - 1e-6)
+    hits = of_clicks > min(0, float(np.median(of_clicks)) - 1e-6)
     lowest = np.quantile(of_clicks[hits], 0.1)
     return max(float(min(max(needed, lowest), np.median(of_rims[hits]))), 0)
 

@@ -64,7 +64,7 @@ def assess(
             f"(expect {low:.0%} to {high:.0%}), and gave that name to {claimed[one] - hits[one]} "
             "others."
         )
-    few_days = [one for one in tested if days and days[one] < _ENOUGH_DAYS]
+    few_days = [one for one in tested.tolist() if days and days[one] < _ENOUGH_DAYS]
     few = np.flatnonzero(cases < _ENOUGH_CASES)
     if len(few):
         least = few[cases[few].argmin()]

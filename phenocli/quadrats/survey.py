@@ -82,10 +82,11 @@ class Survey:
 
     def long_table(self) -> pl.DataFrame:
         """Return a row for each species of each photo, and one for a photo without any."""
+        no_find: list[tuple[object, ...]] = [(None, None, None)]
         rows = [
             (number, quadrat.id, *find, quadrat.unknown)
             for number, quadrat in enumerate(self.quadrats)
-            for find in [*map(tuple, quadrat.finds)] or [(None, None, None)]
+            for find in quadrat.finds or no_find
         ]
         numbers = {"photo": pl.Int64, QUADRAT_ID: pl.String, "taxon": pl.Int64}
         finds = pl.DataFrame(
