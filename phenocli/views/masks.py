@@ -46,6 +46,8 @@ def read_mask(path: Path) -> tuple[Area, Reference | None]:
     except DAMAGE as error:
         raise InputError(f"Cannot read the mask {path}: it is damaged ({error}).") from error
     inside = _drawn(grey, path) if is_drawing else _painted(grey, _JPEG_NOISE * is_lossy, path)
+    if _is_outline(inside):
+        _refuse(path, "has only a line around the region, which is not filled in")
     area = Area.of_mask(str(path), inside, (grey.shape[1], grey.shape[0]))
     return area or _refuse(path, "has no black pixel"), frame
 
@@ -55,6 +57,13 @@ def _refuse(path: Path, cause: str) -> NoReturn:
         f"The mask {path} {cause}. Make the region black and all else white, "
         "or draw it with: phenocli regions FRAMES --out draw.html"
     )
+
+
+def _is_outline(inside: Flags) -> bool:
+    """Tell paint that encloses several times its own area."""
+    paint = inside.astype(np.uint8)
+    edges, _ = cv2.findContours(paint, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return sum(map(cv2.contourArea, edges)) > 2.5 * cv2.countNonZero(paint) + 100
 
 
 def _grey_on_white(image: Image.Image) -> Pixels:

@@ -27,6 +27,8 @@ _STILL_PX, _STILL_SHARE = 2.5, 0.002  # whichever is more; the share is of the w
 _MOVE_PX, _MOVE_SHARE = 7.0, 0.003  # the dukehw tower turns by up to 6 px between fortnights
 _STRONG_SHARE = 0.3  # of the tiles that a key frame has detail in; under it a fresher key is sought
 _WORN_SHARE = 0.55  # of the tiles of a key frame's best match; likewise
+# A region's view is matched with this many days, or until that share of its tiles agree.
+_DAYS_TRIED, _SAME_LOOK_SHARE = 24, 0.75
 _LASTING_DAYS = 3  # a scene seen on fewer days may be fog, or a bird on the housing
 _SAME_SEASON_DAYS = 16  # the fortnightly dukehw frames all match their neighbours
 SNOW_SHARE = 0.1  # a larger change in the white share may be snow that has come or gone
@@ -153,19 +155,22 @@ def locate(
 ) -> Pose | None:
     """Find the pose of a picture that need not be in the record, such as that of a regions file."""
     matched = [pose for pose in poses if pose.is_matched] or list(poses)
-    tries = matched[:: -(-len(matched) // 8)]
+    spread = matched[:: -(-len(matched) // _DAYS_TRIED)]
+    likely = []
     if taken:
-        nearest = sorted(matched, key=lambda pose: abs(pose.time - taken))
-        in_season = sorted(matched, key=lambda pose: _season_gap_days(pose.time, taken))
-        tries = [*nearest[:2], *in_season[:2], *tries]
+        likely += sorted(matched, key=lambda pose: abs(pose.time - taken))[:2]
+        likely += sorted(matched, key=lambda pose: _season_gap_days(pose.time, taken))[:2]
     overview = Overview.of(view)
     best: tuple[Pose, Match] | None = None
-    for pose, anywhere in product(dict.fromkeys(tries), (False, True)):
-        match = record.match(view, pose.shot, anywhere=anywhere)
-        if match and (not best or match.tiles > best[1].tiles):
-            best = pose, match
-            if _is_strong(match, overview):
-                break
+    for anywhere, tries in (False, [*likely, *spread]), (True, [*likely, *spread[::3]]):
+        if best and _is_strong(best[1], overview):
+            break
+        for pose in dict.fromkeys(tries):
+            match = record.match(view, pose.shot, anywhere=anywhere)
+            if match and (not best or match.tiles > best[1].tiles):
+                best = pose, match
+                if match.tiles >= _SAME_LOOK_SHARE * overview.tiles:
+                    break
     if not best:
         return None
     pose, back = best[0], np.linalg.inv(best[1].matrix)

@@ -69,6 +69,7 @@ def test_a_mask_as_people_make_it_gives_the_painted_part(tmp_path, name):
         (Image.fromarray(oak_on(0, 1).astype("f4")), "0 and 1"),
         (oak_on(0, 255), "white part"),
         (trail_frame(), "shadow"),
+        (cv2.circle(scene(), (90, 140), 50, (0, 0, 0), 7), "not filled"),
     ],
 )
 def test_a_mask_in_doubt_is_refused(tmp_path, picture, cause):
