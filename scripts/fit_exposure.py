@@ -21,7 +21,7 @@ CREDIT = "Fitted on PhenoCam Network and NEON imagery (CC BY 4.0) by scripts/{}.
 REAL_WEIGHT = 10  # of a real frame, against a generated one
 # Of all frames with a fault, against all good ones: 0.5, since losing a good frame costs more.
 # These were lowered until the validation cameras of benchmarks/exposure_accuracy.py kept theirs.
-FAULT_WEIGHTS = {"glare": 0.07, "fog": 0.3, "colour_noise": 0.15, "smoke": 0.2}
+FAULT_WEIGHTS = {"glare": 0.07, "fog": 0.3, "colour_noise": 0.04, "smoke": 0.2}
 # By regression: the faults that it learns, and its features.
 REGRESSIONS = {
     "dark": ("dark night", "luma_50 luma_75 luma_95"),
@@ -42,7 +42,7 @@ REGRESSIONS = {
         "bottom_edges_50 bottom_edges_85",
     ),
     "noise": ("noise", "grain_10 grain_50"),
-    "colour_noise": ("colour_noise", "colour_grain_10 grain_50"),
+    "colour_noise": ("colour_noise", "colour_grain_10"),
     "smoke": (
         "smoke",
         "orange_2 orange_15 orange_50 orange_98 green_2 warm_2 burnt edges_90",

@@ -29,7 +29,7 @@ VERSIONS_PER_CAMERA = 60
 # left out in turn, and by the snowless ones of benchmarks/exposure_accuracy.py.
 REGRESSIONS = {
     "ground": (1, "near_white bright_warm bright_green white_130 luma_50 luma_90 blue"),
-    "sky": (1.5, "near_white near_bright_white even_white bright_rough luma_20"),
+    "sky": (1.8, "near_white near_bright_white even_white bright_rough luma_20"),
     "stones": (3, "leafy green_50 bright_rough even_white luma_90 white_190 bright_green"),
 }
 
@@ -125,7 +125,7 @@ def main(folder):
     for camera in sorted({row[1] for row in rows}):
         save_regressions(fit([row for row in rows if row[1] != camera]), SNOW_MODEL, "fit_snow.py")
         own = [row for row in rows if row[1] == camera and row[3]]
-        probabilities = Regressions(SNOW_MODEL).probabilities([row[0] for row in own]).min(axis=1)
+        probabilities = Regressions(SNOW_MODEL).probabilities([row[0] for row in own]).prod(axis=1)
         for (_, _, kind, _), probability in zip(own, probabilities, strict=True):
             key = camera.split("/")[0], kind
             right[key] += (probability > 0.5) == (kind == "snow")

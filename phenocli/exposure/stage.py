@@ -29,8 +29,8 @@ from phenocli.views.regions import Region
 BAD_EXPOSURE, CORRUPT = "bad_exposure", "corrupt"
 CLASSES = ("bad", "good")
 SHIPPED_MODEL = Path(__file__).with_name("faults.json")
-# A choice: the colour of a region that is mostly black or white means little.
-_MOST_CLIPPED, _CLIPPED_MARGIN = 0.8, 0.04
+# A choice. Trees against a bright sky are often nine tenths black in a sound frame.
+_MOST_CLIPPED, _CLIPPED_MARGIN = 0.95, 0.01
 _TREE_KEYS = ("left_children", "right_children", "split_indices", "split_conditions")
 
 

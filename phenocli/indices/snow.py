@@ -98,10 +98,10 @@ def snow_features(pixels: Pixels, mask: Pixels | None = None) -> Features:
 def snow_probabilities(samples: Sequence[Sequence[Features]]) -> list[float]:
     """Return a probability for each area's `snow_samples`.
 
-    The model tells snow from bare ground, from sky and from stones. The least sure answer counts.
+    The model tells snow from bare ground, from sky and from stones. It must be none of the three.
     """
     distinct = {id(own): own for own in samples}  # the areas of one zone share their list
-    parts = iter(_model().probabilities([*chain.from_iterable(distinct.values())]).min(axis=1))
+    parts = iter(_model().probabilities([*chain.from_iterable(distinct.values())]).prod(axis=1))
     answers = {key: float(min(next(parts) for _ in own)) for key, own in distinct.items()}
     return [answers[id(own)] for own in samples]
 
