@@ -61,7 +61,7 @@ bench: install
 	$(BIN)/python benchmarks/phenoformer_step.py
 
 accuracy: install
-	for name in accuracy classifier_accuracy int8_answers explain_patches label_picks \
+	for name in accuracy exposure_accuracy classifier_accuracy int8_answers explain_patches label_picks \
 	  cover_accuracy dates_accuracy health_accuracy weather_accuracy; do $(BIN)/python benchmarks/$$name.py $(SHARED); done
 	for part in orchards phenoflex auto intervals spring autumn; do \
 	  $(BIN)/python benchmarks/forecast_accuracy.py $(SHARED) $$part; done
