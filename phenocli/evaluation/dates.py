@@ -9,7 +9,12 @@ import numpy as np
 import polars as pl
 
 from phenocli.errors import InputError
-from phenocli.forecasting.observations import SITE, read_observations
+from phenocli.forecasting.observations import (
+    SITE,
+    phase_per_threshold,
+    read_observations,
+    read_thresholds,
+)
 from phenocli.models.metrics import mean_of_defined
 from phenocli.seasons.calendar import DAYS, as_ordinals
 from phenocli.tables.cells import name_key
@@ -105,7 +110,8 @@ def _predictions(table: Table) -> pl.DataFrame:
         date=pl.coalesce(when, counted),
         earliest=earliest,
         latest=latest,
-    )
+        threshold=read_thresholds(table),
+    ).pipe(phase_per_threshold)
 
 
 def _scores(pairs: pl.DataFrame) -> dict[str, float]:

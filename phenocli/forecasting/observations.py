@@ -83,15 +83,18 @@ def read_observations(sources: Sequence[Source]) -> pl.DataFrame:
         raise NoUsableDatesError(
             f"No row has a date to go by in {', '.join(map(name_of, sources))}."
         )
-    seen = seen.with_columns(_first_spellings(seen[name]) for name in NAMES)
+    return phase_per_threshold(seen.with_columns(_first_spellings(seen[name]) for name in NAMES))
+
+
+def phase_per_threshold(dates: pl.DataFrame) -> pl.DataFrame:
+    """Drop `threshold`. Where a phase has several, it goes into the names of all but 25 %."""
     threshold = pl.col("threshold")
     is_another = (threshold.drop_nulls().n_unique().over("phase") > 1) & (
         threshold != _USUAL_THRESHOLD
     )
     own_name = pl.format("{}_{}pct", "phase", threshold.cast(pl.String).str.strip_suffix(".0"))
-    return seen.with_columns(phase=pl.when(is_another).then(own_name).otherwise("phase")).drop(
-        "threshold"
-    )
+    phase = pl.when(is_another).then(own_name).otherwise("phase")
+    return dates.with_columns(phase=phase).drop("threshold")
 
 
 def respelt(names: pl.Series, known: Iterable[str]) -> pl.Series:
@@ -168,7 +171,7 @@ def _fault(site: Site) -> str | None:
 def _dated_rows(table: Table) -> pl.DataFrame:
     _check_holds_events(table)
     names = {"site": table.names(SITE), "species": _species(table), "phase": _phases(table)}
-    rows = pl.DataFrame(names).fill_null("").with_columns(threshold=_thresholds(table))
+    rows = pl.DataFrame(names).fill_null("").with_columns(threshold=read_thresholds(table))
     if _ROW_PER_DATE.lacking(table.columns):
         return _from_phase_columns(table, rows)
     rows = rows.hstack(_dates(table)).with_columns(
@@ -196,7 +199,7 @@ def _dated_rows(table: Table) -> pl.DataFrame:
     return rows.select(*NAMES, "threshold", "year", "date")
 
 
-def _thresholds(table: Table) -> pl.Series:
+def read_thresholds(table: Table) -> pl.Series:
     """Return the thresholds of `dates`. A column of that name with words in it is the user's."""
     return table.text("threshold").str.replace(",", ".").cast(pl.Float64, strict=False)
 

@@ -36,6 +36,13 @@ def test_dates_pair_across_new_year_and_by_cycle(tmp_path):
     assert (found["n"], found["mae"], found["bias"]) == (2, 2, 1)
 
 
+def test_the_nearest_of_several_thresholds_is_not_picked(tmp_path):
+    predicted = "year,phase,doy,threshold\n2021,greenup,100,25\n2021,greenup,106,50\n"
+    truth = put(tmp_path / "truth.csv", "year,phase,doy\n2021,greenup,106\n")
+    assert scores(predicted, truth)["bias"] == -6
+    assert scores(predicted, put(tmp_path / "own.csv", predicted))["mae_greenup_50pct"] == 0
+
+
 def test_tables_with_nothing_in_common_are_refused(tmp_path):
     truth = put(tmp_path / "truth.csv", "site,year,phase,doy\noak,2020,leaf_out,100\n")
     assert run("evaluate", "-", truth, stdin=DATES).fails(1, "share no", "greenup", "leaf_out")
