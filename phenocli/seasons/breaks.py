@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from phenocli.seasons.calendar import as_dates
-from phenocli.seasons.series import Break, Days, Doubt, Greenness, Probabilities, Reason
+from phenocli.seasons.series import GAP_DAYS, Break, Days, Doubt, Greenness, Probabilities, Reason
 from phenocli.views.events import EXCLUDE, REPLACED, SNOW, Events
 from phenocli.views.reasons import CAMERA_MOVED, CAUSES, COLOUR_CHANGE, UNUSABLE
 
@@ -16,8 +16,8 @@ AnySeries = TypeVar("AnySeries", bound=Greenness | Probabilities)
 def view_history(days: Days, views: pl.Series, words: pl.Series) -> tuple[list[Break], list[Doubt]]:
     """Return the breaks between views, and the stretches whose dates must carry a reason.
 
-    `views` and `words` are the columns `view` and `view_reason`. A camera that is out of view and
-    comes back to the view that it left makes a gap, and no break.
+    `views` and `words` are the columns `view` and `view_reason`. A camera that is out of view, or
+    elsewhere for a few days, and comes back to the view that it left makes a gap, and no break.
     """
     stretches = (
         pl.DataFrame({"day": days, "view": views, "word": words})
@@ -25,13 +25,15 @@ def view_history(days: Days, views: pl.Series, words: pl.Series) -> tuple[list[B
         .sort("day", maintain_order=True)
         .group_by(stretch=pl.col("view").rle_id(), maintain_order=True)
         .agg(pl.first("view", "word"), first=pl.min("day"), last=pl.max("day"))
+        .with_columns(following=pl.col("view").shift(-1))
     )
     breaks, doubts, seen = [], [], set()
     current, pending = None, None
-    for _, view, word, first, last in stretches.iter_rows():
+    for _, view, word, first, last, following in stretches.iter_rows():
         reason, is_new = CAUSES.get(word, Reason.VIEW_CHANGED), view not in seen
         seen.add(view)
-        if word in UNUSABLE and (is_new or current is None or view != current):
+        is_brief = current is not None and following == current and last - first < GAP_DAYS
+        if is_brief or (word in UNUSABLE and (is_new or current is None or view != current)):
             doubts.append(Doubt(first, last, reason, is_unusable=True))
             pending = pending or Break(first, reason)
             continue

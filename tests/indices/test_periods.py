@@ -180,3 +180,15 @@ def test_python_takes_and_returns_typed_tables():
     ]
     named = pc.greenness(TREE, roi={"lawn": "0,420,600,40", "crown": SAMPLES / "ROI/crown.png"})
     assert named.schema["gcc_lawn"] == named.schema["gcc_crown"] == pl.Float64
+
+
+def test_days_lost_to_automatic_white_balance_are_told():
+    result = summary(table(("2020-05-01 12:00", 0.4), ("2020-05-02 12:00", 0.4, {"awbflag": 1})))
+    assert [row["date"] for row in result.rows] == ["2020-05-01"]
+    assert "Warning: On 1 day(s) from 2020-05-02" in result.err
+
+
+def test_the_networks_files_go_into_a_folder_that_is_not_there_yet(tmp_path):
+    flags = "--format", "phenocam", "--out", f"{tmp_path}/products/"
+    assert run("greenness", TREE, *POZNAN, *flags).status == 0
+    assert len(list(tmp_path.glob("products/lime_XX_0001_*.csv"))) == 3

@@ -147,3 +147,14 @@ def test_excluded_days_leave_a_gap_in_classes(tmp_path):
     flags = events(tmp_path, f"oak,{day(151)},{day(169)},exclude,,")
     rows = dates_of(as_csv(predictions(range(365), range(165, 186))), *flags)
     assert [numbers(rows, column)[0] for column in ("earliest", "latest")] == [150, 170]
+
+
+def test_two_days_in_another_view_cost_no_date():
+    values = YEAR | {130: 0.33, 131: 0.33}
+    text = with_views(values, lambda n: (2, "camera_moved") if n in (130, 131) else (1, ""))
+    assert numbers(dates_of(text)) == [UP, DOWN]
+
+
+def test_a_camera_that_keeps_moving_is_the_reason_for_no_dates():
+    rows = dates_of(with_views(YEAR, lambda n: (n // 9 + 1, "camera_moved" * (n > 8))))
+    assert [(row["date"], "camera moved" in row["reason"]) for row in rows] == [("", True)] * 2
