@@ -231,8 +231,10 @@ class _Stretch:
             elif limb.direction * step.size > _STEP_SHARE * limb.amplitude:
                 # A harvest can end a season overnight, and a warm week start one when it is due.
                 is_harvest = limb.direction < 0 and limb.amplitude > _SURE_AMPLITUDE * self.least
-                if not (is_harvest or limb.is_due(limbs)):
-                    return Reason.STEP, math.inf
+                if not limb.is_due(limbs):
+                    if not is_harvest:
+                        return Reason.STEP, math.inf
+                    reason = Reason.STEP  # or something has come before the lens
             elif step.may_last:
                 is_above = limb.direction * (step.day - day) > 0
                 reason = Reason.STEP

@@ -74,6 +74,11 @@ def test_a_harvest_is_a_date():
     assert falls == pytest.approx([220] * 3, abs=2)
 
 
+def test_an_overnight_fall_that_no_other_year_has_carries_a_reason():
+    values = {n: YEAR[n] if n < 213 else YEAR[n % 80] for n in YEAR}
+    assert dates_of(gcc_csv(values))[1]["reason"] == "a sudden step in colour"
+
+
 def test_a_move_that_the_region_did_not_follow_is_no_senescence():
     values = {n: YEAR[n] if n < 200 else YEAR[n % 80] for n in YEAR}
     text = with_views(values, lambda n: (1, "") if n < 200 else (2, "camera_moved"))
