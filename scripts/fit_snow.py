@@ -30,7 +30,7 @@ VERSIONS_PER_CAMERA = 60
 REGRESSIONS = {
     "ground": (1, "near_white bright_warm bright_green white_130 luma_50 luma_90 blue"),
     "sky": (1.8, "near_white near_bright_white even_white bright_rough luma_20"),
-    "stones": (3, "leafy green_50 bright_rough even_white luma_90 white_190 bright_green"),
+    "stones": (3, "leafy green_50 bright_rough luma_90 white_190 bright_green"),
 }
 
 
