@@ -2,53 +2,72 @@
 _phenocli() {
   local current=${COMP_WORDS[COMP_CWORD]} words=
   case "${COMP_WORDS[1]} ${COMP_WORDS[COMP_CWORD-1]}" in
-    "sunfilter --time-from") words="name exif mtime" ;;
+    "sunfilter --time-from") words="name exif mtime banner" ;;
+    "sunfilter --date-order") words="dmy mdy ymd" ;;
     "sunfilter --window") words="civil daylight" ;;
-    "sunfilter "*) [[ $current == -* ]] && words="--lat --lon --tz --camera --config --time-format --time-from --scheduler --out --kept-only --link-to --copy-to --window --min-elevation --workers --quiet --debug --help" ;;
-    "score-exposure --time-from") words="name exif mtime" ;;
-    "score-exposure "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --scheduler --out --kept-only --link-to --copy-to --roi --model --threshold --full-size --keep-infrared --workers --quiet --debug --help" ;;
-    "train-exposure --time-from") words="name exif mtime" ;;
-    "train-exposure --split") words="blocked random" ;;
-    "train-exposure "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --scheduler --out --roi --full-size --folds --split --trials --seed --workers --quiet --debug --help" ;;
-    "label --time-from") words="name exif mtime" ;;
+    "sunfilter "*) [[ $current == -* ]] && words="--lat --lon --tz --camera --config --time-format --time-from --date-order --events --scheduler --out --kept-only --link-to --copy-to --window --min-elevation --workers --quiet --debug --help" ;;
+    "score-exposure --time-from") words="name exif mtime banner" ;;
+    "score-exposure --date-order") words="dmy mdy ymd" ;;
+    "score-exposure "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --date-order --events --scheduler --out --kept-only --link-to --copy-to --roi --roi-frame --model --threshold --full-size --keep-infrared --workers --quiet --debug --help" ;;
+    "regions --time-from") words="name exif mtime banner" ;;
+    "regions --date-order") words="dmy mdy ymd" ;;
+    "regions "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --date-order --events --scheduler --out --count --roi --plot --workers --quiet --debug --help" ;;
+    "greenness --time-from") words="name exif mtime banner" ;;
+    "greenness --date-order") words="dmy mdy ymd" ;;
+    "greenness --days") words="1 3" ;;
+    "greenness --format") words="csv phenocam" ;;
+    "greenness "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --date-order --events --scheduler --out --kept-only --link-to --copy-to --lat --lon --tz --roi --roi-frame --days --min-elevation --format --workers --quiet --debug --help" ;;
+    "dates --format") words="csv phenocam" ;;
+    "dates "*) [[ $current == -* ]] && words="--threshold --column --smooth-days --species --camera --config --events --seasons --series --plot --overlay --format --out --quiet --debug --help" ;;
+    "init "*) [[ $current == -* ]] && words="--out --quiet --debug --help" ;;
+    "run --device") words="auto cpu cuda" ;;
+    "run "*) [[ $current == -* ]] && words="--scheduler --dry-run --forget --device --workers --quiet --debug --help" ;;
+    "doctor "*) [[ $current == -* ]] && words="--quiet --debug --help" ;;
+    "fetch-weather "*) [[ $current == -* ]] && words="--lat --lon --out --url --key --config --camera --quiet --debug --help" ;;
+    "forecast --units") words="metric imperial tenths" ;;
+    "forecast --device") words="auto cpu cuda" ;;
+    "forecast "*) [[ $current == -* ]] && words="--weather --observations --lat --sites --site --species --phase --units --weather-columns --config --camera --model --method --parameters --year --as-of --plot --out --device --seed --workers --quiet --debug --help" ;;
+    "train-forecast --units") words="metric imperial tenths" ;;
+    "train-forecast --device") words="auto cpu cuda" ;;
+    "train-forecast "*) [[ $current == -* ]] && words="--weather --observations --lat --sites --site --species --phase --units --weather-columns --config --camera --out --method --split --runs --train-until --test-from --epochs --device --seed --workers --quiet --debug --help" ;;
+    "label --time-from") words="name exif mtime banner" ;;
+    "label --date-order") words="dmy mdy ymd" ;;
     "label --device") words="auto cpu cuda" ;;
-    "label "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --scheduler --out --classes --count --model --roi --picture-size --device --seed --workers --quiet --debug --help" ;;
-    "train --time-from") words="name exif mtime" ;;
+    "label "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --date-order --events --scheduler --out --classes --points --count --model --roi --roi-frame --picture-size --device --seed --workers --quiet --debug --help" ;;
+    "train --time-from") words="name exif mtime banner" ;;
+    "train --date-order") words="dmy mdy ymd" ;;
     "train --mode") words="probe finetune" ;;
     "train --split") words="blocked random" ;;
     "train --device") words="auto cpu cuda" ;;
-    "train "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --scheduler --taxonomy --views --backbone --mosaics --non-plant --out --periods --otherwise --arch --mode --roi --size --colour-constancy --folds --split --one-split --epochs --batch-size --learning-rate --device --seed --workers --quiet --debug --help" ;;
+    "train "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --date-order --events --scheduler --taxonomy --views --backbone --mosaics --non-plant --out --periods --otherwise --arch --mode --roi --roi-frame --size --colour-constancy --folds --split --one-split --epochs --batch-size --learning-rate --device --seed --workers --quiet --debug --help" ;;
     "export-onnx "*) [[ $current == -* ]] && words="--out --int8 --frames --workers --quiet --debug --help" ;;
-    "predict --time-from") words="name exif mtime" ;;
+    "predict --time-from") words="name exif mtime banner" ;;
+    "predict --date-order") words="dmy mdy ymd" ;;
     "predict --device") words="auto cpu cuda" ;;
-    "predict "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --scheduler --out --kept-only --link-to --copy-to --model --roi --device --workers --quiet --debug --help" ;;
-    "explain --time-from") words="name exif mtime" ;;
+    "predict "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --date-order --events --scheduler --out --kept-only --link-to --copy-to --model --roi --roi-frame --device --workers --quiet --debug --help" ;;
+    "explain --time-from") words="name exif mtime banner" ;;
+    "explain --date-order") words="dmy mdy ymd" ;;
     "explain --device") words="auto cpu cuda" ;;
-    "explain "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --scheduler --model --out --class --roi --device --workers --quiet --debug --help" ;;
-    "greenness --time-from") words="name exif mtime" ;;
-    "greenness --days") words="1 3" ;;
-    "greenness --format") words="csv phenocam" ;;
-    "greenness "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --scheduler --out --kept-only --link-to --copy-to --lat --lon --tz --roi --days --min-elevation --format --workers --quiet --debug --help" ;;
-    "dates "*) [[ $current == -* ]] && words="--threshold --column --smooth-days --species --camera --config --series --plot --out --quiet --debug --help" ;;
-    "evaluate "*) [[ $current == -* ]] && words="--otherwise --transect-pattern --out --quiet --debug --help" ;;
+    "explain "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --date-order --events --scheduler --model --out --class --roi --roi-frame --device --workers --quiet --debug --help" ;;
     "survey --resize") words="area bilinear lanczos" ;;
     "survey --format") words="long wide plantclef" ;;
     "survey --values") words="presence cover score" ;;
     "survey --device") words="auto cpu cuda" ;;
     "survey "*) [[ $current == -* ]] && words="--crop --scales --overlap --resize --jpeg-quality --tile-filter --plant-threshold --no-cache --threshold --min-species --max-species --top-k --max-over-tiles --pooling --kernel --z-score --unlisted-weight --blend-visits --merge-visits --plot-pattern --by-year --scheduler --model --out --format --values --overlay --species-list --mean-species --device --workers --quiet --debug --help" ;;
     "import-checkpoint "*) [[ $current == -* ]] && words="--out --class-mapping --names --taxonomy --quiet --debug --help" ;;
-    "forecast --units") words="metric imperial tenths" ;;
-    "forecast --device") words="auto cpu cuda" ;;
-    "forecast "*) [[ $current == -* ]] && words="--weather --observations --lat --sites --site --species --phase --units --config --camera --model --method --parameters --year --as-of --plot --out --device --seed --workers --quiet --debug --help" ;;
-    "train-forecast --units") words="metric imperial tenths" ;;
-    "train-forecast --device") words="auto cpu cuda" ;;
-    "train-forecast "*) [[ $current == -* ]] && words="--weather --observations --lat --sites --site --species --phase --units --config --camera --out --method --split --runs --train-until --test-from --epochs --device --seed --workers --quiet --debug --help" ;;
-    "init "*) [[ $current == -* ]] && words="--out --quiet --debug --help" ;;
-    "run --device") words="auto cpu cuda" ;;
-    "run "*) [[ $current == -* ]] && words="--scheduler --dry-run --forget --device --workers --quiet --debug --help" ;;
-    "doctor "*) [[ $current == -* ]] && words="--quiet --debug --help" ;;
+    "extract-frames --date-order") words="dmy mdy ymd" ;;
+    "extract-frames "*) [[ $current == -* ]] && words="--out --start --interval --date-order --camera --manifest --workers --quiet --debug --help" ;;
+    "season-map --time-from") words="name exif mtime banner" ;;
+    "season-map --date-order") words="dmy mdy ymd" ;;
+    "season-map --phase") words="greenup senescence" ;;
+    "season-map "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --date-order --events --scheduler --out --phase --year --threshold --block --table --workers --quiet --debug --help" ;;
+    "evaluate "*) [[ $current == -* ]] && words="--otherwise --transect-pattern --out --quiet --debug --help" ;;
+    "train-exposure --time-from") words="name exif mtime banner" ;;
+    "train-exposure --date-order") words="dmy mdy ymd" ;;
+    "train-exposure --split") words="blocked random" ;;
+    "train-exposure "*) [[ $current == -* ]] && words="--camera --config --time-format --time-from --date-order --events --scheduler --out --roi --roi-frame --full-size --folds --split --trials --seed --workers --quiet --debug --help" ;;
   esac
-  ((COMP_CWORD == 1)) && words="sunfilter score-exposure train-exposure label train export-onnx predict explain greenness dates evaluate survey import-checkpoint forecast train-forecast init run doctor --help --version"
+  ((COMP_CWORD == 1)) && words="sunfilter score-exposure regions greenness dates init run doctor fetch-weather forecast train-forecast label train export-onnx predict explain survey import-checkpoint extract-frames season-map evaluate train-exposure --help --version"
   COMPREPLY=($(compgen -W "$words" -- "$current"))
 }
 complete -o default -F _phenocli phenocli
