@@ -214,7 +214,8 @@ class _Task:
             scaled = log_softmax(factor * self.held_out[tested], axis=1)
             return float(-weights @ scaled[np.arange(len(truth)), truth])
 
-        # The penalty leaves clear classes too unsure, and a rare one would be estimated as absent.
+        # The penalty leaves clear classes too unsure, and a rare one would be estimated as absent
+        # among the others.
         self.sharpening = float(minimize_scalar(loss, bounds=(1, 3)).x)
 
     def _fit(self, rows: Indices, which: FeatureSet) -> CoverNetwork:

@@ -20,6 +20,7 @@ from phenocli.models.loading import ImageModel, LoadedModel
 from phenocli.models.records import CLASSIFIER, COVER, PREDICTOR, read_record, reading_model
 from phenocli.tables.cells import name_key
 from phenocli.tables.schema import (
+    FRAMES,
     OTHER,
     OTHERWISE,
     PREDICTION,
@@ -185,6 +186,8 @@ def load_predictor(
     model = ImageModel(path, PREDICTOR, device, _load_folder)
     with reading_model(model.path, PREDICTOR):
         stage = CoverStage(model) if model.record["kind"] == COVER else PhaseStage(model)
+        if len(FRAMES.dtypes(stage.columns)) < len(stage.columns):
+            raise ValueError("a class has no name of its own")
     stage.regions = regions or stage.regions
     return stage
 
