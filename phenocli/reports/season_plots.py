@@ -187,6 +187,8 @@ def _times(days: ArrayLike) -> NDArray[np.datetime64]:
 
 
 def _index_name(name: str) -> str:
+    if name.startswith("cover"):
+        return f"cover of {label(name[6:], 24)}"
     index, _, statistic = label(name, 24).partition(" ")
     statistic += "th percentile" * statistic.isdigit()
     return ", ".join(filter(None, (index.upper(), statistic)))
