@@ -27,7 +27,8 @@ demo: install
 	$(BIN)/phenocli sunfilter sample_images/tonight $(SITE) \
 	  | $(BIN)/phenocli score-exposure - \
 	  | $(BIN)/phenocli predict - --model demo/lime.onnx --out demo/tonight.csv
-	$(BIN)/phenocli greenness demo/good.csv --roi sample_images/ROI/crown.png --days 3 \
+	$(BIN)/phenocli regions demo/good.csv --out demo/plants.json
+	$(BIN)/phenocli greenness demo/good.csv --roi sample_images/crown.json --days 3 \
 	  | $(BIN)/phenocli dates - --plot demo/season.png --out demo/dates.csv
 	$(BIN)/phenocli forecast --weather sample_images/weather.csv --lat 52.43 \
 	  --observations demo/dates.csv sample_images/dates.csv \
@@ -39,6 +40,7 @@ demo: install
 	@echo "  good.csv            the season's frames, with sun and exposure"
 	@echo "  lime/report.html    the classifier's held-out scores"
 	@echo "  tonight.csv         the phase of each new frame"
+	@echo "  plants-preview.png  the vegetation that regions found by itself"
 	@echo "  dates.csv           green-up and senescence, drawn in season.png"
 	@echo "  forecast.csv        dates from the weather, drawn in forecast.png"
 	@echo "  results/index.html  the morning report of the nightly run"
@@ -53,7 +55,7 @@ check-install: install
 	$(BIN)/python scripts/check_install.py
 
 bench: install
-	for name in speed scale predict_speed cover_speed train_speed nightly_speed dates_speed forecast_speed; do \
+	for name in speed scale predict_speed cover_speed train_speed nightly_speed views_speed dates_speed forecast_speed; do \
 	  $(BIN)/python benchmarks/$$name.py $(SHARED); done
 	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) mobilenet_v3_large
 	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) dinov2_vit_s_14 12 int8
@@ -62,7 +64,7 @@ bench: install
 
 accuracy: install
 	for name in accuracy exposure_accuracy classifier_accuracy int8_answers explain_patches label_picks \
-	  cover_accuracy dates_accuracy health_accuracy weather_accuracy; do $(BIN)/python benchmarks/$$name.py $(SHARED); done
+	  cover_accuracy dates_accuracy views_accuracy health_accuracy weather_accuracy; do $(BIN)/python benchmarks/$$name.py $(SHARED); done
 	for part in orchards phenoflex auto intervals spring autumn; do \
 	  $(BIN)/python benchmarks/forecast_accuracy.py $(SHARED) $$part; done
 

@@ -208,7 +208,7 @@ def _fit(features: Features, targets: Indices, trial: Parameters) -> xgboost.Boo
     parameters = trial | {"objective": "binary:logistic", "base_score": 0.5, "nthread": 1}
     trees = parameters.pop("trees")
     # A frame weighs at most 0.25, so on few frames a higher limit would allow no split at all.
-    parameters["min_child_weight"] = min(parameters["min_child_weight"], len(targets) / 32)
+    parameters["min_child_weight"] = min(trial["min_child_weight"], len(targets) / 32)
     frames = xgboost.DMatrix(
         features, targets, weight=balancing_weights(targets), feature_names=MODEL_INPUTS, nthread=1
     )

@@ -101,7 +101,7 @@ def greenness_curve(series: Greenness, *, thresholds: Sequence[float] = (25,)) -
         steps = sorted(steps + [step for step in known_steps if origin < step.day <= last])
         steps = [step._replace(day=step.day - origin) for step in steps]
         seasons += _Stretch(spline, origin, piece, steps, added, least, width).seasons(thresholds)
-    if_none = Reason.TOO_FEW if np.isnan(smooth).all() else Reason.NO_SEASON
+    if_none: str = Reason.TOO_FEW if np.isnan(smooth).all() else Reason.NO_SEASON
     if_none = next((one.reason for one in series.breaks if not one.keeps_view), if_none)
     phases = [(phase, percent) for phase in phases_of(series.name) for percent in thresholds]
     seasons, dates = dates_table(series, seasons, phases, days, if_none)

@@ -46,7 +46,7 @@ def npn_file(onsets):
         "Field book;\nYear;Day of year\n2021;140,0\n2022;NA",
         "year,doy,date\n2021,3,20.05.2021\n2022,,",
         "year,doy,date\n2021,140,NA\n2022,-9999,",
-        gzip.compress(b"year,doy\n2021,140"),
+        gzip.compress(b"year,doy\n2021,140", mtime=0),
     ],
 )
 def test_spellings_of_one_date(read, text):

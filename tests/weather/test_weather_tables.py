@@ -113,7 +113,7 @@ def test_units_are_asked_for(read, text, words):
         ("date,tmean,vpd\n2021-05-20,9,0.8", "kPa"),
         ("date,tmin,tmax\n2021-05-20,15,5", "line 2.*tmin is above tmax"),
         ("site,date,tmean\na,2021-05-20,9\nb,2021-05-20,9\n,2021-05-21,9", "line 4.*no station"),
-        (gzip.compress(b"date,tmean\n2021-05-20,9")[:-9], "cut-off gzip"),
+        (gzip.compress(b"date,tmean\n2021-05-20,9", mtime=0)[:-9], "cut-off gzip"),
     ],
 )
 def test_faults_are_named(read, text, words):
