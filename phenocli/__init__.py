@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from phenocli.errors import InputError as InputError
 from phenocli.errors import UsageError as UsageError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # By their module in api/, which is imported on first use so that the command starts quickly.
 _FUNCTIONS = {

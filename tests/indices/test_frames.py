@@ -133,3 +133,10 @@ def test_many_regions_keep_their_own_colours_and_share_snow_with_neighbours(tmp_
     assert row["gcc_n70"].item() == pytest.approx(0.6, abs=0.02)
     assert row["gcc_n80"].item() == pytest.approx(210 / 640, abs=0.002)
     assert row["snow_n70"].item() < 0.5 < row["snow_n80"].item()
+
+
+def test_a_users_own_snow_column_is_kept():
+    once = run("greenness", "-", stdin=f"path,Snow\n{TREE},12 cm\n")
+    assert once.row["user_snow"] == "12 cm"
+    assert float(once.row["snow"]) < 0.5
+    assert run("greenness", "-", stdin=once.out).out == once.out
