@@ -248,8 +248,8 @@ def _plots(series: pl.DataFrame, camera: str) -> Iterator[_Plot]:
     """Yield a plot for each index, with a line for each region, and one for each kind of class."""
     start = pl.col("series").str.extract("^([^_]*)")
     kind = pl.when(start.is_in(("p", "cover"))).then(start).otherwise("series")
-    line = pl.when(pl.col("smoothed").count().over("site", "series") > 0).then("smoothed")
-    series = series.with_columns(kind=kind, line=line.otherwise("value"))
+    line = pl.coalesce("smoothed", pl.when(pl.col("outlier").ne_missing(True)).then("value"))
+    series = series.with_columns(kind=kind, line=line)
     for (name,), rows in series.group_by("kind", maintain_order=True):
         is_of_classes = name in ("p", "cover")
         sound = rows.filter(pl.col("outlier").ne_missing(True))["value"]

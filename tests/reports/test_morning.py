@@ -80,6 +80,7 @@ def is_whole(page):
 def test_a_date_leads_to_its_week_and_the_pictures_step_on(results, visit, size):
     page = visit(results / "index.html", size)
     assert is_whole(page)
+    assert "lime,2022-11-26,,retired,," in page.locator(".finding code").all_text_contents()
     page.get_by_role("link", name="lime", exact=True).click()
     assert is_whole(page)
     greenup = next(r["date"] for r in read_csv(results / "lime/dates.csv") if r["date"])
