@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import UsageError, setting
 from phenocli.frames.finding import has_image_suffix
 from phenocli.tables import workbooks
 from phenocli.tables.files import check_writable
@@ -62,8 +62,8 @@ def check_outputs(outputs: Mapping[str, FilePath | None], inputs: Iterable[objec
         if out is None or name in printed:
             continue
         target, given = Path(out), setting(name, out)
-        if names_folder(out):
-            raise InputError(f"{given} is a folder. Name a file, such as table.csv.")
+        if names_folder(out) and not target.is_dir():
+            raise UsageError(f"{given} names a folder. Name a file, such as table.csv.")
         check_output_file(target, name)
         suffix = target.suffix.lower()
         if target.resolve() in taken:
