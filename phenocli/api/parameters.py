@@ -10,8 +10,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar, get_args, get_origin
 
-import numpy as np
-
 from phenocli.errors import UsageError, check_range, setting
 
 Parameters = ParamSpec("Parameters")
@@ -101,6 +99,8 @@ def _check_outputs_against(config: str | PathLike[str], given: dict[str, Any]) -
 
 def _plain(name: str, value: object, parameter: inspect.Parameter) -> object:
     """Take a NumPy number as Python's, and `~/` as a shell would. Refuse text for a number."""
+    import numpy as np  # `--help` imports this module too
+
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, str) and parameter.annotation in (float, int, float | None, int | None):

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, Literal, cast, get_args, get_origin
+from typing import Any, cast
 
 import typer
 from typer.core import TyperCommand
 
+from phenocli.api.parameters import choices_in
 from phenocli.cli.running import as_command
 
 COMMANDS_BY_JOB = {
@@ -52,13 +53,7 @@ class Command(TyperCommand):
         return {title: rows for title, rows in panels.items() if rows}
 
     def choices(self, parameter: str) -> list[str]:
-        def within(annotation: Any) -> list[str]:
-            parts = get_args(annotation)
-            if get_origin(annotation) is Literal:
-                return list(parts)
-            return [choice for part in parts for choice in within(part)]
-
-        return within(self.callback.__annotations__[parameter])
+        return list(choices_in(self.callback.__annotations__[parameter]))
 
 
 def build_command(name: str) -> Command:

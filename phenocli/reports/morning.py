@@ -130,15 +130,15 @@ def picture_name(day: date | str) -> str:
 def draw_camera(report: CameraReport, folder: Path) -> Sections:
     """Write a camera's figure of years, and return its HTML. Neither depends on today's date."""
     dates = _labelled(_worth_listing(report.dates), report.name)
-    years, plots = _years(report.coverage, dates), list(_plots(report.series, report.name))
     real = _real_years(report.coverage)
+    years, plots = _years(report.coverage, dates, real), list(_plots(report.series, report.name))
     recent = real[-_YEARS_SHOWN:]
     last_day = max((day for day in report.coverage if day.year in recent), default=date.min)
     forecast = _labelled(report.forecast, report.name).sort("year", maintain_order=True)
     forecast = forecast.unique(("site", "species", "phase", "threshold"), keep="last")
     is_learnt = pl.col("phase").is_in(dates.drop_nulls("date")["phase"].implode())
     forecast = forecast.filter(pl.col("date").is_not_null() | is_learnt | ~_is_of_class())
-    figure = _years_figure(plots, real)
+    figure = _years_figure(plots[0], real) if plots else ""
     if figure:
         _write_if_changed(folder / YEARS_FIGURE, figure)
     shared = {
@@ -227,7 +227,9 @@ def _real_years(coverage: Mapping[date, object]) -> list[int]:
     return real or sorted({day.year for day in coverage})
 
 
-def _years(coverage: Mapping[date, tuple[int, int]], dates: pl.DataFrame) -> list[_Year]:
+def _years(
+    coverage: Mapping[date, tuple[int, int]], dates: pl.DataFrame, real: Sequence[int]
+) -> list[_Year]:
     numbers = sorted({day.year for day in coverage})
     # A date is listed under the year that it falls in, or failing that under the nearest.
     listed: dict[int, list[dict[str, Any]]] = {number: [] for number in numbers}
@@ -239,7 +241,6 @@ def _years(coverage: Mapping[date, tuple[int, int]], dates: pl.DataFrame) -> lis
         days = {day: coverage[day] for day in own_days}
         frames, kept = map(sum, zip(*days.values(), strict=True))
         years.append(_Year(number, frames, kept, year_plots.calendar(days), listed[number]))
-    real = _real_years(coverage)
     drawn = sorted(years, key=lambda year: (year.number in real, year.number))[-_YEARS_DRAWN:]
     return sorted(drawn, key=lambda year: -year.number)
 
@@ -267,13 +268,11 @@ def _plots(series: pl.DataFrame, camera: str) -> Iterator[_Plot]:
         yield _Plot(title if is_of_classes else f"{title} ({name})", scale, lines, is_of_classes)
 
 
-def _years_figure(plots: Sequence[_Plot], years: Sequence[int]) -> str:
+def _years_figure(plot: _Plot, years: Sequence[int]) -> str:
     """Draw the first curve of the latest year over those of the earlier ones."""
-    for plot in plots[:1]:
-        line = plot.lines[0]
-        if curves := {year: path for year, path in line.curve.items() if year in years}:
-            return render_page("years.svg", plot=plot, line=line, curves=curves)
-    return ""
+    line = plot.lines[0]
+    curves = {year: path for year, path in line.curve.items() if year in years}
+    return render_page("years.svg", plot=plot, line=line, curves=curves) if curves else ""
 
 
 def _moves(report: CameraReport) -> Iterator[tuple[date, View, View]]:

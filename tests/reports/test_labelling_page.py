@@ -15,15 +15,6 @@ PHASES = "--classes", "flowering,not_flowering"
 SMALL = "--picture-size", 96
 
 
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
-    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
-    executable = next(found, None) or pytest.skip("no Chromium or Chrome is on the PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=executable)
-
-
 class Labeller:
     def __init__(self, context, folder):
         self.page, self.folder, self.trouble = context.new_page(), folder, []
