@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+SAMPLES := sample_images
 SITE := --lat 52.43 --lon 16.89 --tz Europe/Warsaw
 # The baselines and real frames that benchmarks and some tests read. They are not in this repository.
 SHARED ?= ../shared
@@ -19,31 +20,43 @@ $(INSTALLED): pyproject.toml
 
 demo: install
 	mkdir -p demo
-	$(BIN)/phenocli sunfilter sample_images/dump $(SITE) \
+	@echo; echo "A lime tree: good frames, a flowering classifier, dates and a forecast"
+	$(BIN)/phenocli sunfilter $(SAMPLES)/dump $(SITE) \
 	  | $(BIN)/phenocli score-exposure - --out demo/good.csv
-	$(BIN)/phenocli train demo/good.csv --periods sample_images/field-notes.csv \
-	  --otherwise not_flowering --roi sample_images/ROI/crown.png --out demo/lime
+	$(BIN)/phenocli train demo/good.csv --periods $(SAMPLES)/field-notes.csv \
+	  --otherwise not_flowering --roi $(SAMPLES)/ROI/crown.png --out demo/lime
 	$(BIN)/phenocli export-onnx demo/lime --out demo/lime.onnx
-	$(BIN)/phenocli sunfilter sample_images/tonight $(SITE) \
+	$(BIN)/phenocli sunfilter $(SAMPLES)/tonight $(SITE) \
 	  | $(BIN)/phenocli score-exposure - \
 	  | $(BIN)/phenocli predict - --model demo/lime.onnx --out demo/tonight.csv
-	$(BIN)/phenocli regions demo/good.csv --out demo/plants.json
-	$(BIN)/phenocli greenness demo/good.csv --roi sample_images/crown.json --days 3 \
+	$(BIN)/phenocli greenness demo/good.csv --roi $(SAMPLES)/crown.json --days 3 \
 	  | $(BIN)/phenocli dates - --plot demo/season.png --out demo/dates.csv
-	$(BIN)/phenocli forecast --weather sample_images/weather.csv --lat 52.43 \
-	  --observations demo/dates.csv sample_images/dates.csv \
+	$(BIN)/phenocli forecast --weather $(SAMPLES)/weather.csv --lat 52.43 \
+	  --observations demo/dates.csv $(SAMPLES)/dates.csv \
 	  --plot demo/forecast.png --out demo/forecast.csv
-	@# Status 3 is a finding: the sample camera stopped sending long ago.
-	$(BIN)/phenocli run sample_images/phenocli.yaml || [ $$? = 3 ]
+	@echo; echo "Two trees in a park, whose camera was knocked on 16 May: regions and flower cover"
+	$(BIN)/phenocli regions $(SAMPLES)/park --count 3 --out demo/plants.json
+	$(BIN)/phenocli greenness $(SAMPLES)/park $(SITE) --roi $(SAMPLES)/park.json --days 3 \
+	  | $(BIN)/phenocli dates - --plot demo/trees.png --out demo/trees.csv
+	$(BIN)/phenocli train $(SAMPLES)/park-points.csv --out demo/blossom
+	$(BIN)/phenocli export-onnx demo/blossom --out demo/blossom.onnx
+	$(BIN)/phenocli predict $(SAMPLES)/park --model demo/blossom.onnx --roi hawthorn=$(SAMPLES)/park.json \
+	  | $(BIN)/phenocli dates - --plot demo/flowering.png --out demo/flowering.csv
+	@echo; echo "The nightly run, on both cameras"
+	@# Status 3 is a finding: the sample cameras stopped sending long ago.
+	$(BIN)/phenocli run $(SAMPLES)/phenocli.yaml || [ $$? = 3 ]
 	@echo
 	@echo "The results are in demo/:"
-	@echo "  good.csv            the season's frames, with sun and exposure"
-	@echo "  lime/report.html    the classifier's held-out scores"
-	@echo "  tonight.csv         the phase of each new frame"
-	@echo "  plants-preview.png  the vegetation that regions found by itself"
-	@echo "  dates.csv           green-up and senescence, drawn in season.png"
-	@echo "  forecast.csv        dates from the weather, drawn in forecast.png"
-	@echo "  results/index.html  the morning report of the nightly run"
+	@echo "  good.csv             the lime's frames, with sun and exposure"
+	@echo "  lime/report.html     the classifier's held-out scores"
+	@echo "  tonight.csv          the phase of each new frame"
+	@echo "  dates.csv            the lime's green-up and senescence, drawn in season.png"
+	@echo "  forecast.csv         dates from the weather, drawn in forecast.png"
+	@echo "  plants-preview.png   the park's trees and lawn, as regions found them by itself"
+	@echo "  trees.csv            each tree's dates, followed through the knock, drawn in trees.png"
+	@echo "  blossom/report.html  the pixels that the cover model counts as blossom"
+	@echo "  flowering.csv        the hawthorn's flowering, with its cover drawn in flowering.png"
+	@echo "  results/index.html   the morning report; its park page shows the view before and after the knock"
 
 test: install
 	$(BIN)/ruff check .

@@ -1,13 +1,15 @@
-# The demo's camera network. Its classifier comes from `make demo`.
+# The demo's camera network. Its models come from `make demo`.
 output: ../demo/results
-defaults: {tz: Europe/Warsaw}
+defaults: {lat: 52.43, lon: 16.89, tz: Europe/Warsaw}
 cameras:
   lime:
-    frames: .
-    lat: 52.43
-    lon: 16.89
+    frames: dump
     roi: ROI/crown.png
     species: Tilia cordata
     model: ../demo/lime.onnx
     weather: weather.csv
     observations: dates.csv
+  park:
+    frames: park
+    roi: park.json
+    model: ../demo/blossom.onnx

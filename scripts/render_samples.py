@@ -1,4 +1,4 @@
-"""Render sample_images/: a synthetic season of one lime tree at 52.43 N, 16.89 E.
+"""Render sample_images/: a synthetic season of a lime tree, and of two trees in a park.
 
 Usage: python scripts/render_samples.py FOLDER
 """
@@ -25,6 +25,11 @@ HORIZON, FOOT = int(0.7 * HEIGHT), np.array([0.5 * WIDTH, 0.88 * HEIGHT])
 CROWN, CROWN_RADII = np.array([0.5 * WIDTH, 0.41 * HEIGHT]), np.array([330, 335])
 FLOWERING = date(2022, 6, 14), date(2022, 7, 3)
 
+PARK_SIZE = 480, 360
+KNOCKED = date(2022, 5, 16)  # the park's camera points elsewhere from this day
+HAWTHORN_FLOWERING = date(2022, 5, 6), date(2022, 5, 20), date(2022, 6, 7)  # first, most, last
+ASH_DELAY_DAYS = 21  # it leafs this much later than the hawthorn, and falls this much earlier
+
 
 @dataclass
 class Tree:
@@ -32,6 +37,15 @@ class Tree:
     leaves: np.ndarray  # x, y, depth, from back to front
     light: np.ndarray  # 0 in the crown's shade to 1 in the sun
     chance: np.ndarray  # three numbers for each leaf, which set its timing and tint
+
+    def placed(self, x, scale):
+        """Return the tree at another size, with its foot in column `x`."""
+
+        def move(points):
+            return (points - [*FOOT, 0]) * scale + [x, FOOT[1], 0]
+
+        limbs = [(move(a), move(b), max(width * scale, 1)) for a, b, width in self.limbs]
+        return Tree(limbs, move(self.leaves[::2]), self.light[::2], self.chance[::2])
 
 
 def grow_tree(random):
@@ -87,7 +101,8 @@ def fractal(random, cells, stretch=1):
     return total
 
 
-def draw_landscape(day, cloud, random):
+def draw_landscape(day, cloud, random, shadows=((FOOT[0] + 90, 330),)):
+    """Draw sky, wood and grass. `shadows` has the middle and half the width of each tree's."""
     fixed = np.random.default_rng(7)
     rows = np.arange(HEIGHT, dtype=np.float32)[:, None] + np.zeros(WIDTH, np.float32)
     clouds = fractal(random, 3, stretch=2)
@@ -103,7 +118,8 @@ def draw_landscape(day, cloud, random):
     nearness = ((rows - HORIZON) / (HEIGHT - HORIZON)).clip(0.2, 1)
     grass = grass * (1 + 0.07 * fractal(fixed, 8, stretch=6) + 0.8 * nearness * blades)[..., None]
     shadow = np.zeros_like(rows)
-    cv2.ellipse(shadow, (int(FOOT[0]) + 90, int(FOOT[1]) - 12), (330, 48), 0, 0, 360, 1, -1)
+    for x, reach in shadows:
+        cv2.ellipse(shadow, (int(x), int(FOOT[1]) - 12), (reach, 48), 0, 0, 360, 1, -1)
     shadow = (cv2.GaussianBlur(shadow, (0, 0), 16) * (1.2 + 0.3 * fractal(fixed, 30, 3))).clip(0, 1)
     grass *= (1 - shadow * (0.1 + 0.35 * summer) * (1.2 - cloud))[..., None]
     scene = np.where((rows > wood_top)[..., None], wood, sky)
@@ -163,6 +179,44 @@ def render(tree, taken, condition):
     return picture
 
 
+def draw_blossom(canvas, tree, day):
+    """Draw the hawthorn's pink clusters on its near side, and return where they are."""
+    open_share = np.interp(day.toordinal(), [d.toordinal() for d in HAWTHORN_FLOWERING], [0, 1, 0])
+    is_open = (tree.leaves[:, 2] > 0) & (tree.chance[:, 2] < 0.015 * open_share)
+    blossom = np.zeros(canvas.shape[:2], np.uint8)
+    for i in np.flatnonzero(is_open):
+        place = tree.leaves[i, :2].astype(int).tolist()
+        pink = np.array([236, 112, 150]) * (0.66 + 0.4 * tree.light[i])
+        cv2.circle(canvas, place, 7, pink.tolist(), -1)
+        cv2.circle(blossom, place, 7, 255, -1)
+    return blossom
+
+
+def park_view(day):
+    """Return the affine map from the drawing to the park camera's frame of that day."""
+    turn_deg, shift = (2, (-26, 13)) if day >= KNOCKED else (0, (0, 0))
+    middle = np.array([WIDTH, HEIGHT]) / 2
+    view = cv2.getRotationMatrix2D(middle.tolist(), turn_deg, 1.16 * PARK_SIZE[0] / WIDTH)
+    view[:, 2] += np.array(PARK_SIZE) / 2 - middle + shift + (0, -8)
+    return view
+
+
+def render_park(hawthorn, ash, day):
+    """Return the noon frame, and the share of each of its pixels that is blossom."""
+    random = np.random.default_rng(int(f"{day:%Y%m%d}"))
+    doy, cloud = day.timetuple().tm_yday, random.random()
+    canvas = draw_landscape(doy, cloud, random, shadows=((460, 190), (930, 220)))
+    draw_tree(canvas, ash, doy + (ASH_DELAY_DAYS if doy > 200 else -ASH_DELAY_DAYS), False, random)
+    draw_tree(canvas, hawthorn, doy, False, random)
+    blossom = draw_blossom(canvas, hawthorn, day)
+    twice = 2 * park_view(day), (2 * PARK_SIZE[0], 2 * PARK_SIZE[1])  # for smooth edges
+    picture, blossom = (
+        cv2.resize(cv2.warpAffine(layer, *twice), PARK_SIZE, interpolation=cv2.INTER_AREA)
+        for layer in (canvas, blossom)
+    )
+    return picture.astype(np.float32) * (1.08 - 0.16 * cloud), blossom / 255
+
+
 def schedule():
     """Yield folder, time on the Warsaw clock, and condition."""
     days = {date(2022, 3, 10) + timedelta(5 * n) for n in range(53)}
@@ -189,34 +243,73 @@ def schedule():
         yield folder, datetime.fromisoformat(text), condition
 
 
-def write_mask(tree, path):
-    mask = np.full(SIZE[::-1], 255, np.uint8)
-    outline = cv2.convexHull((tree.leaves[::40, :2] / SCALE).astype(np.int32))
-    cv2.fillConvexPoly(mask, outline, 0)
-    cv2.imwrite(str(path), mask)
-    return outline[:, 0] + 0.5
+def outline_of(points):
+    return cv2.convexHull(points.astype(np.int32))[:, 0]
 
 
-def write_regions(crown, target):
-    """Write the file that the drawing page would save of the crown."""
-    frame = Picture(str(target / "dump" / "lime_20220529_120000.jpg"))
-    view = Reference.of(Thumbnail.of(frame), datetime(2022, 5, 29, 12))
-    record = RegionsFile(view, [Outline("crown", "Tilia cordata", [crown])]).to_record()
-    (target / "crown.json").write_text(json.dumps(record) + "\n")
+def write_regions(outlines, frame, target):
+    """Write the file that the drawing page would save of these outlines on this frame."""
+    taken = datetime.strptime(frame.stem.partition("_")[2], "%Y%m%d_%H%M%S")
+    view = Reference.of(Thumbnail.of(Picture(str(frame))), taken)
+    target.write_text(json.dumps(RegionsFile(view, outlines).to_record()) + "\n")
 
 
-def main(target):
+def write_lime(target):
     tree = grow_tree(np.random.default_rng(3))
-    for folder in ("dump", "tonight", "ROI"):
-        (target / folder).mkdir(parents=True, exist_ok=True)
     for folder, taken, condition in schedule():
         path = target / folder / f"lime_{taken:%Y%m%d_%H%M%S}.jpg"
         degradations.write_jpeg(path, render(tree, taken, condition), 72)
         if condition == "cut off":
             path.write_bytes(path.read_bytes()[:20_000])
-    write_regions(write_mask(tree, target / "ROI" / "crown.png"), target)
+    crown, mask = outline_of(tree.leaves[::40, :2] / SCALE), np.full(SIZE[::-1], 255, np.uint8)
+    cv2.imwrite(str(target / "ROI/crown.png"), cv2.fillConvexPoly(mask, crown, 0))
+    outlines = [Outline("crown", "Tilia cordata", [crown + 0.5])]
+    write_regions(outlines, target / "dump/lime_20220529_120000.jpg", target / "crown.json")
     notes = f"start,end,label\n{FLOWERING[0]},{FLOWERING[1]},flowering\n"
     (target / "field-notes.csv").write_text(notes)
+
+
+def park_trees():
+    hawthorn = grow_tree(np.random.default_rng(5)).placed(420, 0.52)
+    return hawthorn, grow_tree(np.random.default_rng(8)).placed(870, 0.66)
+
+
+def clicks(blossom, random):
+    """Yield x, y and label of points that lie wholly on blossom, or well away from it."""
+    is_clear = cv2.dilate(blossom, np.ones((5, 5))) == 0
+    for label, allowed, count in (("pink", blossom == 1, 12), ("other", is_clear, 20)):
+        for y, x in random.permutation(np.argwhere(allowed))[:count]:
+            yield x, y, label
+
+
+def write_park(target):
+    hawthorn, ash = park_trees()
+    days = {date(2022, 3, 7) + timedelta(7 * n) for n in range(42)}
+    days |= {date(2022, 4, 15) + timedelta(7 * n) for n in range(9)}
+    points, random = ["path,x,y,label"], np.random.default_rng(0)
+    for number, day in enumerate(sorted(days)):
+        name = f"park/park_{day:%Y%m%d}_120000.jpg"
+        picture, blossom = render_park(hawthorn, ash, day)
+        degradations.write_jpeg(target / name, picture, 70)
+        if blossom.any() or number % 8 == 0:
+            points += [f"{name},{x},{y},{label}" for x, y, label in clicks(blossom, random)]
+    (target / "park-points.csv").write_text("\n".join(points) + "\n")
+    drawn_on = date(2022, 5, 13)
+    trees = ("hawthorn", "Crataegus laevigata", hawthorn), ("ash", "Fraxinus excelsior", ash)
+    outlines = []
+    for name, species, tree in trees:
+        leaves = cv2.transform(tree.leaves[None, ::60, :2], park_view(drawn_on))[0]
+        outlines.append(Outline(name, species, [outline_of(leaves) + 0.5]))
+    write_regions(
+        outlines, target / f"park/park_{drawn_on:%Y%m%d}_120000.jpg", target / "park.json"
+    )
+
+
+def main(target):
+    for folder in ("dump", "tonight", "ROI", "park"):
+        (target / folder).mkdir(parents=True, exist_ok=True)
+    write_lime(target)
+    write_park(target)
 
 
 if __name__ == "__main__":

@@ -61,13 +61,17 @@ def test_labels_that_differ_in_case_are_one_class(tmp_path):
 )
 def test_faulty_notes(tmp_path, notes, words):
     table = put(tmp_path / "notes.csv", f"start,end,label\n{notes}\n")
-    assert run("train", SAMPLES, "--periods", table, "--out", tmp_path / "m").fails(1, *words)
+    assert run("train", SAMPLES / "dump", "--periods", table, "--out", tmp_path / "m").fails(
+        1, *words
+    )
 
 
 def test_notes_must_say_which_camera(tmp_path):
     other = put(tmp_path / "oak_20220620_120000.jpg")
     notes = "--periods", SAMPLES / "field-notes.csv"
-    assert run("train", SAMPLES, other, *notes, "--out", tmp_path / "m").fails(1, "lime, oak")
+    assert run("train", SAMPLES / "dump", other, *notes, "--out", tmp_path / "m").fails(
+        1, "lime, oak"
+    )
 
 
 def test_faulty_labels(tmp_path):

@@ -60,7 +60,7 @@ def test_debug_shows_the_traceback(tmp_path):
 
 
 def test_quiet_is_silent_even_with_a_cut_off_frame(tmp_path):
-    result = run_process("score-exposure", SAMPLES, "--quiet", "--out", tmp_path / "all.csv")
+    result = run_process("score-exposure", SAMPLES / "dump", "-q", "--out", tmp_path / "all.csv")
     assert (result.status, result.out, result.err) == (0, "", "")
     assert ",unreadable," in (tmp_path / "all.csv").read_text()
 

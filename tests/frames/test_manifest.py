@@ -41,7 +41,7 @@ def test_order_is_camera_then_time_whatever_the_workers(tmp_path):
     names = ["z/a_20220101_120000.jpg", "b/a_20220102_120000.jpg", "b_20210101_120000.jpg"]
     paths = [str(put(tmp_path / name, TREE)) for name in names]
     assert [row["path"] for row in run("score-exposure", tmp_path).rows] == paths
-    outputs = {run("score-exposure", SAMPLES, "--workers", n).out for n in (1, 5)}
+    outputs = {run("score-exposure", SAMPLES / "dump", "--workers", n).out for n in (1, 5)}
     assert len(outputs) == 1
 
 

@@ -72,7 +72,7 @@ def test_init_never_pools_or_overwrites(tmp_path):
 
 
 def test_doctor_passes_a_filled_in_config_and_writes_nothing(tmp_path, lime_onnx):
-    config = filled_in(tmp_path, SAMPLES)
+    config = filled_in(tmp_path, SAMPLES / "dump")
     more = {
         "roi": SAMPLES / "ROI/crown.png",
         "weather": SAMPLES / "weather.csv",
