@@ -1,11 +1,11 @@
-"""How well a second source fills a station's gaps, and how often the checks of units are right.
+"""How well a second source fills gaps, and how often the checks of units and sensors are right.
 
 Usage: python benchmarks/weather_accuracy.py SHARED
 """
 
 import logging
 import sys
-from itertools import permutations
+from itertools import permutations, product
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ import polars as pl
 
 from phenocli.errors import UsageError
 from phenocli.weather.reading import read_weather
+from phenocli.weather.station import is_stuck
 
 
 def read(folder):
@@ -66,9 +67,55 @@ def units(stations):
         print(f"| {name} | {len(pairs)} | {' | '.join(map(str, np.sum(pairs, axis=0)))} |")
 
 
+def tropical(daily, spread):
+    """Return a record's departures from its two-month means, shrunk, about an even 27 C."""
+    days = pl.DataFrame(daily).fill_nan(None)
+    departures = days.select(pl.all() - pl.all().rolling_mean(61, center=True, min_samples=1))
+    seasons = 0.8 * np.cos(np.arange(len(daily)) / 58.13)[:, None]
+    return np.array([27, 24, 31]) + seasons + spread * departures.to_numpy()
+
+
+def false_alarms(records):
+    print("\n| sound records | days | taken for stuck |\n|---|---|---|")
+    for name, change in {
+        "as they are": lambda daily: daily,
+        "in whole degrees": np.round,
+        "simulated tropics": lambda daily: tropical(daily, 0.3).round(1),
+        "the same in whole degrees": lambda daily: tropical(daily, 0.3).round(),
+    }.items():
+        days = sum(np.isfinite(daily[:, 0]).sum() for daily in records)
+        flagged = sum(is_stuck(change(daily), may_be_constant=False).sum() for daily in records)
+        print(f"| {len(records)}, {name} | {days:,} | {flagged} |")
+
+
+def stuck_sensors(records):
+    """The last two years of each record get one stretch at a random day's value."""
+    random, lengths = np.random.default_rng(0), (3, 5, 7, 10, 14, 21)
+    print(f"\n| found, if stuck for so many days | {' | '.join(map(str, lengths))} |")
+    print("|---" * (len(lengths) + 1) + "|")
+    records = [daily[-730:] for daily in records if np.isfinite(daily[-730:]).mean() > 0.99]
+    for columns, noise_c in product((3, 1), (0, 0.05)):
+        shares = []
+        for length in lengths:
+            found = []
+            for daily in map(np.copy, records):
+                start = random.choice(np.flatnonzero(np.isfinite(daily[:-length, 0])))
+                stretch = slice(start, start + length)
+                daily[stretch] = daily[start, 0] + random.normal(0, noise_c, (length, 3))
+                daily[:, columns:] = np.nan
+                found.append(is_stuck(daily, may_be_constant=True)[stretch].all())
+            shares.append(f"{np.mean(found):.0%}")
+        kind = "with extremes" if columns > 1 else "means only"
+        print(f"| {len(records)} records, {kind}, noise {noise_c} °C | {' | '.join(shares)} |")
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     data = Path(sys.argv[1], "data/phenology")
     filling(read(data / "orchards/marlborough"))
     folders = data / "phenocam", data / "aspen", *sorted(data.glob("orchards/*/"))
     units([station for folder in folders for station in read(folder)])
+    files = *(folder / "weather.csv.gz" for folder in folders), data / "swiss/station_bern.csv.gz"
+    temperatures = [one.values[:, :3] for file in files for one in read_weather([file]).values()]
+    false_alarms(temperatures)
+    stuck_sensors(temperatures)

@@ -71,8 +71,14 @@ def read_weather(
     latitudes = _latitudes(list(by_station), sites or {})
     stations = {}
     for name, own in by_station.items():
-        _check_units([part for parts in own for part in parts], latitudes[name], units)
         stations[name] = combine(name, own, as_of)
+        tables = [part for parts in own for part in parts]
+        if len(stuck := stations[name].stuck_days):  # or a high value would pass for degrees F
+            sound = (np.flatnonzero(~np.isin(part.stamps // DAY, stuck)) for part in tables)
+            tables = [
+                part.take(rows) for part, rows in zip(tables, sound, strict=True) if len(rows)
+            ]
+        _check_units(tables, latitudes[name], units)
     has_weather = not all(np.isnan(one.values[:, TMEAN]).all() for one in stations.values())
     is_cut = as_of and any(day_span(parts)[-1] > as_of.toordinal() for parts in files if parts)
     if not (has_weather or is_cut):

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from typing import Self
 
@@ -23,6 +23,7 @@ from phenocli.weather.station import (
     Records,
     Station,
     day_span,
+    is_stuck,
     join_records,
 )
 
@@ -80,20 +81,25 @@ def combine(name: str, files: Sequence[Sequence[Records]], as_of: date | None) -
         return Station(
             name, day_span(files[0]).start, np.empty((0, len(VARIABLES))), **where._asdict()
         )
-    if len(sources) == 1 and not any(part.is_forecast for part in parts):
-        return replace(join_records(name, parts), **where._asdict())
     days = day_span(parts)
-    values = np.full((len(days), len(VARIABLES)), np.nan)
-    station = Station(name, days.start, values, **where._asdict())
-    biases = []
-    for source in sources:
-        measured = _values(source, days, is_forecast=False)
+    measured = [_values(source, days, is_forecast=False) for source in sources]
+    # Somebody may type one table of constant weather to try a model. No logger means it so.
+    may_be_constant = len(sources) == 1 and all(part.is_daily for part in parts)
+    stuck = [np.flatnonzero(is_stuck(own, may_be_constant=may_be_constant)) for own in measured]
+    for source, values, rows in zip(sources, measured, stuck, strict=True):
+        values[rows, TEMPERATURES] = np.nan
+        _report_stuck(name, source, days.start + rows)
+    station = Station(
+        name, days.start, measured[0], stuck_days=days.start + np.hstack(stuck), **where._asdict()
+    )
+    if len(sources) == 1 and not any(part.is_forecast for part in parts):
+        return station
+    biases = [_Bias(np.zeros(station.values.shape), np.ones(len(VARIABLES)), np.zeros(len(days)))]
+    for source, values in zip(sources[1:], measured[1:], strict=True):
         # Days that an earlier stand-in filled count too, so that a third source needs no overlap
         # with the first.
-        biases.append(_Bias.between(values, measured, days))
-        filled = _fill(station, measured, biases[-1], 0)
-        if source is not sources[0]:
-            _report(source, filled, biases[-1])
+        biases.append(_Bias.between(station.values, values, days))
+        _report(source, _fill(station, values, biases[-1], 0), biases[-1])
     for source, bias in zip(sources, biases, strict=True):
         forecast = _values(source, days, is_forecast=True)
         lead_days = np.logical_or.accumulate(~np.isnan(forecast[:, TMEAN])).cumsum() - 1
@@ -177,8 +183,23 @@ def _fill(station: Station, values: Floats, bias: _Bias, error_c: Floats | float
     return days
 
 
+def _file_names(source: Sequence[Records]) -> str:
+    return ", ".join(dict.fromkeys(part.file for part in source))
+
+
+def _report_stuck(station: str, source: Sequence[Records], days: Indices) -> None:
+    if len(days):
+        latest = np.split(days, np.flatnonzero(np.diff(days) > 1) + 1)[-1]
+        log.warning(
+            "%s: the temperature%s stands still on %d days, last from %s to %s, as if the sensor "
+            "were stuck or buried. Those days count as missing.",
+            *(_file_names(source), f" of {station}" if station else "", len(days)),
+            *map(date.fromordinal, latest[[0, -1]].tolist()),
+        )
+
+
 def _report(source: Sequence[Records], filled: Indices, bias: _Bias) -> None:
-    files = ", ".join(dict.fromkeys(part.file for part in source))
+    files = _file_names(source)
     if len(filled):
         shift = bias.offsets[filled, TMEAN].mean()
         how = f"corrected by {shift:+.1f} °C on average" if shift else "as they are"

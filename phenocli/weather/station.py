@@ -22,6 +22,11 @@ Stamps = NDArray[np.int64]  # wall-clock seconds, such that `stamp // DAY` is a 
 
 _LONGEST_PAUSE = 6 * HOUR  # synoptic stations report four times a day
 ROUNDING = (0.051, 0.051, 0.051, 0.051, 0.51)  # of a value that was saved with fewer decimals
+# A sensor that repeats one value, and one that wavers round it.
+_STUCK_WITHIN_C = 0.051, 0.51
+# The least likely stretch in the real records of docs/accuracy.md has a chance of 5e-9.
+_STUCK_CHANCE = 1e-10
+_MOST_REPEATS_IN_AIR = 0.3  # of the steps between night and day; real records have under 0.01
 
 
 class Coordinates(NamedTuple):
@@ -45,6 +50,7 @@ class Station:
     latitude: float = math.nan
     longitude: float = math.nan
     elevation: float = math.nan
+    stuck_days: Indices = field(default_factory=lambda: np.zeros(0, np.intp))  # of any source
 
     def __post_init__(self) -> None:
         for name in ("is_forecast", "error_c"):
@@ -114,6 +120,45 @@ def join_records(name: str, parts: Sequence[Records]) -> Station:
     no_mean = np.isnan(table[:, TMEAN])
     table[no_mean, TMEAN] = (table[no_mean, TMIN] + table[no_mean, TMAX]) / 2
     return Station(name, span.start, table)
+
+
+def is_stuck(daily: Floats, *, may_be_constant: bool) -> NDArray[np.bool_]:
+    """Flag the days, of (days, VARIABLES), on which the temperature sensor was stuck.
+
+    Either the mean, the minimum or the maximum stands still, or day and night are alike. Unless
+    the weather `may_be_constant` on purpose, the last is also found with no sound day beside it.
+    """
+    extremes = daily[:, [TMIN, TMAX]]
+    most_repeats = 1 if may_be_constant else _MOST_REPEATS_IN_AIR
+    stuck = _stands_still(extremes.ravel(), most_repeats).reshape(-1, 2).any(axis=1)
+    for series in daily[:, TEMPERATURES].T:
+        stuck |= _stands_still(series)
+    # The days on which it stuck and came free show its value as one of their extremes.
+    shares_extreme = (np.abs(np.diff(extremes, axis=0)) <= _STUCK_WITHIN_C[0]).any(axis=1)
+    begins, ends = shares_extreme & stuck[1:], shares_extreme & stuck[:-1]
+    stuck[:-1] |= begins
+    stuck[1:] |= ends
+    return stuck
+
+
+def _stands_still(series_c: Floats, most_repeats: float = 1) -> NDArray[np.bool_]:
+    """Flag stretches of like values that are too long to be chance.
+
+    The chance comes from how often the series itself repeats a value, so whole degrees and even
+    climates need longer stretches.
+    """
+    found, steps = np.zeros(len(series_c), bool), np.abs(np.diff(series_c))
+    for tolerance in _STUCK_WITHIN_C:
+        is_repeat = steps <= tolerance
+        share = np.count_nonzero(is_repeat) / max(np.count_nonzero(steps >= 0), 1)
+        if (chance := min(share, most_repeats)) in (0, 1):
+            continue
+        needed = math.ceil(math.log(_STUCK_CHANCE, chance))
+        before = np.append(0, np.cumsum(is_repeat))
+        for start in np.flatnonzero(before[needed:] - before[:-needed] == needed):
+            stretch = slice(start, start + needed + 1)
+            found[stretch] |= np.ptp(series_c[stretch]) <= tolerance  # a slow drift is weather
+    return found
 
 
 def _without_repeats(parts: Sequence[Records]) -> tuple[Stamps, Floats]:
