@@ -5,7 +5,7 @@ Usage: python scripts/write_reference.py > docs/reference.md
 
 from collections import Counter
 
-from phenocli.cli.commands import COMMANDS, COMMANDS_BY_JOB, build_command, summary_and_example
+from phenocli.cli.app import COMMANDS, COMMANDS_BY_JOB
 
 
 def table(rows):
@@ -14,18 +14,15 @@ def table(rows):
 
 
 def reference():
-    flags = {
-        name: [row for rows in build_command(name).panels().values() for row in rows]
-        for name in COMMANDS
-    }
+    flags = {name: [one.help_row for one in command.declared] for name, command in COMMANDS.items()}
     uses = Counter(row for rows in flags.values() for row in rows)
     shared = [row for row, count in uses.items() if count > 3 and row[0].startswith("--")]
     lines = ["# Command reference", "", "`make generated` writes this page from the app.", ""]
     lines += ["## Shared options", "", *table(shared)]
-    for job, names in COMMANDS_BY_JOB.items():
+    for job, commands in COMMANDS_BY_JOB.items():
         lines += [f"## {job}", ""]
-        for name in names:
-            summary, example = summary_and_example(name)
+        for command in commands:
+            name, summary, example = command.name, command.summary, command.example
             lines += [f"### {name}", "", summary, "", "```sh", example, "```", ""]
             lines += table(row for row in flags[name] if row not in shared)
             also = ", ".join(f"`{row[0].split()[0]}`" for row in flags[name] if row in shared)

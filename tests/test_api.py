@@ -1,7 +1,6 @@
 """The Python functions match the commands, and the manual's examples run."""
 
 import inspect
-import keyword
 import logging
 import re
 import shutil
@@ -15,7 +14,8 @@ import polars as pl
 import pytest
 
 import phenocli as pc
-from phenocli.cli.commands import COMMANDS, build_command
+from phenocli.api.parameters import choices_in
+from phenocli.cli.app import COMMANDS
 from tests.support import POZNAN, ROOT, SAMPLES, TREE, put, run, to_csv
 
 CROWN = SAMPLES / "ROI/crown.png"
@@ -26,15 +26,18 @@ SITE = {"lat": 52.43, "lon": 16.89, "tz": "Europe/Warsaw"}
 def test_each_flag_is_a_documented_parameter_with_the_same_default(name):
     function = getattr(pc, name.replace("-", "_"))
     parameters = inspect.signature(function).parameters
-    options = [flag for flag in build_command(name).params if flag.param_type_name == "option"]
-    flags = {flag.opts[0][2:].replace("-", "_"): flag.default for flag in options}
-    flags = {name + "_" * keyword.iskeyword(name): default for name, default in flags.items()}
-    del flags["quiet"], flags["debug"]
-    assert flags.keys() - parameters.keys() == set()
+    command = COMMANDS[name]
+    assert {one.name for one in command.declared} - {"quiet", "debug", "help"} == parameters.keys()
     assert [p for p in parameters if f"\n    {p}:" not in function.__doc__] == []
     assert "Returns:" in function.__doc__
-    defaults = {flag: default for flag, default in flags.items() if default and str(default) != "-"}
-    assert {flag: parameters[flag].default for flag in defaults} == defaults
+    for flag in command.flags:
+        if not (flag.value is None or flag.required or flag.default == "-"):
+            assert flag.default == parameters[flag.name].default, flag.name
+        if flag.choices:
+            assert list(flag.value) == list(choices_in(parameters[flag.name].annotation))
+        for number in (int, float):
+            if parameters[flag.name].annotation in (number, number | None):
+                assert flag.type is number, flag.name
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):

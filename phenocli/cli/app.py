@@ -1,22 +1,32 @@
-"""The `phenocli` command. Only the command that is asked for is loaded and built."""
+"""The `phenocli` command: its overview, and running a command with its messages and exit status."""
 
 import gc
+import logging
 import os
 import sys
 import textwrap
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
 from phenocli import __version__
-from phenocli.cli.commands import COMMANDS, COMMANDS_BY_JOB, build_command, summary_and_example
-from phenocli.errors import UsageError, suggest
+from phenocli.cli import classify, forecasting, nightly, quadrats, seasons, tools
+from phenocli.cli.command import Command
+from phenocli.errors import InputError, UsageError, as_flag, explain, suggest, word
 
-_FORECAST_LISTS = (
-    *("--weather", "--observations", "--species", "--phase"),
-    *("--method", "--split", "--year", "--weather-columns"),
-)
-_LIST_FLAGS = {"forecast": _FORECAST_LISTS, "train-forecast": _FORECAST_LISTS, "train": ("--arch",)}
+COMMANDS_BY_JOB: dict[str, Sequence[Command]] = {
+    "Find season dates": seasons.COMMANDS,
+    "Run every night": nightly.COMMANDS,
+    "Forecast dates": forecasting.COMMANDS,
+    "Classify phases and cover": classify.COMMANDS,
+    "List species": quadrats.COMMANDS,
+    "Other tools": tools.COMMANDS,
+}
+COMMANDS = {one.name: one for commands in COMMANDS_BY_JOB.values() for one in commands}
+
+_INTERRUPTED = 130  # as a shell reports Ctrl+C
 _INTRODUCTION = """Usage: phenocli COMMAND [OPTIONS]
 
 From a field camera's frames to plant phases and dates. Commands chain through
@@ -37,10 +47,42 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _refuse(f"There is no command {name!r}.{suggest(name, COMMANDS)}")
     words.remove(name)  # so --quiet may stand before the command's name as well as after it
     try:
-        command, words = build_command(name), _repeat_list_flags(name, words)
-        return int(command.main(words, f"phenocli {name}", standalone_mode=False) or 0)
+        if (given := COMMANDS[name].read(words)) is None:
+            print(COMMANDS[name].help(), end="", flush=True)
+            return 0
     except typer.TyperException as error:
         return _refuse(error.format_message())
+    except UsageError as error:
+        return _refuse(str(error))
+    try:
+        return _run(COMMANDS[name], **given)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # `| head` has what it wants. Without this, Python complains as it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + word(record.getMessage(), as_flag), file=sys.stderr)
+
+
+def _run(command: Command, *, quiet: bool, debug: bool, **given: Any) -> int:
+    log = logging.getLogger("phenocli")
+    log.handlers = [_Messages()]
+    log.propagate = False
+    log.setLevel(logging.DEBUG if debug else logging.WARNING if quiet else logging.INFO)
+    try:
+        with warnings.catch_warnings(action=None if debug else "ignore"):
+            return command.function(**given) or 0
+    except Exception as error:
+        if debug or isinstance(error, BrokenPipeError):
+            raise
+        print(f"Error: {word(explain(error), as_flag)}", file=sys.stderr)
+        return error.exit_status if isinstance(error, InputError) else 1
 
 
 def _refuse(message: str) -> int:
@@ -51,27 +93,10 @@ def _refuse(message: str) -> int:
 def _overview() -> str:
     lines = [_INTRODUCTION]
     indent = " " * (max(map(len, COMMANDS)) + 4)
-    for job, names in COMMANDS_BY_JOB.items():
+    for job, commands in COMMANDS_BY_JOB.items():
         lines.append(f"\n{job}:")
-        for name in names:
-            lead = f"  {name}".ljust(len(indent))
-            summary = summary_and_example(name)[0]
-            lines += textwrap.wrap(summary, 80, initial_indent=lead, subsequent_indent=indent)
-    examples = (f"  {summary_and_example(name)[1]}" for name in COMMANDS)
+        for one in commands:
+            lead = f"  {one.name}".ljust(len(indent))
+            lines += textwrap.wrap(one.summary, 80, initial_indent=lead, subsequent_indent=indent)
+    examples = (f"  {one.example}" for one in COMMANDS.values())
     return "\n".join([*lines, "\nExamples:", *examples, ""])
-
-
-def _repeat_list_flags(command: str, arguments: Sequence[str]) -> list[str]:
-    """Turn `--weather a.csv b.csv` into a flag for each value, which is what typer reads."""
-    words: list[str] = []
-    flag = None
-    for word in arguments:
-        if word[:1] == "-" and word != "-":
-            flag = word.partition("=")[0]
-        elif flag in _LIST_FLAGS.get(command, ()) and words[-1] != flag:
-            if flag == "--arch" and (word == "-" or os.path.exists(word)):
-                flag = None  # the frames follow
-            else:
-                words.append(flag)
-        words.append(word)
-    return words

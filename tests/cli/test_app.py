@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from phenocli.cli.commands import COMMANDS, build_command
+from phenocli.cli.app import COMMANDS
 from tests.support import (
     PHENOCLI,
     POZNAN,
@@ -32,13 +32,25 @@ def test_help_and_manual_show_every_command(name):
     assert f"phenocli {name}" in run("--help").out
     assert f"Example: phenocli {name}" in run(name, "--help").out
     assert f"phenocli {name}" in manual
-    flags = [p.opts[0] for p in build_command(name).params if p.param_type_name == "option"]
+    flags = [flag.option for flag in COMMANDS[name].flags]
     assert [flag for flag in flags if not re.search(f"{flag}(?![-a-z])", manual)] == []
 
 
 def test_help_loads_no_heavy_package():
-    heavy = {"numpy", "cv2", "torch", "timm", "onnxruntime", "xgboost", "sklearn"}
-    assert modules_loaded_by("--help") & heavy == set()
+    heavy = {"numpy", "cv2", "torch", "timm", "onnxruntime", "xgboost", "sklearn", "polars"}
+    assert modules_loaded_by("train", "--help") & heavy == set()
+
+
+def test_a_frame_command_loads_only_what_it_needs():
+    needless = {"pydantic", "yaml", "rich", "scipy", "matplotlib", "jinja2", "onnxruntime"}
+    assert modules_loaded_by("greenness", TREE) & needless == set()
+
+
+def test_help_has_everyday_flags_first_and_research_flags_apart():
+    everyday, research = run("train", "--help").out.split("For research:")
+    assert everyday.index("--periods CSV") < everyday.index("--time-format CODES")
+    assert "--learning-rate" not in everyday
+    assert research.index("--learning-rate") < research.index("For a cluster:\n  --scheduler")
 
 
 def test_wrong_usage_is_status_2():
@@ -46,6 +58,13 @@ def test_wrong_usage_is_status_2():
     assert run("sunfilter", SAMPLES, "--lon", "3").fails(2, "--lat")
     assert run("sunfilter", SAMPLES, "--lat", "nan", "--lon", "3").fails(2, "--lat")
     assert run("score-exposure", SAMPLES, "--workers", "0").fails(2, "--workers")
+    assert run("score-exposure", SAMPLES, "--workers", "1.5").fails(2, "--workers", "whole")
+    assert run("sunfilter", SAMPLES, "--lat", "52,4").fails(2, "--lat", "'52,4'")
+    assert run("greenness", SAMPLES, "--days", "2").fails(2, "--days", "1, 3")
+    assert run("greenness", SAMPLES, "--days").fails(2, "--days")
+    assert run("greenness").fails(2, "INPUT... is missing")
+    assert run("regions", SAMPLES).fails(2, "--out is missing")
+    assert run("evaluate", "a.csv", "b.csv", "c.csv").fails(2, "c.csv")
 
 
 def test_missing_or_empty_input_is_status_1(tmp_path):
