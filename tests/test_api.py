@@ -30,7 +30,7 @@ def test_each_flag_is_a_documented_parameter_with_the_same_default(name):
     assert {one.name for one in command.declared} - {"quiet", "debug", "help"} == parameters.keys()
     assert [p for p in parameters if f"\n    {p}:" not in function.__doc__] == []
     assert "Returns:" in function.__doc__
-    for flag in command.flags:
+    for flag in (one for one in command.flags if one.name in parameters):
         if not (flag.value is None or flag.required or flag.default == "-"):
             assert flag.default == parameters[flag.name].default, flag.name
         if flag.choices:
