@@ -6,6 +6,8 @@ SITE := --lat 52.43 --lon 16.89 --tz Europe/Warsaw
 # The baselines and real frames that benchmarks and some tests read. They are not in this repository.
 SHARED ?= ../shared
 MOSAICS ?= demo/mosaics
+# What check-install tries: any of wheel, git, train, films, gpu and cluster. Default: all.
+INSTALLS ?=
 
 SHELL := bash
 .SHELLFLAGS := -e -o pipefail -c
@@ -65,7 +67,7 @@ test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 check-install: install
-	$(BIN)/python scripts/check_install.py
+	$(BIN)/python scripts/check_install.py $(INSTALLS)
 
 bench: install
 	for name in speed scale predict_speed cover_speed train_speed nightly_speed views_speed dates_speed forecast_speed; do \

@@ -1,8 +1,10 @@
-"""Install phenocli as a user would, from a wheel and from a git URL, and use it without extras.
+"""Install phenocli as a user would, each time in a new environment, and use it.
 
-Usage: python scripts/check_install.py
+Usage: python scripts/check_install.py [wheel] [git] [train] [films] [gpu] [cluster]
 
-This Python needs the train extra, to make the models. The git URL installs the last commit.
+`wheel` and `git` install it without extras, the latter from the last commit. The others install the
+wheel with that one extra; `train` and `gpu` take several GB. Default: all six.
+This Python needs the train and films extras, to make the models and a film.
 """
 
 import csv
@@ -16,6 +18,10 @@ import sys
 import tempfile
 import venv
 from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 ROOT = Path(__file__).resolve().parent.parent
 SITE = "--lat 52.43 --lon 16.89 --tz Europe/Warsaw"
@@ -53,7 +59,26 @@ NEEDS_EXTRA = {
     "train-forecast --weather weather.csv --lat 52 --observations dates.csv --out net "
     "--method phenoformer": "train",
     "score-exposure tonight --scheduler tcp://127.0.0.1:{port}": "cluster",
+    "extract-frames film.avi --out stills": "films",
 }
+# What each extra adds: a command, and words that it must print.
+WITH_EXTRA = {
+    "train": {
+        f"train season.csv {NOTES} --mode probe {SMALL} --out own": "Wrote own",
+        "export-onnx own --out own.onnx": "Wrote own.onnx",
+        "predict tonight --model own": "p_flowering",
+        "explain tonight/lime_20230614_120000.jpg --model own --out maps": "Explained 1 of 1",
+    },
+    "films": {"extract-frames film.avi --out stills": "2024-05-14 11:00:00"},  # from its banner
+    "gpu": {"doctor": "GPU", "predict tonight --model lime.onnx": "p_flowering"},
+    "cluster": {"score-exposure tonight --scheduler tcp://127.0.0.1:{port}": "exposure_score"},
+}
+CLUSTER = """import sys, distributed
+with distributed.LocalCluster(processes=False, protocol="tcp", host="127.0.0.1",
+                              dashboard_address=None) as cluster:
+    print(cluster.scheduler_address.rpartition(":")[2], flush=True)
+    sys.stdin.read()
+"""
 CONFIG = """cameras:
   lime: {frames: dump, lat: 52.43, lon: 16.89, tz: Europe/Warsaw, roi: ROI/crown.png,
          model: lime.onnx, weather: weather.csv, observations: dates.csv}
@@ -74,6 +99,18 @@ def require(holds, problem):
         sys.exit(problem)
 
 
+def write_film(path, frames):
+    with av.open(str(path), "w") as film:
+        stream = film.add_stream("mjpeg", 5, width=640, height=480, bit_rate=8_000_000)
+        stream.pix_fmt = "yuvj420p"
+        for hour, frame in enumerate(frames, 9):
+            draw = ImageDraw.Draw(picture := Image.open(frame))
+            draw.rectangle((0, 450, 640, 480), "black")
+            draw.text((200, 453), f"2024/05/14 {hour:02}:00:00", font=ImageFont.load_default(20))
+            film.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(picture))))
+        film.mux(stream.encode())
+
+
 def make_inputs(folder):
     shutil.copytree(ROOT / "sample_images", folder)
     frames = sorted(folder.glob("dump/*_120000.jpg"))
@@ -84,6 +121,7 @@ def make_inputs(folder):
     taxonomy = "species,genus,family\nTilia nuda,Tilia,Malvaceae\nAcer viride,Acer,Sapindaceae\n"
     (folder / "taxonomy.csv").write_text(taxonomy, "utf-8")
     (folder / "night.yaml").write_text(CONFIG, "utf-8")
+    write_film(folder / "film.avi", frames[:3])
     for line in TRAINING:
         call(sys.executable, "-m", "phenocli", *line.split(), cwd=folder)
 
@@ -94,8 +132,6 @@ def install(source, environment):
     programs = environment / ("Scripts" if os.name == "nt" else "bin")
     call(programs / "python", "-m", "pip", "install", "--only-binary", ":all:", source)
     call(programs / "python", "-m", "pip", "check")
-    for module in ("torch", "onnx", "dask"):
-        call(programs / "python", "-c", f"import {module}", allowed=(1,), cwd=environment)
     return programs
 
 
@@ -118,10 +154,16 @@ def fills(table, column):
         return any(row[column] for row in csv.DictReader(stream))
 
 
-def use(phenocli, folder):
+def as_a_new_user(folder):
+    """Return the options of a call in `folder`, with no caches but downloaded weights."""
     own = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     caches = dict.fromkeys(("XDG_CACHE_HOME", "PHENOCLI_CACHE"), str(folder / "cache"))
-    options = {"cwd": folder, "env": own | caches}
+    weights = {"HF_HOME": str(Path.home() / ".cache/huggingface")}
+    return {"cwd": folder, "env": weights | own | caches}
+
+
+def use_without_extras(phenocli, folder):
+    options = as_a_new_user(folder)
     for line, sign in INFERENCE.items():
         call(*phenocli, *line.split(), **options)
         out = folder / line.split()[-1]
@@ -140,18 +182,38 @@ def use(phenocli, folder):
             require(f"pip install '.[{extra}]'" in message, f"{line}: {message}")
 
 
-def main(scratch):
+def use_extra(extra, programs, folder):
+    options = as_a_new_user(folder)
+    helper = [programs / "python", "-c", CLUSTER if extra == "cluster" else ""]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(helper, **pipes, **options) as cluster:  # it ends with its input
+        port = cluster.stdout.readline().strip()
+        for line, sign in WITH_EXTRA[extra].items():
+            done = call(programs / "phenocli", *line.format(port=port).split(), **options)
+            printed = done.stdout + done.stderr
+            require(sign in printed, f"{line} did not print {sign!r}:\n{printed}")
+            require(f".[{extra}]" not in printed, f"{line} asks for its extra:\n{printed}")
+
+
+def main(scratch, names):
     make_inputs(scratch / "inputs")
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", scratch, ROOT)
-    sources = {"wheel": next(scratch.glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}
-    for name, source in sources.items():
-        environment = scratch / name
-        programs = install(source, environment)
-        folder = shutil.copytree(scratch / "inputs", scratch / f"{name} work")
-        use([*make_read_only(environment), programs / "phenocli"], folder)
-        print(f"From {name}: inference works, and commands that need an extra say so.", flush=True)
+    wheel = next(scratch.glob("*.whl"))
+    sources = {"wheel": wheel, "git": f"git+{ROOT.as_uri()}"}
+    sources |= {extra: f"{wheel}[{extra}]" for extra in WITH_EXTRA}
+    for name in names or sources:
+        with tempfile.TemporaryDirectory(dir=scratch) as own:  # one large environment at a time
+            environment = Path(own, "environment")
+            programs = install(sources[name], environment)
+            folder = shutil.copytree(scratch / "inputs", Path(own, "work"))
+            if name in WITH_EXTRA:
+                use_extra(name, programs, folder)
+                print(f"With the {name} extra: its commands work.", flush=True)
+            else:
+                use_without_extras([*make_read_only(environment), programs / "phenocli"], folder)
+                print(f"From {name}: it works, and what needs an extra says so.", flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary))
+        main(Path(temporary), sys.argv[1:])
