@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from phenocli.errors import InputError, UsageError, as_flag, setting, suggest
+from phenocli.errors import InputError, UsageError, as_flag, suggest
 from phenocli.seasons.series import parse_thresholds
 from phenocli.tables.cells import name_key
 from phenocli.tables.schema import DAILY
@@ -274,28 +274,6 @@ def read_network(path: Path) -> Network:
 def _outputs(output: str, cameras: Iterable[str]) -> set[str]:
     own = [os.path.join(folder_name(camera), name) for camera in cameras for name in TABLES]
     return {os.path.realpath(os.path.join(output, name)) for name in (*own, *NETWORK_FILES)}
-
-
-def check_not_named(config: Path, targets: Mapping[str, Path]) -> None:
-    """Refuse outputs, by their settings' names, that would replace a file that a config names."""
-    named = {os.path.realpath(config): "the config"}
-    for camera, settings in read_network(config).cameras.items():
-        named |= {os.path.realpath(file): f"{key} of {camera}" for key, file in settings.files()}
-    for name, target in targets.items():
-        if target.is_file() and (what := named.get(os.path.realpath(target))):
-            raise UsageError(
-                f"{setting(name, target)} is {what}, and would be lost. Name another file."
-            )
-
-
-def camera_settings(path: Path, camera: str) -> CameraSettings:
-    cameras = read_network(path).cameras
-    if camera not in cameras:
-        raise UsageError(
-            f"{path} has no camera {camera!r}.{suggest(camera, cameras)} "
-            f"It has {', '.join(list(cameras)[:8])}."
-        )
-    return cameras[camera]
 
 
 def as_key(name: str, value: str | None) -> str:

@@ -16,7 +16,7 @@ import pytest
 import phenocli as pc
 from phenocli.api.parameters import choices_in
 from phenocli.cli.app import COMMANDS
-from tests.support import POZNAN, ROOT, SAMPLES, TREE, put, run, to_csv
+from tests.support import POZNAN, ROOT, SAMPLES, TREE, put, run, run_process, to_csv
 
 CROWN = SAMPLES / "ROI/crown.png"
 SITE = {"lat": 52.43, "lon": 16.89, "tz": "Europe/Warsaw"}
@@ -126,3 +126,18 @@ def test_the_usual_forms_of_pandas_and_numpy_are_taken(monkeypatch):
         assert pc.dates(form, threshold=np.int64(50)).equals(expected)
     monkeypatch.setenv("HOME", str(TREE.parent))
     assert pc.sunfilter(f"~/{TREE.name}", **SITE)["path"].to_list() == [str(TREE)]
+
+
+def test_a_config_may_come_through_a_pipe_and_is_read_anew_for_each_call(tmp_path):
+    config, out = "cameras: {lime: {lat: 52, lon: %d, tz: UTC}}", put(tmp_path / "old.csv")
+    flags = "--config", "/dev/stdin", "--camera", "lime", "--out", out
+    assert run_process("sunfilter", TREE, *flags, input=(config % 0).encode()).status == 0
+    assert ",day," in out.read_text()
+    for lon, light in ((0, "day"), (180, "night")):
+        file = put(tmp_path / "config.yaml", config % lon)
+        assert pc.sunfilter(TREE, config=file, camera="lime")["light"].item() == light
+
+
+def test_a_misspelt_shared_parameter_is_refused():
+    with pytest.raises(TypeError, match="camra"):
+        pc.greenness(TREE, camra="lime")

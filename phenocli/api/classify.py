@@ -3,18 +3,17 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import polars as pl
 
-from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput
+from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput, FrameSettings
 from phenocli.api.outputs import check_output_file
 from phenocli.api.parameters import Device, Split, public
 from phenocli.classify.annotations import Annotations
 from phenocli.classify.crops import region_name
 from phenocli.classify.stage import CoverStage, Predictor, load_predictor
 from phenocli.errors import InputError, UsageError, check_range, setting
-from phenocli.frames.dating import DateOrder, TimeFrom
 from phenocli.frames.driver import run_stage
 from phenocli.frames.inputs import Inputs, load_frames
 from phenocli.frames.labels import Labelled, load_labelled
@@ -58,14 +57,8 @@ def label(
     picture_size: int | None = None,
     device: Device = "auto",
     seed: int = 0,
-    camera: str | None = None,
-    config: FilePath | None = None,
-    time_format: str | None = None,
-    time_from: TimeFrom | None = None,
-    date_order: DateOrder | None = None,
-    events: Source | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    **reading: Unpack[FrameSettings],
 ) -> pl.DataFrame:
     """Write a page for labelling the most useful frames in a browser.
 
@@ -90,9 +83,7 @@ def label(
     if page.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{setting('out', out)} must end in .html. The page itself saves the CSV.")
     names = classes.split(",") if isinstance(classes, str) else classes or ()
-    with FrameJob(
-        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
-    ) as job:
+    with FrameJob(inputs, workers, **reading) as job:
         stage = _predictor(job, model, device, roi, roi_frame) if model else None
         cover = stage if isinstance(stage, CoverStage) else None
         points = points or bool(cover)
@@ -177,14 +168,8 @@ def train(
     non_plant: FilePath | None = None,
     device: Device = "auto",
     seed: int = 0,
-    camera: str | None = None,
-    config: FilePath | None = None,
-    time_format: str | None = None,
-    time_from: TimeFrom | None = None,
-    date_order: DateOrder | None = None,
-    events: Source | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    **reading: Unpack[FrameSettings],
 ) -> pl.DataFrame:
     """Train a phase classifier, a cover model from points or, with `taxonomy`, a species model.
 
@@ -220,9 +205,7 @@ def train(
     check_range("views", views, 0, 256)
     check_range("mosaics", mosaics, 0, 1000)
     tuning = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
-    with FrameJob(
-        labelled, camera, config, time_format, time_from, workers, scheduler, date_order, events
-    ) as job:
+    with FrameJob(labelled, workers, **reading) as job:
         if taxonomy is None:
             own = {"views": views, "backbone": backbone, "mosaics": mosaics, "non_plant": non_plant}
             _refuse(own, f"is for species models. Give {setting('taxonomy')} too.")
@@ -419,18 +402,12 @@ def predict(
     roi: Roi = None,
     roi_frame: FilePath | None = None,
     device: Device = "auto",
-    camera: str | None = None,
-    config: FilePath | None = None,
-    time_format: str | None = None,
-    time_from: TimeFrom | None = None,
-    date_order: DateOrder | None = None,
-    events: Source | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
     out: FilePath | None = None,
     kept_only: bool = False,
     link_to: FilePath | None = None,
     copy_to: FilePath | None = None,
+    **reading: Unpack[FrameSettings],
 ) -> pl.DataFrame:
     """Classify frames, or measure the cover of each class in them, with a trained model.
 
@@ -444,9 +421,7 @@ def predict(
         Columns of named regions end in `_<region>`.
     """
     output = FrameOutput(out, kept_only, link_to, copy_to)
-    with FrameJob(
-        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
-    ) as job:
+    with FrameJob(inputs, workers, **reading) as job:
         stage = _predictor(job, job.required("model", model), device, roi, roi_frame)
         found = _without_masks(job, roi, *output.folders)
         manifest = load_frames(found, classes=stage.class_folders)
@@ -473,14 +448,8 @@ def explain(
     roi: Roi = None,
     roi_frame: FilePath | None = None,
     device: Device = "auto",
-    camera: str | None = None,
-    config: FilePath | None = None,
-    time_format: str | None = None,
-    time_from: TimeFrom | None = None,
-    date_order: DateOrder | None = None,
-    events: Source | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    **reading: Unpack[FrameSettings],
 ) -> pl.DataFrame:
     """Draw where a classifier found its evidence, or which pixels a cover model counted.
 
@@ -498,9 +467,7 @@ def explain(
 
     path = model_path(Path(model))
     check_folder(Path(out))
-    with FrameJob(
-        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
-    ) as job:
+    with FrameJob(inputs, workers, **reading) as job:
         drawer: Any  # an Explainer, which needs torch, or a CoverStage
         if path.is_dir() and read_record(path, PREDICTOR)["kind"] == CLASSIFIER:
             from phenocli.classify.saliency import Explainer

@@ -2,20 +2,20 @@
 
 import logging
 from pathlib import Path
+from typing import Unpack
 
 import polars as pl
 
-from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput
+from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput, FrameSettings
 from phenocli.api.outputs import check_output_file, deliver
 from phenocli.api.parameters import Split, public
 from phenocli.errors import UsageError, check_range, setting
 from phenocli.exposure.stage import CLASSES, ExposureModel, ExposureStage
-from phenocli.frames.dating import DateOrder, TimeFrom
 from phenocli.frames.driver import FAILURES, run_stage
 from phenocli.frames.inputs import load_frames
 from phenocli.frames.manifest import awaits, frames_of, infrared_twins
 from phenocli.tables.files import write_file
-from phenocli.tables.reader import FilePath, Source, as_sources, is_path
+from phenocli.tables.reader import FilePath, as_sources, is_path
 from phenocli.views.following import follow_quietly
 from phenocli.views.region_files import Roi, load_region, name_regions
 from phenocli.views.regions import Region
@@ -35,18 +35,12 @@ def score_exposure(
     threshold: float = 0.5,
     full_size: bool = False,
     keep_infrared: bool = False,
-    camera: str | None = None,
-    config: FilePath | None = None,
-    time_format: str | None = None,
-    time_from: TimeFrom | None = None,
-    date_order: DateOrder | None = None,
-    events: Source | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
     out: FilePath | None = None,
     kept_only: bool = False,
     link_to: FilePath | None = None,
     copy_to: FilePath | None = None,
+    **reading: Unpack[FrameSettings],
 ) -> pl.DataFrame:
     """Score image quality, and reject dark, foggy, blurred, tinted, corrupt and infrared frames.
 
@@ -62,9 +56,7 @@ def score_exposure(
     """
     check_range("threshold", threshold, 0, 1)
     output = FrameOutput(out, kept_only, link_to, copy_to)
-    with FrameJob(
-        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
-    ) as job:
+    with FrameJob(inputs, workers, **reading) as job:
         model, (region, masks) = job.setting("exposure_model", model), _region(job, roi, roi_frame)
         stage = ExposureStage(
             ExposureModel(Path(model)) if model else None,
@@ -93,14 +85,8 @@ def train_exposure(
     split: Split = "blocked",
     trials: int = 20,
     seed: int = 0,
-    camera: str | None = None,
-    config: FilePath | None = None,
-    time_format: str | None = None,
-    time_from: TimeFrom | None = None,
-    date_order: DateOrder | None = None,
-    events: Source | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    **reading: Unpack[FrameSettings],
 ) -> pl.DataFrame:
     """Fit the exposure model to your own good and bad frames.
 
@@ -125,9 +111,7 @@ def train_exposure(
     from phenocli.models.evaluation import metrics_table
     from phenocli.reports.training import write_exposure_report
 
-    with FrameJob(
-        labelled, camera, config, time_format, time_from, workers, scheduler, date_order, events
-    ) as job:
+    with FrameJob(labelled, workers, **reading) as job:
         region, masks = _region(job, roi, roi_frame)
         settings = ExposureSettings(region or Region(), full_size, split, folds, trials, seed)
         fit = fit_exposure(job.inputs(*masks), settings)

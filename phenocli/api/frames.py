@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 import polars as pl
 
@@ -32,6 +32,18 @@ log = logging.getLogger(__name__)
 FrameInputs = Source | Sequence[Source]
 
 
+class FrameSettings(TypedDict, total=False):
+    """How frames are named, dated and read. `public` puts these into a function's signature."""
+
+    camera: str | None
+    config: FilePath | None
+    time_format: str | None
+    time_from: TimeFrom | None
+    date_order: DateOrder | None
+    events: Source | None
+    scheduler: str | None
+
+
 @public
 def sunfilter(
     inputs: FrameInputs,
@@ -41,18 +53,12 @@ def sunfilter(
     tz: str | None = None,
     window: Literal["civil", "daylight"] = "civil",
     min_elevation: float | None = None,
-    camera: str | None = None,
-    config: FilePath | None = None,
-    time_format: str | None = None,
-    time_from: TimeFrom | None = None,
-    date_order: DateOrder | None = None,
-    events: Source | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
     out: FilePath | None = None,
     kept_only: bool = False,
     link_to: FilePath | None = None,
     copy_to: FilePath | None = None,
+    **reading: Unpack[FrameSettings],
 ) -> pl.DataFrame:
     """Date frames and keep those taken in the light.
 
@@ -67,9 +73,7 @@ def sunfilter(
     check_range("min_elevation", min_elevation, -90, 90)
     lowest = sun.WINDOW_ELEVATION_DEG[window] if min_elevation is None else min_elevation
     output = FrameOutput(out, kept_only, link_to, copy_to)
-    with FrameJob(
-        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
-    ) as job:
+    with FrameJob(inputs, workers, **reading) as job:
         site = job.site(lat, lon, tz)
         found = job.inputs(*output.folders, job.setting("roi", None))
         manifest = sun.sunfilter(found, site, min_elevation_deg=lowest)
@@ -80,27 +84,17 @@ class FrameJob:
     """The frames to work on and their camera's settings. `with` holds a cluster's connection."""
 
     def __init__(
-        self,
-        inputs: FrameInputs,
-        camera: str | None = None,
-        config: FilePath | None = None,
-        time_format: str | None = None,
-        time_from: TimeFrom | None = None,
-        workers: int | None = None,
-        scheduler: str | None = None,
-        date_order: DateOrder | None = None,
-        events: Source | None = None,
+        self, inputs: FrameInputs, workers: int | None = None, **given: Unpack[FrameSettings]
     ) -> None:
-        self.sources = as_sources(inputs)
-        self._configured = camera_config(config, camera)
-        self._camera, self._workers, self._scheduler = camera, workers, scheduler
-        events = self.setting("events", events)
-        self.events = None if events is None else read_events(events)
-        clock = Clock.from_settings(
-            self.setting("time_format", time_format),
-            self.setting("time_from", time_from),
-            self.setting("date_order", date_order),
+        self.sources, self._workers = as_sources(inputs), workers
+        self._camera, self._scheduler = given.get("camera"), given.get("scheduler")
+        self._configured = camera_config(given.get("config"), self._camera)
+        events, time_format, time_from, date_order = (
+            self.setting(name, given.get(name))
+            for name in ("events", "time_format", "time_from", "date_order")
         )
+        self.events = None if events is None else read_events(events)
+        clock = Clock.from_settings(time_format, time_from, date_order)
         self._clock = replace(clock, has_events=events is not None)
         self._connection = ExitStack()
 

@@ -4,15 +4,22 @@ import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Unpack
 
 import polars as pl
 
-from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput, rejections, summary
+from phenocli.api.frames import (
+    FrameInputs,
+    FrameJob,
+    FrameOutput,
+    FrameSettings,
+    rejections,
+    summary,
+)
 from phenocli.api.outputs import check_outputs, names_folder, table_target
 from phenocli.api.parameters import public
 from phenocli.errors import InputError, UsageError, check_range, setting
-from phenocli.frames.dating import DateOrder, TimeFrom, TimeNeed
+from phenocli.frames.dating import TimeNeed
 from phenocli.frames.driver import run_stage
 from phenocli.frames.frame import INFRARED
 from phenocli.frames.inputs import Inputs, identify_frames, list_frames
@@ -21,7 +28,7 @@ from phenocli.frames.sun import Site, add_sun_elevation
 from phenocli.indices import network_files, summaries
 from phenocli.indices.stage import GreennessStage, TwinStage
 from phenocli.tables.cells import match_names
-from phenocli.tables.reader import FilePath, Source
+from phenocli.tables.reader import FilePath
 from phenocli.tables.schema import DAILY, FRAMES, NDVI_AND_SNOW, column_of, regions_in
 from phenocli.tables.writer import STANDARD_OUTPUT, write_table
 from phenocli.views.events import Events
@@ -44,18 +51,12 @@ def greenness(
     lat: float | None = None,
     lon: float | None = None,
     tz: str | None = None,
-    camera: str | None = None,
-    config: FilePath | None = None,
-    time_format: str | None = None,
-    time_from: TimeFrom | None = None,
-    date_order: DateOrder | None = None,
-    events: Source | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
     out: FilePath | None = None,
     kept_only: bool = False,
     link_to: FilePath | None = None,
     copy_to: FilePath | None = None,
+    **reading: Unpack[FrameSettings],
 ) -> pl.DataFrame:
     """Measure GCC and other colour indices, per frame or per period.
 
@@ -80,9 +81,7 @@ def greenness(
     folder = Path(out) if out and format == "phenocam" and _is_for_folder(out) else None
     output = FrameOutput(None if folder else out, kept_only, link_to, copy_to)
     tables = network_files.FrameTables()
-    with FrameJob(
-        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
-    ) as job:
+    with FrameJob(inputs, workers, **reading) as job:
         drawn = job.setting("roi", roi or None)
         roi_frame = roi_frame if roi else job.setting("roi_frame", roi_frame)
         regions = name_regions(drawn)

@@ -5,12 +5,17 @@ import os
 import re
 import textwrap
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import lru_cache, wraps
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, get_args, get_origin
 
-from phenocli.errors import UsageError, check_range, setting
+import numpy as np
+
+from phenocli.errors import UsageError, check_range, setting, suggest
+
+if TYPE_CHECKING:
+    from phenocli.config import Network
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -59,7 +64,7 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
 
     They are added to the docstring's `Args:`, unless it describes them itself.
     """
-    signature = inspect.signature(function)
+    signature = _spelt_out(inspect.signature(function))
 
     @wraps(function)
     def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
@@ -72,8 +77,10 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
                 raise UsageError(f"{setting(name, value)} is not one of {listing}.")
             if name in _RANGES and isinstance(value, int | float):
                 check_range(name, value, *_RANGES[name])
-        if given.get("config") and function.__name__ not in _UPDATE_THEIR_OUTPUT:
-            _check_outputs_against(given["config"], given)
+        if given.get("config"):
+            _read_network.cache_clear()
+            if function.__name__ not in _UPDATE_THEIR_OUTPUT:
+                _check_outputs_against(Path(given["config"]), given)
         return function(*bound.args, **bound.kwargs)
 
     own = inspect.cleandoc(function.__doc__ or "")
@@ -87,20 +94,48 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
     )
     above, returns, below = own.partition("\nReturns:")
     checked.__doc__ = above + ("" if "Args:" in above else "\nArgs:\n") + shared + returns + below
+    checked.__signature__ = signature  # type: ignore[attr-defined]
     return checked
 
 
-def _check_outputs_against(config: str | PathLike[str], given: dict[str, Any]) -> None:
-    if targets := {name: Path(given[name]) for name in _OUTPUTS if given.get(name)}:
-        from phenocli.config import check_not_named
+def _spelt_out(signature: inspect.Signature) -> inspect.Signature:
+    """Replace `**settings: Unpack[Settings]` by its keys, each a keyword that defaults to None."""
+    *named, last = signature.parameters.values()
+    if last.kind != last.VAR_KEYWORD:
+        return signature
+    (settings,) = get_args(last.annotation)
+    keys = (
+        inspect.Parameter(name, last.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in settings.__annotations__.items()
+    )
+    return signature.replace(parameters=[*named, *keys])
 
-        check_not_named(Path(config), targets)
+
+@lru_cache(maxsize=1)
+def _read_network(config: Path) -> "Network":
+    """Read a config once in each call of a public function, since it may come through a pipe."""
+    from phenocli.config import read_network  # pydantic is slow to import
+
+    return read_network(config)
+
+
+def _check_outputs_against(config: Path, given: dict[str, Any]) -> None:
+    """Refuse outputs that would replace the config, or a file that it names."""
+    targets = {name: Path(given[name]) for name in _OUTPUTS if given.get(name)}
+    if not (existing := {name: path for name, path in targets.items() if path.is_file()}):
+        return
+    named = {os.path.realpath(config): "the config"}
+    for camera, settings in _read_network(config).cameras.items():
+        named |= {os.path.realpath(file): f"{key} of {camera}" for key, file in settings.files()}
+    for name, target in existing.items():
+        if what := named.get(os.path.realpath(target)):
+            raise UsageError(
+                f"{setting(name, target)} is {what}, and would be lost. Name another file."
+            )
 
 
 def _plain(name: str, value: object, parameter: inspect.Parameter) -> object:
     """Take a NumPy number as Python's, and `~/` as a shell would. Refuse text for a number."""
-    import numpy as np  # `--help` imports this module too
-
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, str) and parameter.annotation in (float, int, float | None, int | None):
@@ -126,6 +161,10 @@ def camera_config(config: str | PathLike[str] | None, camera: str | None) -> dic
         raise UsageError(
             f"{setting('config')} needs {setting('camera', 'NAME')}, to say whose settings to take."
         )
-    from phenocli.config import camera_settings
-
-    return camera_settings(Path(config), camera).model_dump()
+    cameras = _read_network(Path(config)).cameras
+    if camera not in cameras:
+        raise UsageError(
+            f"{config} has no camera {camera!r}.{suggest(camera, cameras)} "
+            f"It has {', '.join(list(cameras)[:8])}."
+        )
+    return cameras[camera].model_dump()

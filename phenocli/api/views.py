@@ -3,23 +3,23 @@
 import logging
 from datetime import date
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Unpack
 
 import numpy as np
 import polars as pl
 
-from phenocli.api.frames import FrameInputs, FrameJob
+from phenocli.api.frames import FrameInputs, FrameJob, FrameSettings
 from phenocli.api.outputs import check_outputs, check_plot_path, deliver
 from phenocli.api.parameters import public
 from phenocli.errors import InputError, UsageError, check_range, setting
-from phenocli.frames.dating import DateOrder, TimeFrom, TimeNeed
+from phenocli.frames.dating import TimeNeed
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, load_frames
 from phenocli.frames.manifest import frames_of, infrared_twins, optional
 from phenocli.indices.summaries import MIN_ELEVATION_DEG
 from phenocli.seasons.calendar import EPOCH
 from phenocli.tables.files import check_writable, write_file
-from phenocli.tables.reader import FilePath, Source
+from phenocli.tables.reader import FilePath
 from phenocli.tables.schema import REGIONS, SEASON_MAP
 from phenocli.views.aligning import Alignment
 from phenocli.views.region_files import RegionsFile, name_regions
@@ -39,14 +39,8 @@ def regions(
     count: int = 1,
     roi: FilePath | None = None,
     plot: FilePath | None = None,
-    camera: str | None = None,
-    config: FilePath | None = None,
-    time_format: str | None = None,
-    time_from: TimeFrom | None = None,
-    date_order: DateOrder | None = None,
-    events: Source | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    **reading: Unpack[FrameSettings],
 ) -> pl.DataFrame:
     """Find the vegetation in one camera's frames, or write a page on which to draw regions.
 
@@ -67,9 +61,7 @@ def regions(
     picture = Path(plot) if plot else beside
     _check_regions_outputs(target, picture, is_page=is_page)
     earlier = None if roi is None else RegionsFile.read(Path(roi))
-    with FrameJob(
-        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
-    ) as job:
+    with FrameJob(inputs, workers, **reading) as job:
         frames = _frames_of_one_camera(job.inputs(picture, *_masks_of(job)), "optional")
         sample = Alignment.of_sample(frames, workers, earlier.view if earlier else None)
         outlines = earlier.outlines if earlier else automatic_outlines(sample, count, workers)
@@ -107,14 +99,8 @@ def season_map(
     threshold: float = 25,
     block: int | None = None,
     table: FilePath | None = None,
-    camera: str | None = None,
-    config: FilePath | None = None,
-    time_format: str | None = None,
-    time_from: TimeFrom | None = None,
-    date_order: DateOrder | None = None,
-    events: Source | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    **reading: Unpack[FrameSettings],
 ) -> pl.DataFrame:
     """Date a phase in each small block of one camera's view.
 
@@ -137,9 +123,7 @@ def season_map(
     check_range("block", block, 1)
     if out:
         check_plot_path(Path(out), "out")
-    with FrameJob(
-        inputs, camera, config, time_format, time_from, workers, scheduler, date_order, events
-    ) as job:
+    with FrameJob(inputs, workers, **reading) as job:
         check_outputs({"table": table}, job.sources)
         frames = _frames_of_one_camera(job.inputs(out, *_masks_of(job)), "local")
         # A season of the south, or of winter rains, begins or ends in the year beside its own.
