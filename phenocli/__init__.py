@@ -1,7 +1,7 @@
 """From a field camera's frames to plant phases, season dates and forecasts.
 
 Each command is a function of the same name, which takes paths or DataFrames and returns a polars
-DataFrame. docs/api.md shows how they chain.
+DataFrame. docs/how-to/python.md shows how they chain.
 """
 
 from importlib import import_module

@@ -43,7 +43,7 @@ def test_each_flag_is_a_documented_parameter_with_the_same_default(name):
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "camera"))
     monkeypatch.setattr(logging.root, "handlers", [])
-    page, names = (ROOT / "docs/api.md").read_text(encoding="utf-8"), {}
+    page, names = (ROOT / "docs/how-to/python.md").read_text(encoding="utf-8"), {}
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     greenup = names["forecast"].filter(phase="greenup", year=2023)["date"].item()
     assert date(2023, 4, 1) < greenup < date(2023, 5, 1)

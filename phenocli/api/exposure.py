@@ -51,7 +51,7 @@ def score_exposure(
         keep_infrared: Judge grey frames like any other.
 
     Returns:
-        The manifest, with the twelve features of docs/exposure.md and `exposure_score`, the
+        The manifest, with the twelve features of docs/methods/frames.md and `exposure_score`, the
         probability that the frame is good.
     """
     check_range("threshold", threshold, 0, 1)

@@ -1,4 +1,4 @@
-"""The exposure features of a patch of pixels. docs/exposure.md has their definitions."""
+"""The exposure features of a patch of pixels. docs/methods/frames.md has their definitions."""
 
 import math
 from collections.abc import Iterator

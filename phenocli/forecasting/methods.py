@@ -93,7 +93,7 @@ def resolve_methods(names: Sequence[str]) -> list[str]:
     known = {name_key(name): (name,) for name in METHODS} | _GROUPS
     for name in names:
         if name_key(name) not in known:
-            hint = suggest(name, [*METHODS, *_GROUPS]) or " docs/forecast.md lists them."
+            hint = suggest(name, [*METHODS, *_GROUPS]) or " docs/methods/forecasts.md lists them."
             raise UsageError(f"There is no {setting('method', name)}.{hint}")
     return list(dict.fromkeys(method for name in names for method in known[name_key(name)]))
 

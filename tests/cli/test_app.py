@@ -27,7 +27,7 @@ def test_version():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_and_manual_show_every_command(name):
-    pages = (page for page in ROOT.glob("docs/*.md") if page.name != "reference.md")
+    pages = (page for page in ROOT.glob("docs/**/*.md") if page.name != "reference.md")
     manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     assert f"phenocli {name}" in run("--help").out
     assert f"Example: phenocli {name}" in run(name, "--help").out

@@ -1,4 +1,4 @@
-"""Input past a limit of docs/limits.md is refused by a process that has little memory."""
+"""Input past a limit of docs/look-up/limits.md is refused by a process that has little memory."""
 
 import gzip
 import os
