@@ -14,8 +14,8 @@ from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, list_frames
 from phenocli.frames.manifest import frames_of
 from phenocli.frames.pictures import Picture, Pixels
-from phenocli.models.exporting import Gate, export_image_model
-from phenocli.models.int8.quantise import FEWEST_PICTURES, Check
+from phenocli.models.exporting import FEWEST_PICTURES, Gate, export_image_model
+from phenocli.models.int8.quantise import Check
 from phenocli.models.records import FRAMES_FILE
 from phenocli.models.sessions import Outputs
 from phenocli.quadrats.augmentation import draw_ground, draw_mosaic

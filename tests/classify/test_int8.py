@@ -22,6 +22,7 @@ def test_eight_bits_keep_the_answers_of_another_season(moved, season, lime_onnx,
     assert run(*export, "--frames", TREE).fails(1, "20 pictures")
     result = run(*export, "--frames", season)
     assert result.status == 0, result.err
+    assert len(result.err.splitlines()) == 1
     assert "0.00 % of the answers change" in result.err
     assert small.stat().st_size < 0.8 * lime_onnx.stat().st_size
     frames = sorted((SAMPLES / "tonight").glob("*_120000.jpg"))

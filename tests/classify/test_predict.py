@@ -1,12 +1,15 @@
 import shutil
+import sys
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
 from tests.released.test_released import unpack
 from tests.support import (
     POZNAN,
+    ROOT,
     SAMPLES,
     TREE,
     modules_loaded_by,
@@ -116,7 +119,16 @@ def test_damaged_weights_are_refused(lime_folder, tmp_path):
     assert run("export-onnx", copy, "--out", tmp_path / "x.onnx").fails(1, "damaged")
 
 
-def test_an_export_that_disagrees_is_not_written(lime_folder, tmp_path, monkeypatch):
+def test_an_export_names_no_folder_or_source_file_of_this_computer(lime_onnx):
+    model = onnx.load(lime_onnx)
+    for weights in model.graph.initializer:
+        weights.ClearField("raw_data")
+    private = ROOT, lime_onnx.parent, sys.prefix, "site-packages", ".py"
+    assert [word for word in private if str(word) in str(model)] == []
+
+
+def test_an_export_that_disagrees_is_not_written(lime_folder, lime_onnx, tmp_path, monkeypatch):
+    monkeypatch.setattr("phenocli.models.exporting.trace", lambda *_, **__: lime_onnx.read_bytes())
     monkeypatch.setattr(
         "phenocli.models.sessions.Runner.outputs",
         lambda _, crops: [np.full((len(crops), 2), 0.5), np.zeros(len(crops))],

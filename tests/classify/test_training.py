@@ -84,7 +84,7 @@ def test_one_day_of_a_class_gives_no_score_and_says_so(tmp_path):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_finetuning_learns_and_exports(tmp_path, device):
+def test_finetuning_learns(tmp_path, device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no GPU")
     table = labels(tmp_path, bare=BARE[1:], green=GREEN[1:9])
@@ -92,8 +92,7 @@ def test_finetuning_learns_and_exports(tmp_path, device):
     recipe += "--size", 96, "--workers", 1, "--one-split"
     result = run("train", table, *recipe, "--device", device, "--out", tmp_path / "m")
     assert f"finetune mode on {device}" in result.err
-    assert run("export-onnx", tmp_path / "m", "--out", tmp_path / "m.onnx").status == 0
-    rows = run("predict", BARE[0], GREEN[0], "--model", tmp_path / "m.onnx").rows
+    rows = run("predict", BARE[0], GREEN[0], "--model", tmp_path / "m").rows
     assert [row["predicted"] for row in rows] == ["bare", "green"]
 
 
@@ -136,7 +135,6 @@ def test_snow_in_years_left_out(tmp_path):
         )
     )
     run("train", train, "--out", tmp_path / "m")
-    run("export-onnx", tmp_path / "m", "--out", tmp_path / "m.onnx")
-    predicted = run("predict", test, "--model", tmp_path / "m.onnx").rows
+    predicted = run("predict", test, "--model", tmp_path / "m").rows
     assert len(predicted) > 20
     assert np.mean([row["predicted"] == row["label"] for row in predicted]) >= 0.95

@@ -1,7 +1,10 @@
 """The quantiser, on small networks whose weak spots are known."""
 
+from functools import cache
+
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from onnx import numpy_helper
@@ -9,10 +12,8 @@ from torch import nn
 
 from phenocli.errors import InputError
 from phenocli.models.exporting import trace
-from phenocli.models.int8.quantise import CHANGED_ANSWERS, Check, deal_pictures, quantise
+from phenocli.models.int8.quantise import Check, deal_pictures, quantise
 from phenocli.models.sessions import Runner
-
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 class Mixed(nn.Module):
@@ -53,6 +54,7 @@ class Cancelling(nn.Module):
         return self.layers(pictures).mean((2, 3))
 
 
+@cache
 def prepared(kind, channels, count=80):
     torch.manual_seed(0)
     random = np.random.default_rng(0)
@@ -85,6 +87,15 @@ def test_every_kind_of_layer_stays_close_and_cannot_saturate():
     assert 2 * 255 * max(np.abs(values).max() for values in weights) < 2**15
 
 
+def test_gelu_is_written_so_that_onnx_runtime_fuses_it(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+    onnxruntime.InferenceSession(prepared(Mixed, 3)[0], options, ["CPUExecutionProvider"])
+    operators = [node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node]
+    assert [name for name in operators if name == "Erf" or "Gelu" in name] == ["BiasGelu"]
+
+
 def test_sensitive_layers_stay_in_float():
     model, pictures = prepared(Cancelling, 4)
     assert "100% of the work" in quantise(model, list(pictures), [close(100)]).summary
@@ -96,6 +107,7 @@ def test_sensitive_layers_stay_in_float():
 
 def test_the_gate_sees_pictures_that_chose_nothing():
     model, pictures = prepared(Mixed, 3)
+    pictures = pictures.copy()
     calibrating, picking, judging = deal_pictures(len(pictures))
     assert sorted([*calibrating, *picking, *judging]) == list(range(len(pictures)))
     first = quantise(model, list(pictures), [close(0.01)])
@@ -104,9 +116,3 @@ def test_the_gate_sees_pictures_that_chose_nothing():
     pictures[judging] *= 100
     with pytest.raises(InputError, match=r"on 40 further pictures, [\d.]+ % error, and the limit"):
         quantise(model, list(pictures), [close(0.01)])
-
-
-def test_too_few_pictures_prove_nothing():
-    model, pictures = prepared(Mixed, 3, count=19)
-    with pytest.raises(InputError, match="20 pictures or more"):
-        quantise(model, list(pictures), [CHANGED_ANSWERS])

@@ -45,7 +45,7 @@ def test_the_heat_lies_on_the_patch_and_onnx_agrees(arch, tmp_path):
         offset = np.array(centre[::-1]) * BOX[2] / 640 - corner
         assert ((offset > 0) & (offset < PATCH)).all(), offset
 
-    if arch == "swin_tiny":  # slow to trace
+    if arch != "dinov2_vit_s_14":  # tracing is slow, and other tests export MobileNetV3
         return
     assert run("export-onnx", model, "--out", tmp_path / "model.onnx").status == 0
     exported = run("predict", tmp_path / "new", "--model", tmp_path / "model.onnx").rows

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -19,7 +19,6 @@ log = logging.getLogger(__name__)
 
 Batch = NDArray[Any]
 
-FEWEST_PICTURES = 20
 # Neighbours may be near twins, and stay together. Runs are short, so that a brief phase reaches
 # every part.
 _FEWEST_RUNS, _LONGEST_RUN = 32, 8
@@ -50,8 +49,7 @@ MOVED_PROBABILITIES = Check(
 )
 
 
-@dataclass(frozen=True)
-class Int8Model:
+class Int8Model(NamedTuple):
     model: bytes
     summary: str
 
@@ -71,11 +69,6 @@ def quantise(
 
     Half of them are the gate. They are looked at once, after every choice has been made.
     """
-    if len(pictures) < FEWEST_PICTURES:
-        raise InputError(
-            f"{setting('int8')} needs {FEWEST_PICTURES} pictures or more to be checked on, and "
-            f"there are {len(pictures)}. Name more with {setting('frames')}."
-        )
     calibrating, picking, judging = ([pictures[i] for i in p] for p in deal_pictures(len(pictures)))
     graph = onnx.load_from_string(model)
     rows = [row for picture in calibrating for row in picture]

@@ -71,9 +71,6 @@ def calibrate(
 ) -> tuple[list[Layer], dict[str, Code]]:
     """Return the layers in the graph's order, and a code for each tensor around them."""
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
-    for node in model.graph.node:  # the exporter stores equal weights once
-        if node.op_type == "Identity" and node.input[0] in stored:
-            stored[node.output[0]] = stored[node.input[0]]
     nodes = [node for node in model.graph.node if _has_weights(node, stored)]
     axes = {node.input[0]: 1 if node.op_type == "Conv" else -1 for node in nodes}
     convolved = {node.output[0] for node in nodes if node.op_type == "Conv"}
