@@ -18,6 +18,7 @@ from phenocli.frames.driver import run_stage
 from phenocli.frames.inputs import Inputs, load_frames
 from phenocli.frames.labels import Labelled, load_labelled
 from phenocli.frames.manifest import frames_of, manifest_of_frames, published
+from phenocli.models.devices import check_device
 from phenocli.models.records import (
     CLASSIFIER,
     COVER,
@@ -222,6 +223,7 @@ def train(
                 }
                 unused |= {"size": size, "colour_constancy": colour_constancy, **tuning}
                 _refuse(unused, "is not for a cover model, which a table of points gives.")
+                check_device(device)
                 return _train_cover(annotations, regions, folder, split, folds, seed, workers)
             check_model_folder(folder, CLASSIFIER)
             if mode == "probe":
@@ -296,7 +298,7 @@ def _train_cover(
     assert isinstance(stage, CoverStage)
     metrics = write_cover_report(fit, stage, folder, workers)
     fit.evaluation.log_summary()
-    log.info("Wrote %s. %s shows what it counts.", folder, folder / REPORT_FILE)
+    log.info("Wrote %s, trained on cpu. %s shows what it counts.", folder, folder / REPORT_FILE)
     return metrics
 
 

@@ -16,6 +16,7 @@ from phenocli.frames.driver import Stage, Verdict
 from phenocli.frames.frame import INFRARED, Frame
 from phenocli.frames.manifest import unscreened_infrared
 from phenocli.frames.pictures import Picture
+from phenocli.models.devices import check_device
 from phenocli.models.loading import ImageModel, LoadedModel
 from phenocli.models.records import CLASSIFIER, COVER, PREDICTOR, read_record, reading_model
 from phenocli.tables.cells import name_key
@@ -194,6 +195,7 @@ def load_predictor(
 
 def _load_folder(folder: Path, device: str) -> LoadedModel:
     if read_record(folder, PREDICTOR)["kind"] != CLASSIFIER:
+        check_device(device)
         return load_cover_network(folder)[1]
     from phenocli.classify.network import load_classifier
     from phenocli.models.networks import ready_to_run

@@ -1,6 +1,7 @@
 """Where a network runs: whether a GPU really works, and batches that fit its memory."""
 
 import logging
+import re
 import shutil
 import threading
 import warnings
@@ -21,11 +22,8 @@ Run = Callable[[NDArray[Any]], Sequence[NDArray[np.float32]]]
 
 NO_DRIVER = "no NVIDIA driver is installed"
 _ON_GPU = threading.Lock()
-_OUT_OF_MEMORY = (
-    "out of memory",
-    "failed to allocate",
-    "alloc_failed",
-)  # torch, ONNX Runtime, cuDNN
+# As torch, ONNX Runtime and cuDNN say it.
+_OUT_OF_MEMORY = re.compile("out ?of ?memory|failed to allocate|alloc_failed", re.IGNORECASE)
 
 
 def has_nvidia_driver() -> bool:
@@ -66,6 +64,12 @@ def torch_device(choice: str) -> "torch.device":
     return torch.device("cpu" if choice == "cpu" else settle(choice, "torch", torch_gpu_problem()))
 
 
+def check_device(choice: str) -> None:
+    """Refuse `cuda` where there is none, also for work that always runs on the CPU."""
+    if choice == "cuda":
+        torch_device(choice)
+
+
 def settle(choice: str, library: str, problem: str | None) -> str:
     """Return the device for `auto` or `cuda`, given what keeps a library off the GPU."""
     if problem and choice == "cuda":
@@ -84,8 +88,7 @@ def run_on_gpu(run: Run, batch: NDArray[Any]) -> list[NDArray[np.float32]]:
         with _ON_GPU:
             return list(run(batch))
     except Exception as error:  # ONNX Runtime's errors have no common base
-        text = f"{type(error).__name__} {error}".lower().replace("outofmemory", "out of memory")
-        if len(batch) == 1 or not any(words in text for words in _OUT_OF_MEMORY):
+        if len(batch) == 1 or not _OUT_OF_MEMORY.search(f"{error!r} {error.__cause__}"):
             raise
     halves = [run_on_gpu(run, half) for half in np.array_split(batch, 2)]
     return [np.concatenate(parts) for parts in zip(*halves, strict=True)]

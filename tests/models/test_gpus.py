@@ -6,15 +6,21 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from subprocess import PIPE
 
 import numpy as np
 import pytest
 import torch
 
+from phenocli.models import sessions
 from phenocli.models.devices import run_on_gpu
 from tests.classify.test_training import BARE, GREEN, labels
+from tests.forecasting.climate import day_of, temperatures, warm_day, write_dates, write_weather
 from tests.quadrats.test_training import write_plants
-from tests.support import SHARED, TREE, needs_real_data, put, run
+from tests.support import ROOT, SHARED, TREE, Result, needs_real_data, put, run, to_csv
+
+SPOTS = [(320, 200, "leaf"), (300, 180, "leaf"), (20, 10, "other"), (600, 20, "other")]
 
 
 @pytest.fixture
@@ -64,63 +70,133 @@ def test_workers_take_turns_and_halve_a_batch_that_does_not_fit(error):
     assert results == [[0, 2, 4, 6, 8, 10, 12]] * 8
 
 
-_ON_PRETEND_GPU = """
+def test_an_onnx_file_runs_in_halves_on_a_gpu_that_is_short_of_memory(lime_onnx, monkeypatch):
+    def on_cuda(model):
+        session = sessions._open(model, ["CPUExecutionProvider"])
+        outputs = session.run
+
+        def cramped(names, inputs):
+            if len(inputs["crops"]) > 2:
+                raise RuntimeError(f"{'bfc_arena.cc ' * 30} Failed to allocate memory for buffer")
+            return outputs(names, inputs)
+
+        session.run = cramped
+        return session, None
+
+    predict = "predict", *BARE[:5], "--model", lime_onnx
+    expected = run(*predict, "--device", "cpu").rows
+    monkeypatch.setattr(sessions, "_why_no_cuda", lambda: None)
+    monkeypatch.setattr(sessions, "_on_cuda", on_cuda)
+    result = run(*predict)
+    assert result.rows == expected
+    assert "Predicted on cuda" in result.err
+
+
+# Runs each line of standard input as a command, and answers with its outcome and its GPU steps.
+_PRETEND_GPU = """
 import contextlib, json, runpy, sys
 tool = runpy.run_path(sys.argv[1])
 import timm, torch, torchvision
-from phenocli.cli.app import main
+from phenocli.classify import network
 from phenocli.quadrats import heads
-heads._EPOCHS = heads._MOST_EPOCHS = 1
+from tests.support import run
+heads._EPOCHS = heads._MOST_EPOCHS = network._POOLED_BLOCKS = 1
 torch.autocast = lambda *_, **__: contextlib.nullcontext()  # half precision crawls on a CPU
-with tool["Devices"](), tool["Rules"]():
-    for command in json.loads(sys.argv[2]):
-        assert main([*command, "--device", "cuda", "--debug"]) == 0
+create = timm.create_model
+def shallow(name, **options):  # the steps are the same in every block, and pretending is slow
+    body = create(name, **options)
+    if name.startswith("vit"):
+        body.blocks = body.blocks[:1]
+    else:
+        body.blocks = torch.nn.Sequential(*(stage[:1] for stage in body.blocks))
+    return body
+timm.create_model = shallow
+for line in sys.stdin:
+    tool["ops"][0] = 0
+    with tool["Devices"](), tool["Rules"]():
+        result = run(*json.loads(line), "--debug")
+    print(json.dumps([result.status, result.out, result.err, tool["ops"][0]]), flush=True)
 """
+QUICK = "--size", 32, "--folds", 2, "--one-split"
+
+
+@pytest.fixture(scope="module")
+def on_gpu():
+    """Run commands in one process under CUDA's device rules. It says nothing of real kernels."""
+    command = sys.executable, "-c", _PRETEND_GPU, SHARED / "tools/pretend_cuda.py"
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, cwd=ROOT) as process:
+
+        def call(*arguments, uses_it=True):
+            print(json.dumps(list(map(str, arguments))), file=process.stdin, flush=True)
+            *outcome, steps = json.loads(process.stdout.readline())
+            result = Result(*outcome)
+            assert result.status == 0, result.err
+            assert (steps > 10) == uses_it  # a few only try the card
+            return result
+
+        yield call
+
+
+def probabilities(result):
+    return [float(row["p_bare"]) for row in result.rows]
 
 
 @needs_real_data
-def test_training_and_running_keep_to_cudas_device_rules(tmp_path):
-    table, small = labels(tmp_path, bare=BARE[:4], green=GREEN[:4]), ("--size", "32")
-    taxonomy = put(tmp_path / "taxonomy.csv", write_plants(tmp_path / "plants"))
-    quick = *small, "--folds", "2", "--one-split"
-    commands = [
-        ["train", table, *quick, "--epochs", "1", "--out", "tuned"],
-        [
-            "train",
-            table,
-            *quick,
-            "--mode",
-            "probe",
-            "--arch",
-            "vit_small_patch14_dinov2",
-            "--out",
-            "probed",
-        ],
-        ["predict", TREE, "--model", "probed"],
-        ["explain", TREE, "--model", "tuned", "--out", "why"],
-        [
-            "train",
-            "plants",
-            "--taxonomy",
-            taxonomy,
-            "--arch",
-            "mobilenet_v3_large",
-            *small,
-            "--views",
-            "0",
-            "--mosaics",
-            "1",
-            "--out",
-            "flora",
-        ],
-        ["survey", TREE, "--model", "flora", "--scales", "2"],
-    ]
-    arguments = SHARED / "tools/pretend_cuda.py", json.dumps(commands, default=str)
-    done = subprocess.run(
-        [sys.executable, "-c", _ON_PRETEND_GPU, *arguments],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--epochs", 1),
+        ("--arch", "dinov2_vit_s_14", "--epochs", 1, "--colour-constancy"),
+        ("--arch", "dinov2_vit_s_14", "--mode", "probe"),
+    ],
+    ids=["fine-tuned MobileNetV3", "fine-tuned transformer", "probed transformer"],
+)
+def test_classifiers_keep_to_cudas_rules(on_gpu, options, tmp_path):
+    table, model = labels(tmp_path, bare=BARE[:4], green=GREEN[:4]), tmp_path / "model"
+    assert "mode on cuda" in on_gpu("train", table, *QUICK, *options, "--out", model).err
+    predict = "predict", BARE[0], GREEN[0], "--model", model
+    expected = probabilities(on_gpu(*predict, "--device", "cpu", uses_it=False))
+    assert probabilities(on_gpu(*predict)) == pytest.approx(expected, abs=1e-5)
+    assert "on cuda" in on_gpu("explain", TREE, "--model", model, "--out", tmp_path / "why").err
+    page = "--count", 1, "--out", tmp_path / "page.html"
+    assert "on cuda" in on_gpu("label", TREE, "--model", model, *page).err
+
+
+@needs_real_data
+def test_species_models_keep_to_cudas_rules(on_gpu, tmp_path):
+    plants, first, second = tmp_path / "plants", tmp_path / "first", tmp_path / "second"
+    taxonomy = put(tmp_path / "taxonomy.csv", write_plants(plants))
+    train = "train", plants, "--taxonomy", taxonomy, "--views", 1, "--mosaics", 1
+    assert (
+        "on cuda" in on_gpu(*train, "--arch", "dinov2_vit_s_14", "--size", 32, "--out", first).err
     )
-    assert done.returncode == 0, done.stderr[-2000:]
-    assert done.stderr.count("on cuda") == len(commands)
+    assert "on cuda" in on_gpu(*train, "--backbone", first, "--out", second).err
+    assert "1 on cuda" in on_gpu("survey", TREE, "--model", second, "--scales", 2).err
+
+
+@needs_real_data
+def test_a_cover_model_stays_on_the_cpu_and_says_so(on_gpu, tmp_path):
+    spots = [(path, x, y, name) for path in GREEN[:2] for x, y, name in SPOTS]
+    points = put(tmp_path / "points.csv", to_csv([("path", "x", "y", "label"), *spots]))
+    train = "train", points, "--folds", 2, "--out", tmp_path / "cover", "--device", "cuda"
+    predict = "predict", TREE, "--model", tmp_path / "cover", "--device", "cuda"
+    for command in (train, predict):
+        assert "on cpu" in on_gpu(*command, uses_it=False).err
+        if not torch.cuda.is_available():
+            assert run(*command).fails(1, "cannot use a GPU")
+
+
+@needs_real_data
+def test_phenoformer_keeps_to_cudas_rules_and_its_export_needs_no_gpu(on_gpu, tmp_path):
+    days = temperatures(2010, 2020)
+    leaves = [warm_day(days, date(year, 1, 1), 200) for year in range(2011, 2021)]
+    dates = write_dates(tmp_path / "dates.csv", [("a", "beech", "leaf", day) for day in leaves])
+    weather = "--weather", write_weather(tmp_path / "weather.csv", days), "--lat", 47
+    model, exported = tmp_path / "model", tmp_path / "model.onnx"
+    method = "--method", "phenoformer", "--epochs", 2, "--runs", 1
+    on_gpu("train-forecast", *weather, "--observations", dates, *method, "--out", model)
+    on_gpu("export-onnx", model, "--out", exported, uses_it=False)
+    forecast = "forecast", *weather, "--year", 2020, "--model"
+    ours, theirs = (on_gpu(*forecast, path, uses_it=False).row for path in (model, exported))
+    assert ours == theirs
+    assert abs(day_of(ours) - leaves[-1]).days < 30
