@@ -50,7 +50,7 @@ def open_frames(frames_folder):
 def read_scene(path):
     """Return the frame at about 640 px, without its banners."""
     picture = Picture(str(path))
-    overview = Overview(picture, largest_shrink(max(picture.size) / 580))
+    overview = Overview(picture.pixels(largest_shrink(max(picture.size) / 580)))
     left, top, right, bottom = overview.bounds
     return overview.rgb[top : -bottom or None, left : -right or None]
 

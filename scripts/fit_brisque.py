@@ -20,6 +20,7 @@ from exposure_frames import OPEN_SETS, labelled_frames, open_frames, read_scene
 from sklearn.neural_network import MLPRegressor
 
 from phenocli.exposure import brisque
+from phenocli.exposure.masks import Mask
 
 TARGET = Path(brisque.__file__).with_name("brisque.json")
 
@@ -34,7 +35,7 @@ def moments_and_score(path):
     rgb = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     with np.errstate(all="ignore"):
-        return brisque.contrast_moments(grey, None), Reference().score(rgb)
+        return brisque.contrast_moments(grey, Mask(grey.shape)), Reference().score(rgb)
 
 
 def measure(paths):

@@ -54,9 +54,9 @@ REGRESSIONS = {
 }
 
 
-def fit_regression(rows, names, targets, weights, freedom=0.1):
+def fit_regression(features, names, targets, weights, freedom=0.1):
     """Return a regression on the features `names`, as `Regressions` reads it."""
-    inputs = np.array([[row[name] for name in names] for row in rows])
+    inputs = np.column_stack([features[name] for name in names]).astype(float)
     mean, spread = inputs.mean(axis=0), inputs.std(axis=0)
     fitted = LogisticRegression(C=freedom).fit((inputs - mean) / spread, targets, weights)
     slopes = fitted.coef_[0] / spread
@@ -72,21 +72,21 @@ def save_regressions(regressions, target, script):
 
 
 def fit_faults(examples):
-    """Fit to (features, fault, whether the frame is real)."""
+    """Fit to (scene, fault, whether the frame is real)."""
     regressions = {}
-    for name, (faults, features) in REGRESSIONS.items():
+    for name, (faults, names) in REGRESSIONS.items():
         own = [example for example in examples if example[1] in ("", *faults.split())]
         is_good = np.array([not fault for _, fault, _ in own])
         weights = np.array([REAL_WEIGHT if is_real else 1.0 for *_, is_real in own])
         weights[~is_good] *= (
             FAULT_WEIGHTS.get(name, 0.5) * weights[is_good].sum() / weights[~is_good].sum()
         )
-        rows = [row for row, *_ in own]
-        regressions[name] = fit_regression(rows, features.split(), is_good, weights)
+        features = scene_features([scene for scene, *_ in own])
+        regressions[name] = fit_regression(features, names.split(), is_good, weights)
     return regressions
 
 
 if __name__ == "__main__":
     frames = training_set(Path(sys.argv[1]), versions_per_camera=300)
-    measured = [(scene_features(scene), fault, is_real) for scene, _, fault, is_real in frames]
-    save_regressions(fit_faults(measured), SHIPPED_MODEL, "fit_exposure.py")
+    examples = [(scene, fault, is_real) for scene, _, fault, is_real in frames]
+    save_regressions(fit_faults(examples), SHIPPED_MODEL, "fit_exposure.py")

@@ -17,7 +17,7 @@ from exposure_frames import camera_of, read_scene
 from fit_exposure import fit_regression, save_regressions
 
 from phenocli.frames.pictures import Picture
-from phenocli.indices.snow import SNOW_MODEL, snow_features, snow_samples
+from phenocli.indices.snow import SNOW_MODEL, Sample, snow_features, snow_samples
 from phenocli.models.logistic import Regressions
 from phenocli.views.regions import Region
 
@@ -96,17 +96,17 @@ def version(scene, has_snow, random):
 
 
 def examples(folder):
-    """Yield features, the camera, the kind, and whether it is a frame as it was taken."""
+    """Yield a sample, the camera, the kind, and whether it is a frame as it was taken."""
     random, groups = np.random.default_rng(0), {}
     for path, camera, has_snow in labelled_frames(folder):
         picture = Picture(str(path))
-        (features,) = snow_samples(picture.pixels(), Region().area_for(None, picture.size))
-        yield features, camera, "snow" if has_snow else "ground", True
+        (sample,) = snow_samples(picture.pixels(), Region().area_for(None, picture.size))
+        yield sample, camera, "snow" if has_snow else "ground", True
         groups.setdefault((camera, has_snow), []).append(read_scene(path))
     for (camera, has_snow), scenes in groups.items():
         for _ in range(round(VERSIONS_PER_CAMERA * min(len(scenes), 25) ** 0.5)):
             pixels, kind = version(scenes[random.integers(len(scenes))], has_snow, random)
-            yield snow_features(pixels), camera, kind, False
+            yield Sample.of(pixels), camera, kind, False
 
 
 def fit(rows):
@@ -114,7 +114,7 @@ def fit(rows):
     for kind, (weight, names) in REGRESSIONS.items():
         own = [row for row in rows if row[2] in ("snow", kind)]
         is_snow = np.array([row[2] == "snow" for row in own])
-        features, weights = [row[0] for row in own], np.where(is_snow, 1, weight)
+        features, weights = snow_features([row[0] for row in own]), np.where(is_snow, 1, weight)
         regressions[kind] = fit_regression(features, names.split(), is_snow, weights, freedom=0.4)
     return regressions
 
@@ -125,7 +125,8 @@ def main(folder):
     for camera in sorted({row[1] for row in rows}):
         save_regressions(fit([row for row in rows if row[1] != camera]), SNOW_MODEL, "fit_snow.py")
         own = [row for row in rows if row[1] == camera and row[3]]
-        probabilities = Regressions(SNOW_MODEL).probabilities([row[0] for row in own]).prod(axis=1)
+        features = snow_features([row[0] for row in own])
+        probabilities = Regressions(SNOW_MODEL).probabilities(features).prod(axis=1)
         for (_, _, kind, _), probability in zip(own, probabilities, strict=True):
             key = camera.split("/")[0], kind
             right[key] += (probability > 0.5) == (kind == "snow")

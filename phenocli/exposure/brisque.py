@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.exposure.features import eroded, strips
+from phenocli.exposure.features import strips
+from phenocli.exposure.masks import Mask
 from phenocli.frames.pictures import Pixels
 from phenocli.numeric import Floats
 
@@ -18,7 +19,6 @@ Plane = NDArray[np.float32]
 
 WORST_SCORE = 100.0
 _WINDOW = cv2.getGaussianKernel(7, 7 / 6, cv2.CV_32F)  # as in the authors' implementation
-_BAND_PX = 40  # wide enough that the window seldom reaches over a seam
 _SHAPES = np.geomspace(0.05, 10, 400)
 # E[|x|]^2 / E[x^2] of a generalised Gaussian, for each shape.
 _MOMENT_RATIOS = np.array(
@@ -26,48 +26,26 @@ _MOMENT_RATIOS = np.array(
 )
 
 
-def contrast_moments(grey: Pixels, inside: Pixels | None) -> Floats:
+def contrast_moments(grey: Pixels, mask: Mask) -> Floats:
     """Return (2 scales, 5 signals, 4 moments) of the locally normalised contrast.
 
     The signals are the contrast itself and its products with four neighbours. The moments are the
     means of |x|, x^2 and x|x|, and the share of x below 0.
     """
-    half_size = max(grey.shape[1] // 2, 1), max(grey.shape[0] // 2, 1)
-    even = grey[: 2 * half_size[1], : 2 * half_size[0]]
-    half = cast(
-        Plane, cv2.resize(even.astype(np.float32), half_size, interpolation=cv2.INTER_CUBIC)
-    )
-    half_inside = None
-    if inside is not None:
-        half_inside = cast(Pixels, cv2.resize(inside, half_size, interpolation=cv2.INTER_NEAREST))
-    return np.array([_scale_moments(grey, inside), _scale_moments(half, half_inside)])
+    height, width = mask.halved.shape
+    even = grey[: 2 * height, : 2 * width].astype(np.float32)
+    half = cast(Plane, cv2.resize(even, (width, height), interpolation=cv2.INTER_CUBIC))
+    return np.array([_scale_moments(grey, mask), _scale_moments(half, mask.halved)])
 
 
-def sampled_contrast_moments(grey: Pixels, inside: Pixels | None) -> Floats:
-    """Estimate the moments from upright bands, which are two fifths of the picture."""
-    starts = range(_BAND_PX * 3 // 4, grey.shape[1] - _BAND_PX, _BAND_PX * 5 // 2)
-    if len(starts) < 4:
-        return contrast_moments(grey, inside)
-    whole = np.full_like(grey, 255) if inside is None else inside
-    bands, bands_inside = (
-        np.hstack([plane[:, start : start + _BAND_PX] for start in starts])
-        for plane in (grey, whole)
-    )
-    bands_inside[:, ::_BAND_PX] = 0  # a seam is no edge in the picture
-    if cv2.countNonZero(bands_inside) < bands.size // 4:
-        return contrast_moments(grey, inside)
-    return contrast_moments(bands, bands_inside)
-
-
-def _scale_moments(plane: Plane | Pixels, inside: Pixels | None) -> Floats:
-    inside = eroded(inside, 4)
+def _scale_moments(plane: Plane | Pixels, mask: Mask) -> Floats:
+    mask = mask.eroded(4)
     sums = np.zeros((5, 4))
     for strip, own, rows in strips(plane, overlap=3):
-        contrast = _normalised_contrast(strip.astype(np.float32))[own]
-        if inside is not None:
-            contrast *= inside[rows] > 0
-        sums += _sums(contrast)
-    return sums / max(plane.size if inside is None else cv2.countNonZero(inside), 1)
+        contrast = _normalised_contrast(strip.astype(np.float32, copy=False))[own]
+        inside = mask.of_rows(rows)
+        sums += _sums(contrast if inside is None else cast(Plane, cv2.copyTo(contrast, inside)))
+    return sums / max(mask.count, 1)
 
 
 def _normalised_contrast(plane: Plane) -> Plane:
@@ -76,7 +54,7 @@ def _normalised_contrast(plane: Plane) -> Plane:
     contrast = plane - mean
     mean *= mean
     cv2.absdiff(spread, mean, spread)
-    np.sqrt(spread, spread)
+    cv2.sqrt(spread, spread)
     spread += 1
     contrast /= spread
     return contrast
@@ -90,7 +68,7 @@ def _sums(contrast: Plane) -> list[list[float]]:
     size = np.abs(values)
     planes = size, size * size, size * values
     negative = values < -1e-4  # flat areas are zero but for rounding
-    own = cv2.sumElems(size.reshape(-1, width))[0], float(size @ size), float(size @ values)
+    own = cv2.norm(contrast, cv2.NORM_L1), float(size @ size), float(size @ values)
     sums = [[*own, float(np.count_nonzero(negative))]]
     for shift in (1, width, width + 1, width - 1):
         pairs = max(len(values) - shift, 0)

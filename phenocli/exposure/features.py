@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from typing import cast
 
 import cv2
 import numpy as np
 from cv2.typing import MatLike
 
-from phenocli.frames.pictures import Pixels, resize
+from phenocli.exposure.masks import Mask
+from phenocli.frames.pictures import Pixels
 from phenocli.numeric import Floats
 
 _STRIP_PIXELS = 80_000  # as 32-bit RGB, about 1 MB
 _BINS_PER_LIGHTNESS = 40
 _LIGHTNESS = np.arange(100 * _BINS_PER_LIGHTNESS + 1) / _BINS_PER_LIGHTNESS
+_LAPLACIAN_OFFSET = 1024  # makes it positive, so that a masked norm gives its sum
 _GRADIENT_BINS = 1443  # a Sobel gradient of 8-bit values is at most 4 * 255 * sqrt(2)
 
 
@@ -31,25 +32,9 @@ def strips(pixels: MatLike, overlap: int = 0) -> Iterator[tuple[MatLike, slice, 
         yield strip, slice(above, above + step), slice(top, top + step)
 
 
-def halved(pixels: Pixels, longest_px: int) -> Pixels:
-    """Halve a picture until no side is over `longest_px`. That is quicker than any other scale."""
-    while max(pixels.shape[:2]) > longest_px and min(pixels.shape[:2]) > 1:
-        height, width = pixels.shape[0] // 2, pixels.shape[1] // 2
-        pixels = resize(pixels[: 2 * height, : 2 * width], (width, height))
-    return pixels
-
-
-def eroded(inside: Pixels | None, reach_px: int) -> Pixels | None:
-    """Leave out the pixels from which a filter would reach over the mask's edge."""
-    if inside is None:
-        return None
-    return cast(Pixels, cv2.erode(inside, np.ones((2 * reach_px + 1,) * 2, np.uint8)))
-
-
-def tone_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:
+def tone_features(grey: Pixels, mask: Mask) -> dict[str, float]:
     """Return the shares of clipped and nearly clipped pixels, and the entropy [bits]."""
-    shares = _histogram(grey, inside, 256).astype(np.float64)
-    shares /= shares.sum()
+    shares = _histogram(grey, mask.inside, 256).astype(np.float64) / mask.count
     present = shares[shares > 0]
     return {
         "clip_low": shares[:13].sum(),  # 12 / 255 < 0.05 < 13 / 255
@@ -59,18 +44,18 @@ def tone_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:
     }
 
 
-def colour_features(rgb: Pixels, inside: Pixels | None) -> dict[str, float]:
+def colour_features(rgb: Pixels, mask: Mask) -> dict[str, float]:
     """Return the statistics of lightness, saturation and colourfulness."""
     counts = np.zeros(len(_LIGHTNESS))
     sums = np.zeros(7)
     for strip, _, rows in strips(rgb):
-        mask = None if inside is None else inside[rows]
+        inside = mask.of_rows(rows)
         unit = strip.astype(np.float32)
         unit *= np.float32(1 / 255)
         lightness = cv2.cvtColor(unit, cv2.COLOR_RGB2Lab, unit)[..., 0] * _BINS_PER_LIGHTNESS
-        counts += _histogram((lightness + 0.5).astype(np.uint16), mask, len(_LIGHTNESS))
+        counts += _histogram((lightness + 0.5).astype(np.uint16), inside, len(_LIGHTNESS))
         # Black adds nothing to any of the sums below.
-        red, green, blue = cv2.split(strip if mask is None else cv2.copyTo(strip, mask))
+        red, green, blue = cv2.split(strip if inside is None else cv2.copyTo(strip, inside))
         brightest = cv2.max(cv2.max(red, green), blue)
         chroma = cv2.subtract(brightest, cv2.min(cv2.min(red, green), blue))
         saturation = cv2.divide(chroma, cv2.max(brightest, np.ones_like(red)), dtype=cv2.CV_32F)
@@ -79,11 +64,11 @@ def colour_features(rgb: Pixels, inside: Pixels | None) -> dict[str, float]:
             *(cv2.sumElems(plane)[0] for plane in (saturation, red, green, blue)),
             *(cv2.norm(first, second, cv2.NORM_L2SQR) for first, second in pairs),
         ]
-    sat_mean, r, g, b, rg_square, rb_square, gb_square = sums / counts.sum()
+    sat_mean, r, g, b, rg_square, rb_square, gb_square = sums / mask.count
     rg, yb = r - g, (r + g) / 2 - b
     yb_square = (rb_square + gb_square) / 2 - rg_square / 4
     spread = math.sqrt(max(rg_square - rg**2 + yb_square - yb**2, 0))
-    return _lightness_features(counts / counts.sum()) | {
+    return _lightness_features(counts / mask.count) | {
         "sat_mean": sat_mean,
         "colorfulness": spread + 0.3 * math.hypot(rg, yb),
     }
@@ -105,29 +90,30 @@ def _lightness_features(shares: Floats) -> dict[str, float]:
     }
 
 
-def sharpness_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:
+def sharpness_features(grey: Pixels, mask: Mask, *, with_quantiles: bool) -> dict[str, float]:
     """Return the variance of the Laplacian, and the mean and quantiles of the Sobel gradient."""
-    inside = eroded(inside, 1)
+    mask = mask.eroded(1)
     counts = np.zeros(_GRADIENT_BINS)
     sums = np.zeros(3)
     for strip, own, rows in strips(grey, overlap=1):
-        mask = None if inside is None else inside[rows]
+        inside = mask.of_rows(rows)
         across, down = (plane[own].astype(np.float32) for plane in cv2.spatialGradient(strip))
-        gradient, laplacian = cv2.magnitude(across, down), cv2.Laplacian(strip, cv2.CV_16S)[own]
-        if mask is not None:
-            gradient, laplacian = cv2.copyTo(gradient, mask), cv2.copyTo(laplacian, mask)
-        laplacian_square = cv2.norm(laplacian, cv2.NORM_L2SQR)
-        sums += [cv2.sumElems(gradient)[0], cv2.sumElems(laplacian)[0], laplacian_square]
-        counts += _histogram(gradient[::7], None if mask is None else mask[::7], _GRADIENT_BINS)
-    gradient_mean, mean, square = sums / max(
-        grey.size if inside is None else cv2.countNonZero(inside), 1
-    )
-    quantiles = np.searchsorted(counts.cumsum(), counts.sum() * np.array([0.25, 0.5, 0.9, 0.99]))
-    return {
-        "lap_var": max(square - mean**2, 0),
-        "sobel_mean": gradient_mean / 255,
-        **dict(zip(("sobel_25", "sobel_50", "sobel_90", "sobel_99"), quantiles / 255, strict=True)),
-    }
+        gradient = cv2.magnitude(across, down)
+        laplacian = cv2.Laplacian(strip, cv2.CV_16S, delta=_LAPLACIAN_OFFSET)[own]
+        sums += [
+            cv2.norm(gradient, cv2.NORM_L1, inside),
+            cv2.norm(laplacian, cv2.NORM_L1, inside),
+            cv2.norm(laplacian, cv2.NORM_L2SQR, inside),
+        ]
+        if with_quantiles:
+            sampled = None if inside is None else inside[::7]
+            counts += _histogram(gradient[::7], sampled, _GRADIENT_BINS)
+    gradient_mean, mean, square = sums / max(mask.count, 1)
+    features = {"lap_var": max(square - mean**2, 0), "sobel_mean": gradient_mean / 255}
+    if with_quantiles:
+        levels = np.searchsorted(counts.cumsum(), counts.sum() * np.array([0.25, 0.5, 0.9, 0.99]))
+        features |= zip(("sobel_25", "sobel_50", "sobel_90", "sobel_99"), levels / 255, strict=True)
+    return features
 
 
 def halo_features(grey: Pixels, inside: Pixels | None) -> dict[str, float]:

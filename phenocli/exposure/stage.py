@@ -11,15 +11,15 @@ from phenocli.exposure.measuring import (
     MODEL_INPUTS,
     WORKING_SIZE_PX,
     Measurement,
-    feature_rows,
+    feature_columns,
     measure_exposure,
 )
 from phenocli.exposure.scene import is_corrupt, scene_features
 from phenocli.frames.cameras import is_infrared_twin
 from phenocli.frames.driver import Stage, Verdict
 from phenocli.frames.frame import INFRARED, Frame
-from phenocli.frames.pictures import MAX_PIXELS, Picture
-from phenocli.models.logistic import Regressions, logistic
+from phenocli.frames.pictures import MAX_PIXELS, Picture, Pixels
+from phenocli.models.logistic import Features, Regressions, logistic
 from phenocli.models.records import EXPOSURE, RECORD_KEY, check_record, read_json, reading_model
 from phenocli.models.trees import Tree, Trees
 from phenocli.numeric import Floats
@@ -59,11 +59,11 @@ class ExposureModel:
             self._trees = Trees.join(
                 [Tree(*(tree[key] for key in _TREE_KEYS)) for tree in trees], len(self._inputs)
             )
-            self.probabilities([dict.fromkeys(MODEL_INPUTS, 0.0)])  # fails now if it ever will
+            self.probabilities(dict.fromkeys(MODEL_INPUTS, np.zeros(1)))  # fails now, if ever
 
-    def probabilities(self, rows: Sequence[dict[str, float]]) -> Floats:
-        """Return the probability of `good` for each row of features."""
-        inputs = np.array([[row[name] for name in self._inputs] for row in rows], np.float32)
+    def probabilities(self, features: Features) -> Floats:
+        """Return for each frame the probability of `good`."""
+        inputs = np.column_stack([features[name] for name in self._inputs]).astype(np.float32)
         return np.asarray(1 / (1 + np.exp(-(self._trees.predict(inputs) + self._bias))))
 
 
@@ -71,8 +71,8 @@ class ExposureModel:
 class _Measured:
     shown: Measurement
     scored: Measurement  # always at the size that the model was trained at
-    scene: dict[str, float]  # empty under a user's model
-    flaw: str | None  # a reason that no score outweighs
+    scene: Pixels
+    is_infrared: bool
 
 
 class ExposureStage(Stage[_Measured]):
@@ -82,6 +82,7 @@ class ExposureStage(Stage[_Measured]):
     version = 2
     activity = "Scoring"
     may_fork = True
+    batch_size = 16
     columns = schema.EXPOSURE
     reasons = frozenset((BAD_EXPOSURE, CORRUPT, INFRARED))
 
@@ -103,41 +104,39 @@ class ExposureStage(Stage[_Measured]):
     def measure(self, picture: Picture, frame: Frame) -> _Measured:
         area = self.region.area_for(frame, picture.size)
         scored, overview = measure_exposure(
-            picture, area, self._size_px, with_halos=bool(self._model)
+            picture, area, self._size_px, for_trees=bool(self._model)
         )
         shown = scored
         if self._full_size and scored.is_reduced:
-            shown, _ = measure_exposure(picture, area, None)
-        flaw = None
-        if not self._keep_infrared and (overview.is_grey or is_infrared_twin(frame.path)):
-            flaw = INFRARED
-        elif is_corrupt(overview.scene):
-            flaw = CORRUPT
-        return _Measured(shown, scored, {} if self._model else scene_features(overview.scene), flaw)
+            shown, _ = measure_exposure(picture, area, None, for_trees=False)
+        is_infrared = not self._keep_infrared and (overview.is_grey or is_infrared_twin(frame.path))
+        return _Measured(shown, scored, overview.scene, is_infrared)
 
     def conclude(self, measurements: list[_Measured]) -> list[Verdict]:
-        rows = feature_rows([measured.scored for measured in measurements])
+        features = feature_columns([measured.scored for measured in measurements])
         if self._model:
-            scores = self._model.probabilities(rows)
+            scores = self._model.probabilities(features)
         else:
-            scores = shipped_scores(self._shipped, [m.scene for m in measurements], rows)
+            scores = shipped_scores(self._shipped, [m.scene for m in measurements], features)
         if self._full_size:
-            rows = feature_rows([measured.shown for measured in measurements])
+            features = feature_columns([measured.shown for measured in measurements])
+        rows = np.column_stack([*(features[name] for name in schema.EXPOSURE_FEATURES), scores])
         verdicts = []
-        for measured, row, score in zip(measurements, rows, scores.tolist(), strict=True):
-            reason = measured.flaw or (None if score > self._threshold else BAD_EXPOSURE)
-            values = [float(row[name]) for name in schema.EXPOSURE_FEATURES]
-            verdicts.append(Verdict([*values, 0.0 if reason == CORRUPT else score], reason))
+        for measured, (*values, score) in zip(measurements, rows.tolist(), strict=True):
+            reason = None if score > self._threshold else BAD_EXPOSURE
+            if measured.is_infrared:
+                reason = INFRARED
+            elif is_corrupt(measured.scene):
+                reason, score = CORRUPT, 0.0
+            verdicts.append(Verdict([*values, score], reason))
         return verdicts
 
 
-def shipped_scores(
-    faults: Regressions, scenes: Sequence[dict[str, float]], regions: Sequence[dict[str, float]]
-) -> Floats:
+def shipped_scores(faults: Regressions, scenes: Sequence[Pixels], regions: Features) -> Floats:
     """Return the probability that each frame is free of its likeliest fault.
 
     The region only has to be exposed: it may be dark, plain or soft in a perfectly good frame.
     """
-    clipped = np.array([region["clip_low"] + region["clip_high"] for region in regions])
+    clipped = regions["clip_low"] + regions["clip_high"]
     is_exposed = logistic((_MOST_CLIPPED - clipped) / _CLIPPED_MARGIN)
-    return np.asarray(np.minimum(faults.probabilities(scenes).min(axis=1), is_exposed))
+    return np.minimum(faults.probabilities(scene_features(scenes)).min(axis=1), is_exposed)

@@ -16,17 +16,17 @@ from phenocli.exposure.measuring import (
     MODEL_INPUTS,
     WORKING_SIZE_PX,
     Measurement,
-    feature_rows,
+    feature_columns,
     measure_exposure,
 )
-from phenocli.exposure.scene import is_corrupt, scene_features
+from phenocli.exposure.scene import is_corrupt
 from phenocli.exposure.stage import CLASSES, SHIPPED_MODEL, ExposureStage, shipped_scores
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs
 from phenocli.frames.labels import Labelled, load_labelled
 from phenocli.frames.parallel import parallel_map, with_progress
-from phenocli.frames.pictures import Picture
+from phenocli.frames.pictures import Picture, Pixels
 from phenocli.models.evaluation import Evaluation
 from phenocli.models.logistic import Regressions
 from phenocli.models.metrics import balancing_weights, overall_scores
@@ -38,9 +38,7 @@ from phenocli.views.regions import Region
 
 Features = NDArray[np.float32]
 Parameters = dict[str, Any]
-_Measured = tuple[
-    Measurement, dict[str, float], bool
-]  # the region, the scene, and if it is corrupt
+_Measured = tuple[Measurement, Pixels]  # of the region, and the scene
 
 _INNER_FOLDS = 3  # of the search within each held-out fold; more would only take longer
 _ONE_SIDED_95 = 1.645  # standard errors
@@ -106,13 +104,14 @@ class _FeatureReader(Reader[_Measured, tuple[list[float], float]]):
     def measure(self, picture: Picture, frame: Frame) -> _Measured:
         area = self.region.area_for(frame, picture.size)
         measurement, overview = measure_exposure(picture, area, self.size_px)
-        return measurement, scene_features(overview.scene), is_corrupt(overview.scene)
+        return measurement, overview.scene
 
     def conclude(self, measurements: list[_Measured]) -> list[tuple[list[float], float]]:
-        regions, scenes, corrupt = zip(*measurements, strict=True)
-        rows = feature_rows(regions)
-        scores = np.where(corrupt, 0, shipped_scores(Regressions(SHIPPED_MODEL), scenes, rows))
-        inputs = [[row[name] for name in MODEL_INPUTS] for row in rows]
+        regions, scenes = zip(*measurements, strict=True)
+        features = feature_columns(regions)
+        scores = shipped_scores(Regressions(SHIPPED_MODEL), scenes, features)
+        scores[list(map(is_corrupt, scenes))] = 0
+        inputs = np.column_stack([features[name] for name in MODEL_INPUTS]).tolist()
         return list(zip(inputs, scores.tolist(), strict=True))
 
 

@@ -107,6 +107,14 @@ def resize(pixels: Pixels, size: Size) -> Pixels:
     return cast(Pixels, cv2.resize(pixels, size, interpolation=method))
 
 
+def halved(pixels: Pixels, longest_px: int) -> Pixels:
+    """Halve a picture until no side is over `longest_px`. That is quicker than any other scale."""
+    while max(pixels.shape[:2]) > longest_px and min(pixels.shape[:2]) > 1:
+        height, width = pixels.shape[0] // 2, pixels.shape[1] // 2
+        pixels = resize(pixels[: 2 * height, : 2 * width], (width, height))
+    return pixels
+
+
 def every_nth(pixels: Pixels, step: int) -> Pixels:
     """Return `pixels[::step, ::step]`, which OpenCV copies several times faster than NumPy."""
     size = max(pixels.shape[1] // step, 1), max(pixels.shape[0] // step, 1)

@@ -15,7 +15,7 @@ from phenocli.frames.manifest import infrared_twins
 from phenocli.frames.pictures import Picture, Pixels, Size, every_nth, is_grey
 from phenocli.indices.colours import Tally, colour_statistics, first_channel_mean, tally
 from phenocli.indices.ndvi import camera_ndvi, camera_settings, twin_of
-from phenocli.indices.snow import Features, snow_probabilities, snow_samples, snow_zones
+from phenocli.indices.snow import Sample, snow_probabilities, snow_samples, snow_zones
 from phenocli.indices.summaries import STAGE_NAME
 from phenocli.tables.cells import name_key, path_to_cell
 from phenocli.tables.schema import (
@@ -37,7 +37,7 @@ _SAMPLES_ACROSS = 64  # some 5,000 pixels, enough for screens whose limits are t
 class _InRegion(NamedTuple):
     tally: Tally
     mask_index: int
-    snow: list[Features]
+    snow: list[Sample]
     twin_mean: float | None
 
 

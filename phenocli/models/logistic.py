@@ -1,13 +1,14 @@
 """Logistic regressions on named features, as the shipped exposure and snow models are."""
 
 import json
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from phenocli.numeric import Floats
+
+Features = dict[str, Floats]  # by name, a value for each picture of a batch
 
 
 class Regressions:
@@ -25,16 +26,20 @@ class Regressions:
             ]
         )
 
-    def probabilities(self, rows: Sequence[Mapping[str, float]]) -> Floats:
-        """Return an array of shape (rows, regressions)."""
-        inputs = np.array([[row[name] for name in self._features] for row in rows])
-        return logistic(inputs.reshape(-1, len(self._features)) @ self._weights + self._intercepts)
+    def probabilities(self, features: Features) -> Floats:
+        """Return an array of shape (pictures, regressions)."""
+        inputs = np.column_stack([features[name] for name in self._features])
+        return logistic(inputs @ self._weights + self._intercepts)
 
 
-def quantiles(name: str, values: ArrayLike, *percents: int) -> dict[str, float]:
-    """Return features such as `name_90`. On few values, sorting is quicker than `np.quantile`."""
-    ordered = np.sort(values, axis=None)
-    return {f"{name}_{n}": float(ordered[(len(ordered) - 1) * n // 100]) for n in percents}
+def quantiles(name: str, values: ArrayLike, *percents: int, counts: ArrayLike = 0) -> Features:
+    """Return features such as `name_90` of (pictures, ...) values. Sorting beats `np.quantile`.
+
+    With `counts`, only so many of each picture's lowest values are taken.
+    """
+    ordered = np.sort(np.reshape(values, (np.shape(values)[0], -1)))
+    last = np.where(counts, counts, ordered.shape[1]) - 1
+    return {f"{name}_{n}": ordered[np.arange(len(ordered)), last * n // 100] for n in percents}
 
 
 def logistic(log_odds: Floats) -> Floats:

@@ -59,11 +59,13 @@ class Area:
     def cut(self, picture: Picture, shrink: int) -> Pixels:
         """Return the box's pixels at 1/`shrink` of the size."""
         pixels = picture.pixels(shrink)
-        if self.size == picture.size:
-            return pixels
+        return pixels if self.size == picture.size else pixels[self.window(shrink)]
+
+    def window(self, shrink: int) -> tuple[slice, slice]:
+        """Return the rows and columns that lie wholly in the box, at 1/`shrink` of the size."""
         x, y, width, height = self.box
         left, top = -(-x // shrink), -(-y // shrink)
-        return pixels[top : (y + height) // shrink, left : (x + width) // shrink]
+        return slice(top, (y + height) // shrink), slice(left, (x + width) // shrink)
 
     def mask_at(self, size: Size) -> Pixels | None:
         """Return the mask for the box scaled to `size`. A pixel partly outside is outside."""

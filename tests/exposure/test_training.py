@@ -53,8 +53,8 @@ inputs = numpy.random.default_rng(0).lognormal(-1, 3, (200, booster.num_features
 print(json.dumps([inputs.tolist(), booster.inplace_predict(inputs.astype("f4")).tolist()]))
 """
     inputs, expected = json.loads(subprocess.check_output([sys.executable, "-c", code, own_model]))
-    rows = [dict(zip(MODEL_INPUTS, row, strict=True)) for row in inputs]
-    assert ExposureModel(own_model).probabilities(rows) == pytest.approx(expected, abs=1e-5)
+    features = dict(zip(MODEL_INPUTS, zip(*inputs, strict=True), strict=True))
+    assert ExposureModel(own_model).probabilities(features) == pytest.approx(expected, abs=1e-5)
 
 
 def test_frames_that_the_shipped_model_rejected_are_learnt(tmp_path):
