@@ -19,7 +19,7 @@ from phenocli.frames.sun import CIVIL_ELEVATION_DEG, Site
 from phenocli.frames.timestamps import stamp_in_path
 from phenocli.nightly.health.days import Sighting, summarise_day
 from phenocli.nightly.health.rules import examine
-from phenocli.nightly.thumbnails import ViewReader
+from phenocli.nightly.thumbnails import LookReader
 
 SITES = {  # latitude, longitude, hours east of UTC
     "dukehw/images": (35.97, -79.10, -5),
@@ -36,18 +36,18 @@ ZONE_ERRORS_H = (0, 1, -1, 2, -2, 3, -3, 6, -6, 9, -9, 12)
 
 
 @cache
-def view_of(path):
-    return ViewReader().measure(Picture(str(path)), Frame(str(path)))
+def look_of(path):
+    return LookReader().measure(Picture(str(path)), Frame(str(path)))
 
 
-def finding(kind, views, place, error_h=0):
-    """Return the finding of `kind` for frames given as {path: View}."""
+def finding(kind, looks, place, error_h=0):
+    """Return the finding of `kind` for frames given as {path: Look}."""
     zone = timezone(timedelta(hours=place[2] - error_h))
     days = defaultdict(list)
-    for path, view in views.items():
+    for path, seen in looks.items():
         time = stamp_in_path(str(path)).time
         sun = elevation(Observer(*place[:2]), time.replace(tzinfo=zone), with_refraction=False)
-        look = view.look if sun > CIVIL_ELEVATION_DEG else None
+        look = seen if sun > CIVIL_ELEVATION_DEG else None
         reason = "night" if not look else "" if look.colour else "infrared"
         days[time.date()].append(Sighting(time, sun, path.stat().st_size, reason, look))
     findings = examine(
@@ -60,9 +60,9 @@ def finding(kind, views, place, error_h=0):
 
 
 def score_clock(name, paths, place):
-    views, answers = {path: view_of(path) for path in paths}, []
+    looks, answers = {path: look_of(path) for path in paths}, []
     for error_h in ZONE_ERRORS_H:
-        alarm = finding("wrong_clock", views, place, error_h)
+        alarm = finding("wrong_clock", looks, place, error_h)
         said = alarm and re.search(r"likely ([\d.]+) h (\w+)", alarm.evidence)
         hours = said and float(said[1]) * (1 if said[2] == "ahead" else -1)
         answers.append(f"{error_h:+}: {f'{hours:+g}' if said else '-'}")

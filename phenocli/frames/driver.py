@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import polars as pl
 
@@ -44,9 +44,9 @@ class Reader(ABC, Generic[Measurement, Result]):
     def measure(self, picture: Picture, frame: Frame) -> Measurement:
         """Reduce one picture to something small. Raise FrameError if that cannot be done."""
 
-    @abstractmethod
     def conclude(self, measurements: list[Measurement]) -> Sequence[Result]:
-        """Turn a batch of measurements into results, as a model would."""
+        """Turn a batch of measurements into results, as a model would. Or else they are those."""
+        return cast(Sequence[Result], measurements)
 
 
 class Stage(Reader[Measurement, Verdict]):

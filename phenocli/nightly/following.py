@@ -22,7 +22,7 @@ from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import Rows
 from phenocli.nightly.stages import digest
 from phenocli.nightly.store import UNDATED, Store, StoredFrame
-from phenocli.nightly.thumbnails import NOON
+from phenocli.nightly.thumbnails import NOON, Thumbnails
 from phenocli.views.following import THUMBNAILS_KEPT, CameraTrack, Move, breaks_of, read_thumbnails
 from phenocli.views.matching import Match, Thumbnail
 from phenocli.views.reasons import CAMERA_MOVED, CAUSES, COLOUR_CHANGE, REMEDIES
@@ -38,8 +38,11 @@ _LISTED = timedelta(days=365)  # after which a break has left the dates of the p
 
 def follow_camera(
     store: Store, plan: CameraPlan, workers: int | None, *, may_read: bool = True
-) -> None:
-    """Let the plan's regions follow the camera, and mark the days on which that changes a row."""
+) -> Thumbnails:
+    """Let the plan's regions follow the camera, and mark the days on which that changes a row.
+
+    Return the thumbnails of the frames that were read for it.
+    """
     record = _StoredRecord(store, plan, may_read)
     if may_read:
         record.take_in(sorted({*store.due_days(), *replaced_noons(store)} - {UNDATED}), workers)
@@ -54,6 +57,7 @@ def follow_camera(
         store.mark_due(day for day in store.days() if day >= since)
         store.set_fact("views", changes)
         break
+    return record.thumbnails_read
 
 
 def replaced_noons(store: Store) -> list[str]:
@@ -84,6 +88,10 @@ class _StoredRecord(Record):
         self._read: dict[Shot, Thumbnail | None] = {}
         self._latest = lru_cache(THUMBNAILS_KEPT)(self._fresh_thumbnail)
         self._keys: set[Shot] = set()
+
+    @property
+    def thumbnails_read(self) -> Thumbnails:
+        return {self._ids[shot]: one.jpeg for shot, one in self._read.items() if one}
 
     def take_in(self, days: Sequence[str], workers: int | None) -> None:
         """Note these days' lit frames, and read the one nearest noon if it is new."""

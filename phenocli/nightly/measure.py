@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
@@ -11,14 +11,14 @@ import polars as pl
 from phenocli.frames.driver import Reader, read_outcomes, results_table
 from phenocli.frames.frame import Failure, Verdict
 from phenocli.nightly.copies import merge_copies, settle_replaced
-from phenocli.nightly.health.days import summarise_day
+from phenocli.nightly.health.days import Look, summarise_day
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.recovery import UNPUBLISHED
 from phenocli.nightly.rows import Row, Rows
 from phenocli.nightly.screening import site_of
 from phenocli.nightly.stages import Step
 from phenocli.nightly.store import UNDATED, Result, Retry, Store, StoredFrame
-from phenocli.nightly.thumbnails import Thumbnails, View, ViewReader, choose_pictures, spared_paths
+from phenocli.nightly.thumbnails import LookReader, Thumbnails, choose_pictures
 from phenocli.tables.schema import FRAMES
 from phenocli.tables.writer import render_csv
 
@@ -26,21 +26,23 @@ _FRAMES_PER_COMMIT = 2000  # what a kill can cost
 _CSV_ROW = re.compile(rb'(?:[^"\n]+|"[^"]*")*+\n')  # a quoted path may hold a line feed
 
 
-def measure(store: Store, plan: CameraPlan, workers: int | None) -> int:
+def measure(store: Store, plan: CameraPlan, thumbnails: Thumbnails, workers: int | None) -> int:
     """Finish every due day, and return the number of frames that were read."""
     count = 0
     for days, rows in _batches(store, plan):
-        thumbnails: Thumbnails = {}
-        viewer = ViewReader(spared_paths(rows.all))
         for steps, group in _readable(store, plan, rows.all).items():
-            thumbnails |= _read(group, viewer, steps, workers)
+            _read(group, steps, workers)
             for row in group:
                 store.save(row.stored)
                 row.apply_results(plan.steps)
             count += len(group)
         if len(frames := settle_replaced(store, rows.all, plan)) < len(rows.all):
             rows = Rows(frames, plan)
-        _finish_days(store, plan, days, rows, thumbnails)
+        by_day: dict[str, list[Row]] = {day: [] for day in days if day != UNDATED}
+        for row in rows.all:
+            by_day.get(row.stored.day, []).append(row)
+        choose_pictures(store, by_day, thumbnails, plan.root, workers)
+        _finish_days(store, plan, days, rows, by_day)
         store.commit()
     return count
 
@@ -99,34 +101,28 @@ def _readable(
     return groups
 
 
-def _read(
-    rows: Sequence[Row], viewer: ViewReader, steps: Sequence[Step], workers: int | None
-) -> Thumbnails:
-    """Read each frame once for all `steps`, put the results into it, and return the thumbnails."""
-    readers: list[Reader[Any, Any]] = [viewer, *(step.stage for step in steps)]
+def _read(rows: Sequence[Row], steps: Sequence[Step], workers: int | None) -> None:
+    """Read each frame once for all `steps`, and put the results into it."""
+    readers: list[Reader[Any, Any]] = [LookReader(), *(step.stage for step in steps)]
     outcomes = list(read_outcomes([row.frame for row in rows], readers, workers))
-    thumbnails: Thumbnails = {}
-    for row, (view, *_) in zip(rows, outcomes, strict=True):
-        _record_view(row.stored, view)
-        if isinstance(view, View):
-            thumbnails[row.stored.id] = view.thumbnail
+    for row, (look, *_) in zip(rows, outcomes, strict=True):
+        _record_look(row.stored, look)
     for place, step in enumerate(steps, 1):
         pairs = zip(rows, outcomes, strict=True)
         reached = [(row, outcome[place]) for row, outcome in pairs if place < len(outcome)]
         table = results_table(step.stage, [verdict for _, verdict in reached])
         for (row, verdict), values in zip(reached, table.iter_rows(named=True), strict=True):
             _record_result(row, step, verdict, values)
-    return thumbnails
 
 
-def _record_view(stored: StoredFrame, view: View | Failure) -> None:
+def _record_look(stored: StoredFrame, look: Look | Failure) -> None:
     if stored.retry in (Retry.WHEN_LISTED, Retry.EVERY_RUN):
         stored.retry = Retry.NO
-    if isinstance(view, View):
-        stored.look, stored.is_unreadable = view.look, False
+    if isinstance(look, Look):
+        stored.look, stored.is_unreadable = look, False
     else:
         stored.is_unreadable = not stored.look  # what an earlier reading gave is not thrown away
-        stored.retry = Retry.EVERY_RUN if view.may_pass else stored.retry
+        stored.retry = Retry.EVERY_RUN if look.may_pass else stored.retry
 
 
 def _record_result(row: Row, step: Step, verdict: Verdict, values: dict[str, Any]) -> None:
@@ -141,26 +137,27 @@ def _record_result(row: Row, step: Step, verdict: Verdict, values: dict[str, Any
 
 
 def _finish_days(
-    store: Store, plan: CameraPlan, days: Sequence[str], rows: Rows, thumbnails: Thumbnails
+    store: Store,
+    plan: CameraPlan,
+    days: Sequence[str],
+    rows: Rows,
+    by_day: Mapping[str, Sequence[Row]],
 ) -> None:
     table = rows.table()
-    rows_by_day, lines_by_day = defaultdict(list), defaultdict(list)
+    lines_by_day = defaultdict(list)
     lines = _CSV_ROW.findall(b"".join(render_csv(table, FRAMES, header=False)))
     for row, line in zip(rows.all, lines, strict=True):
-        rows_by_day[row.stored.day].append(row)
         lines_by_day[row.stored.day].append(line)
     for day in days:
-        own, health = rows_by_day[day], None
-        if day != UNDATED:
-            choose_pictures(store, day, own, thumbnails, plan.root)
-        if day != UNDATED and own:
+        health = None
+        if own := by_day.get(day):
             health = summarise_day(row.sighting for row in own)._replace(
                 stale=sum(bool(row.stale) or row.is_partly_stale for row in own),
                 sites=dict(Counter(filter(None, (site_of(row.frame.path, plan) for row in own)))),
             )
         if store.finish_day(day, b"".join(lines_by_day[day]), health):
             store.set_fact(UNPUBLISHED, True)
-    dates = [date.fromisoformat(day) for day in days if day != UNDATED]
+    dates = list(map(date.fromisoformat, by_day))
     for step in plan.steps:
         if step.daily:
             parts = [step.daily(table)]

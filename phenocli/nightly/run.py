@@ -113,8 +113,8 @@ class Camera:
             return stored_sections(store)
 
     def _measure(self, store: Store, plan: CameraPlan) -> int:
-        follow_camera(store, plan, self.workers)
-        read = measure(store, plan, self.workers)
+        thumbnails = follow_camera(store, plan, self.workers)
+        read = measure(store, plan, thumbnails, self.workers)
         return read + self._measure(store, plan) if replaced_noons(store) else read
 
     def _scan(

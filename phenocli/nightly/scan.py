@@ -22,7 +22,7 @@ from phenocli.frames.dating import Clock, date_frames, name_conflict
 from phenocli.frames.driver import read_outcomes
 from phenocli.frames.exif import exif_time
 from phenocli.frames.finding import films_among, frames_by_folder
-from phenocli.frames.frame import UNREADABLE, Frame, FrameError
+from phenocli.frames.frame import UNREADABLE, Failure, Frame, FrameError
 from phenocli.frames.manifest import (
     BANNER,
     MTIME,
@@ -39,7 +39,7 @@ from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.screening import note_resets
 from phenocli.nightly.stages import digest
 from phenocli.nightly.store import FORMAT_1_COLUMNS, UNDATED, File, Retry, Store, StoredFrame
-from phenocli.nightly.thumbnails import ViewReader
+from phenocli.nightly.thumbnails import LookReader
 from phenocli.views.events import EXCLUDE
 
 _BATCH_FRAMES = 5000
@@ -284,9 +284,10 @@ class _Intake:
         """Where a file's own time dates it, let a touched or copied file keep the time it had."""
         pairs = [(new, old) for new in batch for old in self._namesakes(new)]
         frames = [Frame(new.path_under(self._plan.root)) for new, old in pairs if old.look]
-        views = read_outcomes(frames, [ViewReader({one.path for one in frames})], self._workers)
+        looks = read_outcomes(frames, [LookReader()], self._workers)
         for new, old in pairs:
-            is_same = not old.look or getattr(next(views)[0], "look", old.look) == old.look
+            look = old.look and next(looks)[0]
+            is_same = look == old.look or isinstance(look, Failure)
             if is_same and old.time_source == MTIME:
                 new.time, new.day = old.time, old.day
 

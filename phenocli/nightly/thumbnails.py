@@ -1,21 +1,18 @@
 """What the store keeps of a frame's picture, so that health and the report open no file."""
 
 import zlib
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import cast
+from collections.abc import Mapping, Sequence
 
-import cv2
 import numpy as np
-import simplejpeg
 
 from phenocli.frames.cameras import is_infrared_twin
-from phenocli.frames.driver import Reader, read_outcomes
+from phenocli.frames.driver import Reader
 from phenocli.frames.frame import UNREADABLE, Frame
-from phenocli.frames.pictures import Picture, Pixels, every_nth, resize
+from phenocli.frames.pictures import Picture, every_nth
 from phenocli.nightly.health.days import Look, noon_sighting
 from phenocli.nightly.rows import Row
 from phenocli.nightly.store import Store
+from phenocli.views.following import read_thumbnails
 
 # A thumbnail's roles: the kept frame with the highest sun, which stays for every day; the camera's
 # last kept frame; and the rejected one with the highest sun, of each of the latest days.
@@ -23,78 +20,69 @@ NOON, LATEST, REJECTED = "noon", "latest", "rejected"
 _SPARE = "spare"  # would stand for its day, if that were not excluded or misdated
 _ROLES = NOON, LATEST, REJECTED, _SPARE
 REJECTED_DAYS = 6  # two rows in the report
-THUMBNAIL_PX = 432  # the longer side: a third of a PhenoCam frame
-_QUALITY = 70
+_DAYS_KEPT = {LATEST: 1, REJECTED: REJECTED_DAYS}
 _SAMPLE_WIDTH_PX, _SAMPLED_PX = 192, 48  # for the fingerprint, and for brightness and colour
 _BLANK_SPREAD = 8  # grey levels; a picture with fewer has nothing to tell it from the next
 
-Thumbnails = dict[int | None, bytes]  # JPEGs by the ids of their frames
+Thumbnails = Mapping[int | None, bytes | None]  # JPEGs by the ids of their frames
 
 
-@dataclass(frozen=True)
-class View:
-    look: Look
-    thumbnail: bytes  # JPEG, or empty
-
-
-@dataclass
-class ViewReader(Reader[View, View]):
-    """Gives each frame's `Look`, and a thumbnail."""
-
-    spared: Collection[str] = ()  # paths that need no thumbnail, which costs ten times the rest
-
+class LookReader(Reader[Look, Look]):
     may_fork = True
 
-    def measure(self, picture: Picture, frame: Frame) -> View:
-        pixels = picture.pixels(1)
-        sample = every_nth(pixels, max(1, picture.size[0] // _SAMPLE_WIDTH_PX))
-        look = Look(*picture.size, *_light_and_fingerprint(sample))
-        if frame.path in self.spared:
-            return View(look, b"")
-        small = _shrink(pixels)
-        return View(
-            look, simplejpeg.encode_jpeg(small, _QUALITY, colorsubsampling="420", fastdct=True)
-        )
-
-    def conclude(self, measurements: list[View]) -> list[View]:
-        return measurements
-
-
-def spared_paths(rows: Sequence[Row]) -> set[str]:
-    """Name the frames that need no thumbnail: all but one an hour, except on the last two days."""
-    newest = sorted({row.stored.day for row in rows if row.time_local})[-2:]
-    to_read = [row for row in rows if row.lacking and row.stored.day not in newest]
-    by_hour = {(row.stored.day, row.sighting.time.hour): row for row in to_read}
-    return {row.frame.path for row in to_read} - {row.frame.path for row in by_hour.values()}
+    def measure(self, picture: Picture, frame: Frame) -> Look:
+        small = every_nth(picture.pixels(), max(1, picture.size[0] // _SAMPLE_WIDTH_PX))
+        height, width = small.shape[:2]
+        step = max(1, width // _SAMPLED_PX)
+        red, green, blue = small[height // 8 : height - height // 8 : step, ::step].T.astype("i2")
+        brightness = round(float((red + green + blue).mean()) / 3)
+        colour = int(np.maximum(abs(red - green), abs(blue - green)).mean())
+        middle = small[height // 4 : height - height // 4, width // 8 : width - width // 8]
+        is_blank = np.ptp(middle[::step, ::step, 1]) < _BLANK_SPREAD
+        fingerprint = 0 if is_blank else zlib.crc32(middle[::2].tobytes())
+        return Look(*picture.size, brightness, colour, fingerprint)
 
 
 def choose_pictures(
-    store: Store, day: str, rows: Sequence[Row], fresh: Thumbnails, root: str
+    store: Store,
+    days: Mapping[str, Sequence[Row]],
+    known: Thumbnails,
+    root: str,
+    workers: int | None,
 ) -> None:
-    """Choose a day's thumbnails again, among the frames just read and those chosen before."""
-    earlier = store.take_pictures(day, _ROLES, [row.stored for row in rows])
-    jpegs: dict[int | None, bytes | None] = {frame: jpeg for _, frame, jpeg in earlier}
-    jpegs |= {row.stored.id: jpeg for row in rows if (jpeg := fresh.get(row.stored.id))}
-    chosen = _choose(rows, jpegs)
-    if NOON not in chosen:  # the frame that stood for the day no longer counts
-        others = [row for row in rows if not row.reason and row.stored.is_at_hand(root)]
-        for row in sorted(others, key=_sun_height)[-1:]:
-            ((view,),) = read_outcomes([row.frame], [ViewReader()], 1)
-            chosen = _choose(
-                rows, jpegs := jpegs | {row.stored.id: getattr(view, "thumbnail", b"")}
-            )
-    for role, row in chosen.items():
-        store.add_picture(role, row.stored, jpegs.get(row.stored.id))
-    noons = [frame for role, frame, _ in earlier if role in (NOON, _SPARE)]
-    for frame in store.frames_with(noons):
-        if frame.day != day or not {NOON, _SPARE} & chosen.keys():
-            store.add_picture(_SPARE, frame, jpegs[frame.id])
-    store.keep_newest_pictures(LATEST, 1)
-    store.keep_newest_pictures(REJECTED, REJECTED_DAYS)
+    """Choose these days' thumbnails again, among the frames at hand and those chosen before.
+
+    `days` are in order. A chosen frame is read, unless its thumbnail is stored or `known`.
+    """
+    earlier = {
+        day: store.take_pictures(day, _ROLES, [row.stored for row in rows])
+        for day, rows in days.items()
+    }
+    jpegs = {frame: jpeg for own in earlier.values() for _, frame, jpeg in own} | dict(known)
+    chosen = {day: _choose(rows, jpegs, root) for day, rows in days.items()}
+    wanted = {role: [own[role] for own in chosen.values() if role in own] for role in _ROLES}
+    wanted |= {role: wanted[role][-count:] for role, count in _DAYS_KEPT.items()}
+    lacking = {
+        row.stored.id: row.frame
+        for rows in wanted.values()
+        for row in rows
+        if row.look and not jpegs.get(row.stored.id)
+    }
+    read = read_thumbnails(list(lacking.values()), workers)
+    jpegs |= {frame: one.jpeg for frame, one in zip(lacking, read, strict=True) if one}
+    for day, own in earlier.items():
+        for frame in store.frames_with(frame for role, frame, _ in own if role in (NOON, _SPARE)):
+            if frame.day != day or not {NOON, _SPARE} & chosen[day].keys():
+                store.add_picture(_SPARE, frame, jpegs[frame.id])
+    for role, rows in wanted.items():
+        for row in (row for row in rows if jpegs.get(row.stored.id) or not row.look):
+            store.add_picture(role, row.stored, jpegs.get(row.stored.id))
+    for role, count in _DAYS_KEPT.items():
+        store.keep_newest_pictures(role, count)
 
 
-def _choose(rows: Sequence[Row], jpegs: Mapping[int | None, bytes | None]) -> dict[str, Row]:
-    pictured = [row for row in rows if row.look and jpegs.get(row.stored.id)]
+def _choose(rows: Sequence[Row], jpegs: Thumbnails, root: str) -> dict[str, Row]:
+    pictured = [r for r in rows if r.look and (jpegs.get(r.stored.id) or r.stored.is_at_hand(root))]
     kept = {row.sighting: row for row in pictured if not row.reason}
     rejected = [row for row in pictured if row.reason and not is_infrared_twin(row.frame.path)]
     rejected += [row for row in rows if row.reason == UNREADABLE]
@@ -104,32 +92,5 @@ def _choose(rows: Sequence[Row], jpegs: Mapping[int | None, bytes | None]) -> di
     elif doubted := [row for row in rejected if row.doubt and row.look]:
         chosen[_SPARE] = max(doubted, key=lambda row: row.look.brightness if row.look else 0)
     if rejected:  # one at dusk would surprise nobody
-        chosen[REJECTED] = max(rejected, key=_sun_height)
+        chosen[REJECTED] = max(rejected, key=lambda row: row.sun_elevation_deg)
     return chosen
-
-
-def _sun_height(row: Row) -> float:
-    return row.sun_elevation_deg
-
-
-def _shrink(pixels: Pixels) -> Pixels:
-    height, width = pixels.shape[:2]
-    scale = min(1, THUMBNAIL_PX / max(width, height))
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    # Averaging every pixel of a large frame would cost as much as decoding it.
-    if scale < 1:
-        doubled = 2 * size[0], 2 * size[1]
-        method = cv2.INTER_NEAREST if scale < 0.5 else cv2.INTER_LINEAR
-        pixels = cast(Pixels, cv2.resize(pixels, doubled, interpolation=method))
-    return np.ascontiguousarray(resize(pixels, size))
-
-
-def _light_and_fingerprint(small: Pixels) -> tuple[int, int, int]:
-    height, width = small.shape[:2]
-    step = max(1, width // _SAMPLED_PX)
-    red, green, blue = small[height // 8 : height - height // 8 : step, ::step].T.astype(np.int16)
-    spread = np.maximum(abs(red - green), abs(blue - green))
-    middle = small[height // 4 : height - height // 4, width // 8 : width - width // 8]
-    is_blank = np.ptp(middle[::step, ::step, 1]) < _BLANK_SPREAD
-    fingerprint = 0 if is_blank else zlib.crc32(middle[::2].tobytes())
-    return round(float((red + green + blue).mean()) / 3), int(spread.mean()), fingerprint

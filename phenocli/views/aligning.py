@@ -128,6 +128,3 @@ class _AlignedReader(Reader[Floats, Floats]):
         return cast(
             Floats, cv2.warpPerspective(small, matrix, self.size, flags=flags, borderValue=outside)
         )
-
-    def conclude(self, measurements: list[Floats]) -> list[Floats]:
-        return measurements

@@ -39,9 +39,6 @@ class ThumbnailReader(Reader[Thumbnail, Thumbnail]):
     def measure(self, picture: Picture, frame: Frame) -> Thumbnail:
         return Thumbnail.of(picture)
 
-    def conclude(self, measurements: list[Thumbnail]) -> list[Thumbnail]:
-        return measurements
-
 
 def read_thumbnails(frames: Sequence[Frame], workers: int | None) -> Iterator[Thumbnail | None]:
     for (outcome,) in read_outcomes(frames, [ThumbnailReader()], workers):
