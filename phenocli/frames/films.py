@@ -9,7 +9,7 @@ import json
 import logging
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -29,9 +29,8 @@ from phenocli.frames.cameras import above_layout_folders, camera_name
 from phenocli.frames.finding import (
     FILM,
     FILM_RECORD,
-    films_among,
-    frames_by_folder,
     kind_of_non_frame,
+    list_folders,
 )
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.frames.pictures import MAX_PIXELS, Pixels, resize
@@ -106,8 +105,8 @@ def find_films(sources: Sequence[Path], camera: str | None) -> list[Film]:
     for source in sources:
         path = os.path.abspath(source)
         if source.is_dir():
-            listing = frames_by_folder(path, Counter(), (), films=True)
-            films = (os.path.join(top, name) for top, own in listing for name in films_among(own))
+            listings = list_folders(path)
+            films = (os.path.join(one.folder, name) for one in listings for name in one.films)
             for film in sorted(films):
                 roots.setdefault(film, path)
         elif not source.exists():

@@ -3,8 +3,9 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from operator import attrgetter
+from typing import NamedTuple
 
 from phenocli.errors import InputError
 
@@ -30,15 +31,20 @@ ADVICE = {
 }
 
 
+class Listing(NamedTuple):
+    """The names in one folder, in no order."""
+
+    folder: str
+    frames: list[str]
+    others: dict[str, str]  # the kind of each other file
+
+    @property
+    def films(self) -> list[str]:
+        return [name for name, kind in self.others.items() if kind == FILM]
+
+
 def has_image_suffix(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
-
-
-def films_among(names: Sequence[str]) -> set[str]:
-    """Pick the films out of a folder's frames and films."""
-    text = "/".join(names).lower()  # most folders have none, and many frames
-    has_any = any(suffix in text for suffix in _FILM_SUFFIXES)
-    return {name for name in names if kind_of_non_frame(name) == FILM} if has_any else set()
 
 
 def is_junk_folder(name: str) -> bool:
@@ -62,24 +68,22 @@ def kind_of_non_frame(name: str) -> str | None:
 
 def find_frames(root: str, skipped: Counter[str], exclude: Collection[str] = ()) -> Iterator[str]:
     """Yield the frames under `root` without opening them, and count other files in `skipped`."""
-    for folder, names in frames_by_folder(root, skipped, exclude):
+    for folder, names, others in list_folders(root, exclude, skipped=skipped):
+        skipped.update(others.values())
         start = os.path.join(folder, "")
         yield from (start + name for name in sorted(names))
 
 
-def frames_by_folder(
+def list_folders(
     root: str,
-    skipped: Counter[str],
-    exclude: Collection[str],
-    unlistable: list[str] | None = None,
+    exclude: Collection[str] = (),
     *,
-    sidecars: bool = False,
-    films: bool = False,
-) -> Iterator[tuple[str, list[str]]]:
-    """Yield each folder with the names of its frames, which are in no order.
+    unlistable: list[str] | None = None,
+    skipped: Counter[str] | None = None,
+) -> Iterator[Listing]:
+    """List `root` and each folder under it. Links to folders are followed, each folder once.
 
-    With `sidecars` it has those of the `.meta` files too, and with `films` those of the films.
-    Links to folders are followed, each folder once. `exclude` holds paths to pass over.
+    `exclude` holds paths to pass over. The files in junk folders are counted in `skipped`.
     A folder that cannot be listed is an error, unless there is an `unlistable` to tell it to.
     """
     visited: set[tuple[int, int | str]] = set()
@@ -106,22 +110,15 @@ def frames_by_folder(
         for entry in subfolders:
             if entry.path in exclude:
                 continue
-            if is_junk_folder(entry.name):
-                skipped[OTHER_FILE] += count_files(entry.path)
-            else:
+            if not is_junk_folder(entry.name):
                 (linked if entry.is_symlink() else folders).append(entry.path)
+            elif skipped is not None:
+                skipped[OTHER_FILE] += count_files(entry.path)
         unwanted = {LIST_OF_COPIES, FILM_RECORD, *(name for top, name in excluded if top == folder)}
-        files = [name for name in files if name not in unwanted]
-        kinds = list(map(kind_of_non_frame, files))
-        skipped.update(filter(None, kinds))
-        yield (
-            folder,
-            [
-                name
-                for name, kind in zip(files, kinds, strict=True)
-                if not kind or (films and kind == FILM) or (sidecars and name.endswith(".meta"))
-            ],
-        )
+        others = {name: kind for name in files if (kind := kind_of_non_frame(name))}
+        if passed_over := unwanted.union(others).intersection(files):
+            files = [name for name in files if name not in passed_over]
+        yield Listing(folder, files, {name: others[name] for name in others.keys() - unwanted})
 
 
 def _list(folder: str) -> tuple[list[str], list[os.DirEntry[str]]]:

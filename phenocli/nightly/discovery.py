@@ -16,7 +16,7 @@ import yaml
 from phenocli.errors import InputError, UsageError
 from phenocli.frames.cameras import above_layout_folders, site_in_name
 from phenocli.frames.dating import Clock, date_frames
-from phenocli.frames.finding import films_among, frames_by_folder
+from phenocli.frames.finding import list_folders
 from phenocli.frames.frame import Frame, FrameError
 from phenocli.frames.manifest import TIME_FORMAT, frames_of, manifest_of_frames
 from phenocli.frames.pictures import Picture, Size
@@ -84,14 +84,13 @@ def survey_folders(
     if not root.is_dir():
         raise InputError(f"There is no folder {root}.")
     places: dict[Path, Found] = {}
-    for folder, names in frames_by_folder(str(root), Counter(), masks, films=True):
-        if names:
-            place = Path(above_layout_folders(folder))
+    for listing in list_folders(str(root), masks):
+        if listing.frames or listing.films:
+            place = Path(above_layout_folders(listing.folder))
             place = place if place.is_relative_to(root) else root
-            films = films_among(names)
-            paths = [os.path.join(folder, name) for name in sorted(names) if name not in films]
+            paths = [os.path.join(listing.folder, name) for name in sorted(listing.frames)]
             own = _look_at(place, paths, clock or Clock()) if paths else Found(place)
-            own.films = len(films)
+            own.films = len(listing.films)
             places.setdefault(place, Found(place)).add(own)
     return [places[place] for place in sorted(places)]
 

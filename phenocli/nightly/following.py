@@ -63,7 +63,7 @@ def follow_camera(
 def replaced_noons(store: Store) -> list[str]:
     """Return the days whose noon frame has given way to another file since it was followed."""
     days = {frame: day for day, (_, _, frame) in store.fact(_NOONS, {}).items()}
-    return [days[frame] for frame in days.keys() - {one.id for one in store.frames_with(days)}]
+    return [days[frame] for frame in store.lost_ids(days)]
 
 
 def _changes(plan: CameraPlan) -> Iterator[tuple[str, str]]:

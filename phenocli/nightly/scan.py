@@ -7,7 +7,6 @@ import hashlib
 import marshal
 import os
 from bisect import bisect_left, bisect_right
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ from phenocli.errors import UsageError
 from phenocli.frames.dating import Clock, date_frames, name_conflict
 from phenocli.frames.driver import read_outcomes
 from phenocli.frames.exif import exif_time
-from phenocli.frames.finding import films_among, frames_by_folder
+from phenocli.frames.finding import list_folders
 from phenocli.frames.frame import UNREADABLE, Failure, Frame, FrameError
 from phenocli.frames.manifest import (
     BANNER,
@@ -188,28 +187,23 @@ def _listings(
     The sidecars are by stem, each with the time at which it was last written or moved.
     """
     root, films, has_stills = plan.root, [], False
-    listing = frames_by_folder(
-        root, Counter(), {output, *plan.masks}, found.unlistable, sidecars=True, films=True
-    )
-    for folder, names in listing if os.path.isdir(root) else ():
-        sidecars = {}
-        for name in [name for name in names if name.endswith(SIDECAR_SUFFIX)]:
+    listings = list_folders(root, {output, *plan.masks}, unlistable=found.unlistable)
+    for listing in listings if os.path.isdir(root) else ():
+        folder, sidecars = listing.folder, {}
+        for name in (name for name in listing.others if name.endswith(SIDECAR_SUFFIX)):
             with suppress(OSError):
                 stem = os.fsencode(name.removesuffix(SIDECAR_SUFFIX))
                 sidecars[stem] = os.stat(f"{folder}{os.sep}{name}").st_ctime_ns
-        frames = [name for name in names if not name.endswith(SIDECAR_SUFFIX)]
-        if own_films := films_among(frames):
-            films += [os.path.join(folder, name) for name in own_films]
-            frames = [name for name in frames if name not in own_films]
-        if frames:
-            has_stills = True
-            yield os.fsencode(folder[len(root) :].lstrip(os.sep)), _files(folder, frames), sidecars
+        films += [os.path.join(folder, name) for name in listing.films]
+        if listing.frames:
+            has_stills, files = True, _files(folder, listing.frames)
+            yield os.fsencode(folder[len(root) :].lstrip(os.sep)), files, sidecars
     if film_frames and films and plan.settings.films is not False:
         found.unread_films = extract_new(
             store, plan, films, film_frames, workers, has_stills=has_stills
         )
     if film_frames and film_frames.is_dir():
-        for folder, names in frames_by_folder(os.path.abspath(film_frames), Counter(), ()):
+        for folder, names, _ in list_folders(os.path.abspath(film_frames)):
             if names:
                 yield os.fsencode(folder), _files(folder, names), {}
 

@@ -236,6 +236,11 @@ class Store:
     def frames_with(self, ids: Iterable[int]) -> Iterator[StoredFrame]:
         return (frame for number in ids for frame in self._frames("id = ?", number))
 
+    def lost_ids(self, ids: Iterable[int]) -> list[int]:
+        """Return those that no frame has any more."""
+        query = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT id FROM frame)"
+        return [number for (number,) in self._execute(query, (json.dumps(list(ids)),))]
+
     def ids_by_name_and_size(self) -> dict[tuple[bytes, int], list[int]]:
         ids: dict[tuple[bytes, int], list[int]] = {}
         for name, size, number in self._execute("SELECT name, size, id FROM frame"):
@@ -342,7 +347,12 @@ class Store:
     # Days
 
     def days(self) -> list[str]:
-        return [day for (day,) in self._execute("SELECT DISTINCT day FROM frame ORDER BY day")]
+        rows = self._execute(  # from day to day through the index; DISTINCT visits every frame
+            "WITH RECURSIVE days (day) AS (SELECT min(day) FROM frame UNION ALL "
+            "SELECT (SELECT min(day) FROM frame WHERE day > days.day) FROM days WHERE day NOTNULL) "
+            "SELECT day FROM days WHERE day NOTNULL"
+        )
+        return [day for (day,) in rows]
 
     def mark_due(self, days: Iterable[str]) -> None:
         """Note that these days' rows must be worked out again."""

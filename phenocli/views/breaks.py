@@ -1,20 +1,22 @@
 """Breaks in a region's record: changes of view or colour across which values cannot be compared."""
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import groupby
+from functools import lru_cache, partial, reduce
+from itertools import compress, groupby
 from typing import cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.frames.pictures import resize
+from phenocli.frames.pictures import Pixels
 from phenocli.numeric import Floats, nan_quantile
 from phenocli.views.matching import scaling, transform
 from phenocli.views.reasons import CAMERA_MOVED, COLOUR_CHANGE, NO_MATCH, OUT_OF_VIEW, UNUSABLE
 from phenocli.views.regions import Area, Stretch
-from phenocli.views.tracking import OVERVIEW_SIZE, SNOW_SHARE, Pose
+from phenocli.views.tracking import OVERVIEW_SIZE, SNOW_SHARE, Pose, white_share
 
 State = tuple[datetime, Hashable, str | None]  # from when, what tells the view, and the reason
 
@@ -96,9 +98,10 @@ def is_alike(area: Area | None, first: Pose, second: Pose) -> bool:
     )
     if min(share.mean() for share in kept) < _MIN_OVERLAP:
         return False
-    return abs(_gcc_at(second, meant) - _gcc_at(second, measured)) <= _MAX_GCC_CHANGE
+    return bool(np.ptp(_gcc_at(second, meant, measured)) <= _MAX_GCC_CHANGE)
 
 
+@lru_cache(maxsize=8)
 def _points(area: Area) -> Floats:
     """Return (x, y) of pixels spread evenly over an area, on no grid that a shift could meet."""
     shares = np.arange(_POINTS) * (5**0.5 - 1) / 2 % 1
@@ -119,13 +122,13 @@ def _is_inside(area: Area, points: Floats) -> NDArray[np.bool_]:
     return cast(NDArray[np.bool_], is_inside)
 
 
-def _gcc_at(pose: Pose, points: Floats) -> float:
-    """Return the GCC of some points of a frame, from its overview enlarged to hide the cells."""
-    size = 4 * OVERVIEW_SIZE[0], 4 * OVERVIEW_SIZE[1]
-    places = transform(scaling(pose.size, size), points).round().clip(0, np.subtract(size, 1))
-    x, y = places.astype(int).T
-    rgb = resize(pose.overview.colours, size)[y, x].sum(axis=0)
-    return float(rgb[1] / max(rgb.sum(), 1))
+def _gcc_at(pose: Pose, *sets: Floats) -> Floats:
+    """Return the GCC of each set of points in a frame, between the cells of its overview."""
+    places = transform(scaling(pose.size, OVERVIEW_SIZE), sets).astype(np.float32)
+    x, y = places.T.reshape(2, len(sets), -1)
+    picked = cv2.remap(pose.overview.colours, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    rgb = np.array([cv2.sumElems(row[None]) for row in picked])
+    return cast(Floats, rgb[:, 1] / np.maximum(rgb.sum(axis=1), 1))
 
 
 def colour_changes(poses: Sequence[Pose]) -> dict[datetime, int]:
@@ -147,15 +150,11 @@ def _colour_steps(poses: Sequence[Pose]) -> Iterator[tuple[datetime, float]]:
     A new white balance is a sudden step of one size in all that the camera sees, also in what has
     no season. Leaves, snow and mowing change only their own part of the picture.
     """
-    daily = (
-        pose for pose in poses if pose.is_daily and pose.is_matched and pose.overview.has_colour
-    )
-    for _, in_scene in groupby(daily, lambda pose: pose.scene):
+    daily = [pose for pose in poses if pose.is_daily and pose.is_matched]
+    for _, in_scene in groupby(compress(daily, _have_colour(daily)), lambda pose: pose.scene):
         days = list(in_scene)
-        rgb = np.array([_aligned(pose, days[len(days) // 2]) for pose in days])
-        rgb[((rgb < _USABLE_LEVELS[0]) | (rgb > _USABLE_LEVELS[1])).any(axis=-1)] = np.nan
-        greenness = np.log(rgb[..., 1] / (rgb[..., 0] + rgb[..., 2]))
-        white = np.array([pose.overview.white_share for pose in days])
+        colours = np.array([pose.overview.colours for pose in days])
+        greenness, white = _aligned(_greenness(colours), days), white_share(colours)
         jumps = nan_quantile(np.diff(greenness, axis=0).T, 0.5)
         for day in np.flatnonzero(np.abs(jumps) > _MIN_COLOUR_STEP / 2) + 1:
             before, after = slice(max(day - _WINDOW_DAYS, 0), day), slice(day, day + _WINDOW_DAYS)
@@ -165,15 +164,34 @@ def _colour_steps(poses: Sequence[Pose]) -> Iterator[tuple[datetime, float]]:
                 yield datetime.combine(days[day].time, datetime.min.time()), step
 
 
-def _aligned(pose: Pose, base: Pose) -> Floats:
-    """Return a pose's colours by the cells of another's overview, without the banners' rows."""
-    small: list[Floats] = [scaling(one.size, OVERVIEW_SIZE) for one in (pose, base)]
-    matrix = small[1] @ base.matrix_from(pose) @ np.linalg.inv(small[0])
-    colours = pose.overview.colours.astype(np.float32)
-    colours[:2] = colours[-1:] = np.nan
-    flags, outside = cv2.INTER_NEAREST, (np.nan,) * 3
-    aligned = cv2.warpPerspective(colours, matrix, OVERVIEW_SIZE, flags=flags, borderValue=outside)
-    return cast(Floats, aligned.reshape(-1, 3))
+def _have_colour(poses: Sequence[Pose]) -> NDArray[np.bool_]:
+    """Tell the frames that are not in infrared mode. A banner may have colour even then."""
+    cells = np.array([pose.overview.colours for pose in poses]).reshape(
+        -1, math.prod(OVERVIEW_SIZE), 3
+    )
+    channels = cells[..., 0], cells[..., 1], cells[..., 2]
+    spread = reduce(np.maximum, channels) - reduce(np.minimum, channels)
+    return cast(NDArray[np.bool_], np.mean(spread > 3, axis=1) > 0.15)
+
+
+def _greenness(colours: Pixels) -> Floats:
+    """Return ln(G / (R + B)) in a stack of overviews. It is NaN if clipped, or in a banner."""
+    levels = np.arange(256, dtype=np.float32)
+    levels[: _USABLE_LEVELS[0]] = levels[_USABLE_LEVELS[1] + 1 :] = np.nan
+    red, green, blue = cv2.split(cv2.LUT(colours.reshape(len(colours), -1, 3), levels))
+    greenness = np.log(green / (red + blue)).reshape(colours.shape[:-1])
+    greenness[:, :2] = greenness[:, -1:] = np.nan
+    return cast(Floats, greenness)
+
+
+def _aligned(planes: Floats, poses: Sequence[Pose]) -> Floats:
+    """Return (day, cell) values of the poses' overviews, by the cells of the middle one."""
+    to_cells = {size: scaling(size, OVERVIEW_SIZE) for size in {pose.size for pose in poses}}
+    from_scene = np.array([to_cells[pose.size] @ pose.matrix for pose in poses])
+    matrices = from_scene @ np.linalg.inv(from_scene[len(poses) // 2])
+    flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    warp = partial(cv2.warpPerspective, dsize=OVERVIEW_SIZE, flags=flags, borderValue=(np.nan,))
+    return np.array(list(map(warp, planes, matrices))).reshape(len(poses), -1)
 
 
 def _shared_step(before: Floats, after: Floats, gap: timedelta) -> float:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, groupby
 from operator import attrgetter, truediv
 
@@ -99,7 +99,7 @@ class Move:
         if old.size != new.size:
             return "went from {}x{} to {}x{} px".format(*old.size, *new.size)
         distance = round(new.distance_from(old))
-        shifts = new.shift_from(old)
+        shifts = np.array(new.shift_from(old))
         right, down = shifts.mean(axis=0).round().astype(int).tolist()
         spans = (points.var(axis=0).sum() for points in (new.extent, new.extent - shifts))
         zoom = truediv(*spans) ** 0.5
@@ -121,7 +121,7 @@ class CameraTrack:
         self._steps = self._steps_from(None)
         self._by_view: dict[Reference, tuple[Pose | None, list[Pose]]] = {}
 
-    @property
+    @cached_property
     def moves(self) -> list[Move]:
         """Creep is a move on the day that it has added up to one."""
         moves, told = [], self.poses[0]

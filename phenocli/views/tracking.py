@@ -1,12 +1,15 @@
 """Tracking where one camera points, from one frame a day."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
-from itertools import groupby, islice, pairwise, product
-from typing import NamedTuple, Self
+from functools import cached_property, partial
+from itertools import groupby, islice, pairwise, product, starmap
+from typing import NamedTuple, Self, cast
 
+import cv2
 import numpy as np
 
 from phenocli.frames.pictures import Pixels, Size, resize
@@ -48,16 +51,11 @@ class Overview(NamedTuple):
     def of(cls, thumbnail: Thumbnail) -> Self:
         return cls(thumbnail.size, thumbnail.tiles, resize(thumbnail.rgb, OVERVIEW_SIZE))
 
-    @property
-    def has_colour(self) -> bool:
-        """False in infrared mode. A banner may have colour even then."""
-        return bool(np.mean(np.ptp(self.colours, axis=2) > 3) > 0.15)
 
-    @property
-    def white_share(self) -> float:
-        """The share of the lowest third that may be snow."""
-        _, green, blue = self.colours[-OVERVIEW_SIZE[1] // 3 :].T
-        return float(np.mean((green > 130) & (blue > 0.9 * green)))
+def white_share(colours: Pixels) -> Floats:
+    """Return the share of the lowest third that may be snow, for one overview or a stack."""
+    green, blue = (colours[..., -OVERVIEW_SIZE[1] // 3 :, :, channel] for channel in (1, 2))
+    return np.asarray(np.mean((green > 130) & (blue > 0.9 * green), axis=(-2, -1)))
 
 
 class Shot(NamedTuple):
@@ -120,13 +118,23 @@ class Pose:
     def matrix_from(self, other: "Pose") -> Floats:
         return self.matrix @ np.linalg.inv(other.matrix)
 
-    def shift_from(self, other: "Pose") -> Floats:
+    def shift_from(self, other: "Pose") -> list[tuple[float, float]]:
         """Return how far (right, down) the scene has moved at each point of `extent`, in px."""
-        back = scaling(other.size, self.size) @ other.matrix_from(self)
-        return self.extent - transform(back, self.extent)
+        to_other = other.matrix
+        if other.size != self.size:
+            to_other = scaling(other.size, self.size) @ to_other
+        points = (self._extent_in_scene @ to_other.T).tolist()
+        pairs = zip(self.extent.tolist(), points, strict=True)
+        return [(x - old_x / scale, y - old_y / scale) for (x, y), (old_x, old_y, scale) in pairs]
 
     def distance_from(self, other: "Pose") -> float:
-        return float(np.hypot(*self.shift_from(other).T).mean())
+        return sum(starmap(math.hypot, self.shift_from(other))) / len(self.extent)
+
+    @cached_property
+    def _extent_in_scene(self) -> Floats:
+        points = np.ones((len(self.extent), 3))
+        points[:, :2] = self.extent
+        return cast(Floats, points @ cv2.invert(self.matrix)[1].T)
 
     def points_as(self, other: "Pose", times: float = 1) -> bool:
         """Tell that the camera has only swayed, or `times` as much."""
@@ -203,9 +211,11 @@ class _Tracker:
         # Where nothing ever matches, a daily search would cost more than all the measuring.
         searches = any(self.poses[n].is_matched for n in latest) or len(self.poses) % 5 == 0
         searches |= len(latest) < 3
-        for keys in [self.poses[n] for n in recent], self._old_keys(when, recent):
-            if found := _best_match(self.record, keys, shot, overview, searches=searches):
-                break
+        best_among = partial(
+            _best_match, self.record, shot=shot, overview=overview, searches=searches
+        )
+        found = best_among([self.poses[n] for n in recent])
+        found = found or best_among(self._old_keys(when, recent))
         if not found:
             corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * overview.size
             self.poses[shot] = Pose(shot, overview, shot, np.eye(3), corners, False)
@@ -306,7 +316,7 @@ def _are_other_scenes(old: Sequence[Pose], new: Sequence[Pose]) -> bool:
     for after in new[:_LASTING_DAYS]:
         before = min(old, key=lambda pose: _season_gap_days(pose.time, after.time))
         first, second = before.overview, after.overview
-        if abs(first.white_share - second.white_share) > SNOW_SHARE:
+        if abs(white_share(first.colours) - white_share(second.colours)) > SNOW_SHARE:
             return False
         if min(first.tiles, second.tiles) < _STRONG_SHARE * max(first.tiles, second.tiles):
             return False  # mist, or a wet lens

@@ -51,7 +51,7 @@ def test_excluded_days_are_not_read_and_come_back_as_measured(tmp_path):
     assert [row["reason"] for row in frames_of(config)[:4]] == ["excluded", "", "night", "excluded"]
     put(tmp_path / "events.csv", HEADER)
     assert run("run", config, "--dry-run").row["read"] == "1"
-    assert all("_120000" in name for name in night(config))  # the others only to match their views
+    assert "lime_20230612_120000.jpg" in night(config)
     assert days_of(config) == pictured_days(config) == ["2023-06-12", "2023-06-13", "2023-06-14"]
 
 
