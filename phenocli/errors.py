@@ -5,9 +5,12 @@ import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
-_EXTRAS = dict.fromkeys(("torch", "torchvision", "timm", "onnx", "huggingface_hub"), "train")
-_EXTRAS |= {"distributed": "cluster", "av": "films", "rapidocr": "films"}
-
+_EXTRAS = {
+    **dict.fromkeys(("torch", "torchvision", "timm", "huggingface_hub"), "train"),
+    **dict.fromkeys(("onnx", "onnxscript", "onnx_ir"), "train"),
+    **dict.fromkeys(("av", "rapidocr"), "films"),
+    "distributed": "cluster",
+}
 
 _MARK = "\N{INVISIBLE SEPARATOR}"  # so that a message that nobody words still reads well
 _SETTING = re.compile(rf"{_MARK}(\w+)(?:=('?)(.*?)\2)?{_MARK}", re.DOTALL)

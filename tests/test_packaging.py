@@ -14,7 +14,8 @@ from tests.quadrats.plants import write_colour_model
 from tests.support import POZNAN, ROOT, SAMPLES, put
 
 PACKAGE = ROOT / "phenocli"
-EXTRAS = ("torch", "torchvision", "timm", "onnx", "huggingface_hub", "dask", "distributed")
+EXTRAS = ("torch", "torchvision", "timm", "onnx", "onnxscript", "huggingface_hub")
+EXTRAS += ("dask", "distributed", "av", "rapidocr")
 
 
 def test_the_wheel_holds_every_file_of_the_package_and_nothing_else(tmp_path):
