@@ -247,6 +247,9 @@ def read_network(path: Path) -> Network:
     for name, own in config.cameras.items():
         settings = defaults | own.model_dump(exclude_unset=True)
         settings |= {key: place(settings[key]) for key in _PATH_KEYS if settings[key]}
+        if (frame := settings["roi_frame"]) and not os.path.exists(frame):
+            copy = kept_roi_frame(Path(place(config.output), folder_name(name)), Path(frame))
+            settings["roi_frame"] = copy if copy.exists() else frame
         if isinstance(roi := settings["roi"], dict):
             settings["roi"] = {region: place_region(text) for region, text in roi.items()}
         elif roi:
@@ -269,6 +272,11 @@ def read_network(path: Path) -> Network:
         if (twin := folders.setdefault(folder_name(name).casefold(), name)) != name:
             raise InputError(f"{path}: cameras {twin!r} and {name!r} differ only in case.")
     return Network(Path(place(config.output)), cameras)
+
+
+def kept_roi_frame(results: Path, frame: Path) -> Path:
+    """Return where a camera's `results` have a copy of its roi_frame, which may be archived."""
+    return results / ".roi_frame" / frame.relative_to(frame.anchor)  # folders may hold its date
 
 
 def _outputs(output: str, cameras: Iterable[str]) -> set[str]:

@@ -60,8 +60,8 @@ def snow_zones(areas: tuple[Area, ...], size: Size) -> dict[Area, Area]:
 def snow_samples(frame: Pixels, area: Area) -> list[Sample]:
     """Return each part of a frame that must show snow, if the area is to have any.
 
-    Sky looks like snow. So an area's top is left out where that may be sky, and an area high in
-    the frame, such as a bare crown, needs snow on the ground as well.
+    Sky looks like snow. So an area's top is left out where that may be sky, and an area that
+    does not reach the foreground, such as a bare crown, needs snow on the ground as well.
     """
     x, y, width, height = area.box
     skipped = min(max(int(_SKY_END * len(frame)) - y, 0), height // 2)
@@ -70,7 +70,7 @@ def snow_samples(frame: Pixels, area: Area) -> list[Sample]:
     mask = None if area.mask is None else area.mask[skipped:]
     samples = [Sample.of(frame[y + skipped : y + height, x : x + width], mask)]
     ground = frame[int(_GROUND_START * len(frame)) : int(_BANNER_START * len(frame))]
-    if 2 * y + area.size[1] < len(frame) and len(ground):
+    if y + area.size[1] < (_GROUND_START + _BANNER_START) / 2 * len(frame) and len(ground):
         samples.append(Sample.of(ground))
     return samples
 

@@ -144,7 +144,7 @@ def check_summarisable(measured: pl.DataFrame, min_elevation_deg: float) -> None
             ".meta file), which hides the season, so they have no values. %s",
             *(len(days), days[0], days[-1], FIX_WHITE_BALANCE),
         )
-    if unknown := measured["solar_elev"].null_count():
+    if unknown := measured["path"].filter(measured["solar_elev"].is_null()).n_unique():
         log.info(
             "The sun's height is not known for %d frames, so low sun is not left out. "
             "Run sunfilter first, or give %s, %s and %s.",

@@ -15,7 +15,7 @@ from pathlib import Path
 import filelock
 import polars as pl
 
-from phenocli.config import CameraSettings, as_key, folder_name
+from phenocli.config import CameraSettings, as_key, folder_name, kept_roi_frame
 from phenocli.errors import InputError, explain, word
 from phenocli.nightly.examine import camera_findings
 from phenocli.nightly.following import follow_camera, replaced_noons
@@ -45,7 +45,7 @@ from phenocli.nightly.store import FILE_NAME, FILM_FRAMES, Store
 from phenocli.nightly.weather import fetch_weather, weather_findings
 from phenocli.reports.morning import CameraEntry, Sections, write_morning_report
 from phenocli.tables.cells import path_to_cell
-from phenocli.tables.files import remove_drafts
+from phenocli.tables.files import remove_drafts, write_if_changed
 from phenocli.tables.schema import DRY_RUN, HEALTH
 from phenocli.tables.writer import render_csv
 
@@ -75,6 +75,7 @@ class Camera:
         plan = CameraPlan(self.name, self.settings, self.device)
         self.folder.mkdir(exist_ok=True)
         remove_drafts(self.folder)
+        self._keep_roi_frame()
         ledger = Ledger(self.folder)
         with closing(Store(self.folder / FILE_NAME)) as store:
             follow_settings(store, plan)
@@ -111,6 +112,12 @@ class Camera:
             return Sections()
         with closing(Store(self.folder / FILE_NAME, is_trial=True)) as store:
             return stored_sections(store)
+
+    def _keep_roi_frame(self) -> None:
+        if (frame := self.settings.roi_frame) and not frame.is_relative_to(self.folder):
+            copy = kept_roi_frame(self.folder, frame)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            write_if_changed(copy, frame.read_bytes())
 
     def _measure(self, store: Store, plan: CameraPlan) -> int:
         thumbnails = follow_camera(store, plan, self.workers)

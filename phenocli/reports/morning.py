@@ -20,7 +20,7 @@ from phenocli.frames.finding import THUMBNAIL_SUFFIX
 from phenocli.reports import year_plots
 from phenocli.reports.pages import render_page
 from phenocli.reports.year_plots import Scale
-from phenocli.tables.files import write_file
+from phenocli.tables.files import write_if_changed
 
 PAGE, PICTURES, LATEST, YEARS_FIGURE = "index.html", "pictures", "latest", "years.svg"
 _YEARS_SHOWN = 2  # earlier ones are folded away
@@ -140,7 +140,7 @@ def draw_camera(report: CameraReport, folder: Path) -> Sections:
     forecast = forecast.filter(pl.col("date").is_not_null() | is_learnt | ~_is_of_class())
     figure = _years_figure(plots[0], real) if plots else ""
     if figure:
-        _write_if_changed(folder / YEARS_FIGURE, figure)
+        write_if_changed(folder / YEARS_FIGURE, figure.encode())
     shared = {
         "report": report,
         "figure": YEARS_FIGURE if figure else "",
@@ -178,18 +178,13 @@ def write_morning_report(output: Path, cameras: Sequence[CameraEntry], today: da
     for camera in cameras:
         if (output / camera.folder).is_dir() and os.access(output / camera.folder, os.W_OK):
             page = render_page("morning_page.html", title=camera.name, camera=camera)
-            _write_if_changed(output / camera.folder / PAGE, page)
+            write_if_changed(output / camera.folder / PAGE, page.encode())
     ordered = sorted(cameras, key=lambda one: (not one.is_in_need, one.name.casefold(), one.name))
     addresses = {one.name: f"{quote(os.fsencode(one.folder))}/{PAGE}" for one in cameras}
     page = render_page(
         "morning.html", title="Morning report", cameras=ordered, addresses=addresses, today=today
     )
-    _write_if_changed(output / PAGE, page)
-
-
-def _write_if_changed(target: Path, text: str) -> None:
-    if not target.is_file() or target.read_bytes() != text.encode():
-        write_file(target, text.encode())
+    write_if_changed(output / PAGE, page.encode())
 
 
 def _is_of_class() -> pl.Expr:

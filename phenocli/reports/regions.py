@@ -73,8 +73,8 @@ def regions_picture(
             inside[y : y + tall, x : x + wide] = region.areas[0].inside
             weights = resize(inside, size).astype(np.float64)
             for polygon in found.outlines[number].polygons:
-                edge = [withStroke(linewidth=2.6, foreground="black")]
-                view.fill(*polygon.T, fill=False, color=colour, linewidth=1.4, path_effects=edge)
+                edge = [withStroke(linewidth=4, foreground="white")]
+                view.fill(*polygon.T, fill=False, color=colour, linewidth=2.2, path_effects=edge)
             view.imshow(_tint(weights, colour), extent=(0, width, height, 0))
             sums = np.tensordot(colours, weights, ((1, 2), (0, 1)))
             gcc = sums[:, 1] / np.where(sums.any(axis=1), sums.sum(axis=1), np.nan)
@@ -118,7 +118,7 @@ def _backdrop(aligned: Alignment) -> Pixels:
 
 def _tint(weights: Floats, colour: str) -> Pixels:
     rgba = np.full((*weights.shape, 4), [*bytes.fromhex(colour[1:]), 0], np.uint8)
-    rgba[..., 3] = weights / 6
+    rgba[..., 3] = weights / 4
     return rgba
 
 

@@ -63,6 +63,11 @@ def write_file(target: Path, data: bytes) -> None:
         draft.write_bytes(data)
 
 
+def write_if_changed(target: Path, data: bytes) -> None:
+    if not target.is_file() or target.read_bytes() != data:
+        write_file(target, data)
+
+
 def remove_drafts(folder: Path) -> None:
     """Remove what killed writers left. Only for a folder that no other process writes to."""
     for draft in folder.glob(f".*.{'[0-9a-f]' * 8}.part"):

@@ -190,6 +190,11 @@ def test_the_sky_in_a_bare_crown_is_no_snow(season):
     assert max(float(row["snow"]) for row in rows) < 0.1
 
 
+def test_nor_is_that_in_a_small_tree_on_the_horizon():
+    rows = run("greenness", SAMPLES / "park", "--roi", SAMPLES / "park.json").rows
+    assert max(float(row["snow_ash"]) for row in rows if row["snow_ash"]) < 0.1
+
+
 def test_logged_snow_sets_the_flag(tmp_path):
     for day in 10, 11, 12:
         shoot(tmp_path / "oak", f"2022_01_{day}_120000", BARE_TREE)

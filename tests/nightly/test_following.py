@@ -58,6 +58,17 @@ def test_a_late_upload_gives_what_a_fresh_run_does(tmp_path):
     assert [float(row["gcc"]) for row in late] == [LEAF_GCC] * 8
 
 
+def test_the_frame_that_a_region_was_drawn_on_may_be_archived(tmp_path):
+    drawn = days(tmp_path, 0, [STILL] * 2)[0]
+    config = network(tmp_path, roi_frame=str(drawn))
+    night(config)
+    drawn.unlink()
+    days(tmp_path, 2, [BUMPED] * 3)
+    night(config)
+    assert [float(row["gcc"]) for row in table(tmp_path, "cam/frames.csv")] == [LEAF_GCC] * 5
+    assert run("doctor", config).status == 0
+
+
 def test_archived_frames_that_missed_a_move_never_count_as_followed(tmp_path):
     paths = days(tmp_path, 0, [STILL] * 4 + [BUMPED] * 4)
     night(network(tmp_path))
