@@ -22,7 +22,7 @@ from phenocli.forecasting.datasets import gather_evidence
 from phenocli.forecasting.forecast import SCHEMA
 from phenocli.forecasting.methods import METHODS, FitSettings, serves
 from phenocli.forecasting.observations import read_observations, read_sites
-from phenocli.forecasting.outlook import Outlook
+from phenocli.forecasting.outlook import Outlook, forecast_rows
 from phenocli.forecasting.places import locate
 from phenocli.forecasting.scores import ranking
 from phenocli.forecasting.study import Design, compare, fit_best
@@ -94,7 +94,9 @@ class ObservedSet:
         for own in tested.partition_by("site", *(["year", "date"] if lead_days else [])):
             site, as_of = own["site"][0], lead_days and own["date"][0] - timedelta(lead_days)
             place = self.place_as_of(site, as_of) if as_of else self.places[site]
-            rows += Outlook(model, season, place, {}).forecasts(sorted({*own["year"]}), as_of)
+            rows += forecast_rows(
+                [Outlook(model, season, place, sorted({*own["year"]}), as_of)], {}
+            )
         keys = "site", "species", "phase", "year"
         found = pl.DataFrame(rows, SCHEMA).select(*keys, "earliest", "latest", predicted="date")
         return tested.join(found.unique(keys), keys).drop_nulls("predicted")

@@ -2,15 +2,14 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from phenocli.forecasting.auto.forcing import Trial
+from phenocli.forecasting.auto.forcing import Trial, sample_of
 from phenocli.forecasting.data import (
-    CORE_START_DAY,
     FIRST_DAY,
     STRAY_DAYS,
     Dataset,
@@ -19,14 +18,13 @@ from phenocli.forecasting.data import (
     Windows,
 )
 from phenocli.forecasting.observations import NoUsableDatesError
-from phenocli.forecasting.places import LONGEST_FILLED_GAP_DAYS, Place, make_windows
-from phenocli.seasons.calendar import DAYS, Timing, as_ordinals, to_date, year_and_day
+from phenocli.forecasting.places import Place, make_windows
+from phenocli.seasons.calendar import DAYS, Timing, to_date, year_start
 from phenocli.tables.cells import name_key
 
 log = logging.getLogger(__name__)
 
 SpringDays = dict[str, dict[tuple[str, int], float]]  # by species, then by site and year
-Placed = tuple[Place, int, int]  # an observation's place, year and day number
 
 # Where a late phase's dates are too few to tell what drives it, its name does, or else its time.
 # The numbers are BBCH stages.
@@ -60,41 +58,48 @@ def gather_evidence(
     `fixed` is the season and the timings of a saved model, which has all the targets.
     """
     species = {target.species for target in wanted}
-    by_target = _by_target(observations.filter(pl.col("species").is_in(species)))
-    timings = dict(fixed[1]) if fixed else {t: _timing(by_target[t], places) for t in by_target}
-    seasons: dict[Target, Season] = {}
-    usable: dict[Target, list[Placed]] = {}
-    for target, own in by_target.items():
-        placed = _placed(own, places, timings[target])
-        seasons[target] = fixed[0] if fixed else _season(target, timings[target], placed)
-        usable[target] = _with_weather(placed, seasons[target])
-    _report_losses({t: (len(by_target[t]), len(usable[t])) for t in by_target if t in wanted})
+    timings, by_target = _on_calendar(
+        observations.filter(pl.col("species").is_in(species)), places, fixed[1] if fixed else {}
+    )
+    seasons = {
+        target: fixed[0] if fixed else _season(target, timings[target], own, places)
+        for target, own in by_target.items()
+    }
+    usable: dict[Target, pl.DataFrame] = {}
+    for season in set(seasons.values()):
+        dates = pl.concat(by_target[target] for target in seasons if seasons[target] == season)
+        usable |= _by_target(_with_weather(dates, places, season))
+    _report_losses(
+        {t: (len(by_target[t]), len(usable.get(t, ()))) for t in by_target if t in wanted}
+    )
 
     datasets = {}
     for season in FIRST_DAY:
-        targets = [t for t in sorted(usable) if usable[t] and seasons[t] == season]
+        targets = [target for target in sorted(usable) if seasons[target] == season]
         targets.sort(key=lambda target: target not in wanted)
         if count := sum(target in wanted for target in targets):
-            datasets[season] = _dataset(season, targets, count, usable)
+            datasets[season] = _dataset(season, {t: usable[t] for t in targets}, count, places)
             _report_strays(datasets[season], places)
-    if "autumn" in datasets:
-        late = pl.col("species").is_in([target.species for target in datasets["autumn"].targets])
+    if autumn := datasets.get("autumn"):
+        late = pl.col("species").is_in([target.species for target in autumn.targets])
         springs = spring_days(observations.filter(late), places)
-        windows = with_spring_days(datasets["autumn"].windows, springs)
-        datasets["autumn"] = replace(datasets["autumn"], windows=windows)
+        datasets["autumn"] = replace(autumn, windows=with_spring_days(autumn.windows, springs))
     return Evidence(datasets, timings, places)
 
 
 def spring_days(observations: pl.DataFrame, places: Mapping[str, Place]) -> SpringDays:
     """Return when each species began its spring, going by its most often observed spring phase."""
-    days: SpringDays = {}
-    by_target = _by_target(observations.filter(pl.col("site").is_in(places.keys())))
-    for target in sorted(by_target, key=lambda target: (len(by_target[target]), target)):
-        timing = _timing(by_target[target], places)
-        if timing.season == "spring":
-            placed = _placed(by_target[target], places, timing)
-            days[target.species] = {(place.name, year): day for place, year, day in placed}
-    return days
+    here = observations.filter(pl.col("site").is_in(places.keys()))
+    timings, by_target = _on_calendar(here, places, {})
+    by_species = {
+        target.species: by_target[target].select("site", "year", "day")
+        for target in sorted(by_target, key=lambda target: (len(by_target[target]), target))
+        if timings[target].season == "spring"
+    }
+    return {
+        species: {(site, year): day for site, year, day in own.rows()}
+        for species, own in by_species.items()
+    }
 
 
 def with_spring_days(windows: Windows, days: SpringDays) -> Windows:
@@ -108,21 +113,31 @@ def _by_target(observations: pl.DataFrame) -> dict[Target, pl.DataFrame]:
     return {Target(*key): own for key, own in parts.items()}
 
 
-def _sightings(seen: pl.DataFrame, places: Mapping[str, Place]) -> Iterator[tuple[Place, int]]:
-    return zip(
-        map(places.__getitem__, seen["site"]), as_ordinals(seen["date"]).tolist(), strict=True
-    )
+def _on_calendar(
+    observations: pl.DataFrame, places: Mapping[str, Place], known: Mapping[Target, Timing]
+) -> tuple[dict[Target, Timing], dict[Target, pl.DataFrame]]:
+    """Return each target's timing, and its dates with the models' `year` and `day` number.
+
+    A date belongs to the year in which it is nearest to the usual day.
+    """
+    south = [name for name, place in places.items() if place.is_south]
+    lag_days = pl.col("site").is_in(south) * (year_start(1, is_south=True) - year_start(1))
+    shifted = observations.with_columns(pl.col("date") - pl.duration(days=lag_days))
+    day = pl.col("date").dt
+    timings, by_target = dict(known), {}
+    for target, own in _by_target(shifted).items():
+        if target not in timings:
+            timings[target] = Timing.of(own["date"].dt.ordinal_day().to_list())
+        years_on = ((day.ordinal_day() - timings[target].usual_day) / DAYS).round()
+        year = day.year() + years_on.cast(pl.Int64)
+        number = (pl.col("date") - pl.date(year, 1, 1)).dt.total_days() + 1
+        by_target[target] = own.select("site", *Target._fields, year=year, day=number)
+    return timings, by_target
 
 
-def _timing(seen: pl.DataFrame, places: Mapping[str, Place]) -> Timing:
-    return Timing.of([year_and_day(day, at.is_south)[1] for at, day in _sightings(seen, places)])
-
-
-def _placed(seen: pl.DataFrame, places: Mapping[str, Place], timing: Timing) -> list[Placed]:
-    return [(at, *timing.place(day, at.is_south)) for at, day in _sightings(seen, places)]
-
-
-def _season(target: Target, timing: Timing, placed: list[Placed]) -> Season:
+def _season(
+    target: Target, timing: Timing, dates: pl.DataFrame, places: Mapping[str, Place]
+) -> Season:
     """Tell ripening from autumn by whether sums of heat or of cold explain the dates better."""
     if timing.season == "spring":
         return "spring"
@@ -131,26 +146,25 @@ def _season(target: Target, timing: Timing, placed: list[Placed]) -> Season:
     for pattern, sign in ((_RIPENING_NAME, 1), (_SENESCENCE_NAME, -1)):
         if re.search(pattern, words):
             log_odds = sign * _NAME_LOG_ODDS
-    if rows := sorted(_with_weather(placed, "autumn"), key=lambda row: (row[0].name, *row[1:])):
-        windows = make_windows([row[:2] for row in rows], "autumn")
-        days = np.array([row[2] for row in rows], float)
+    if len(dates := _with_weather(dates, places, "autumn")):
+        sample = dates.sort("site", "year", "day")[sample_of(len(dates))]
+        windows, days = _windows(sample, places, "autumn"), sample["day"].to_numpy().astype(float)
         log_odds += Trial.run(replace(windows, season="ripening"), days).log_evidence
         log_odds -= Trial.run(windows, days).log_evidence
     return "ripening" if log_odds > 0 else "autumn"
 
 
-def _with_weather(placed: list[Placed], season: Season) -> list[Placed]:
-    return [row for row in placed if _has_weather(*row, season)]
+def _with_weather(dates: pl.DataFrame, places: Mapping[str, Place], season: Season) -> pl.DataFrame:
+    years, days = dates["year"].to_numpy(), dates["day"].to_numpy()
+    has_weather = np.zeros(len(dates), bool)
+    for site, rows in dates.with_row_index().group_by("site").agg("index").rows():
+        has_weather[rows] = places[site].history.leads_up_to(years[rows], days[rows], season)
+    return dates.filter(has_weather)
 
 
-def _has_weather(place: Place, year: int, day: int, season: Season) -> bool:
-    if year not in place.history.years:
-        return False
-    first = FIRST_DAY[season]
-    last = min(max(day - first, 0), DAYS - 1)
-    start = max(min(CORE_START_DAY[season] - first, last - 30), 0)
-    offset, missing = place.history.window(year, season).start, place.history.missing_before
-    return bool(missing[offset + last + 1] - missing[offset + start] <= LONGEST_FILLED_GAP_DAYS)
+def _windows(dates: pl.DataFrame, places: Mapping[str, Place], season: Season) -> Windows:
+    site_years = dates.select("site", "year").rows()
+    return make_windows([(places[site], year) for site, year in site_years], season)
 
 
 def _report_losses(counts: Mapping[Target, tuple[int, int]]) -> None:
@@ -183,23 +197,14 @@ def _report_strays(data: Dataset, places: Mapping[str, Place]) -> None:
 
 def _dataset(
     season: Season,
-    targets: list[Target],
+    by_target: Mapping[Target, pl.DataFrame],
     wanted: int,
-    usable: Mapping[Target, list[Placed]],
+    places: Mapping[str, Place],
 ) -> Dataset:
-    rows = [
-        (place.name, year, index, day, place)
-        for index, target in enumerate(targets)
-        for place, year, day in usable[target]
-    ]
-    rows.sort(key=lambda row: row[:4])  # so that the order of a file's rows changes nothing
-    numbers: dict[tuple[Place, int], int] = {}
-    window_of = [numbers.setdefault((row[4], row[1]), len(numbers)) for row in rows]
-    return Dataset(
-        make_windows(list(numbers), season),
-        targets,
-        wanted,
-        np.array(window_of),
-        np.array([row[2] for row in rows]),
-        np.array([row[3] for row in rows], float),
-    )
+    numbered = (own.with_columns(target=index) for index, own in enumerate(by_target.values()))
+    # Sorted, so that the order of a file's rows changes nothing.
+    dates = pl.concat(numbered).sort("site", "year", "target", "day")
+    dates = dates.with_columns(window=pl.struct("site", "year").rle_id())
+    windows = _windows(dates.filter(pl.col("window").is_first_distinct()), places, season)
+    window_of, target_of, days = dates.select("window", "target", "day").to_numpy().T
+    return Dataset(windows, list(by_target), wanted, window_of, target_of, days.astype(float))

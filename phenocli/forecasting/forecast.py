@@ -77,20 +77,25 @@ def forecast(
     if choice.model or not (has_parameters or inputs.observations):  # not yet narrowed
         wanted = set(inputs.wanted(wanted))
     springs = spring_days(_respelt(inputs.seen, forecaster), places)
-    rows: list[outlook.Row] = []
+    distances = {name: forecaster.distance_c(p.history.climate_c) for name, p in places.items()}
     with_regions = {camera_of(name) for name in places if camera_of(name) != name}
-    for place in places.values():
-        distance = forecaster.distance_c(place.history.climate_c)
-        own = wanted
-        if camera_of(place.name) in with_regions:
-            own = wanted & _targets_at(place.name, inputs, forecaster)
-        for season, model in forecaster.seasons.items():
-            if own.intersection(model.wanted):
-                view = outlook.Outlook(model, season, place, springs, distance)
-                found = view.forecasts(list(dict.fromkeys(years)), inputs.as_of)
-                rows += [row for row in found if (row["species"], row["phase"]) in own]
+    wanted_at = {
+        name: wanted & _targets_at(name, inputs, forecaster)
+        if camera_of(name) in with_regions
+        else wanted
+        for name in places
+    }
+    rows: list[outlook.Row] = []
+    for season, model in forecaster.seasons.items():
+        outlooks = (
+            outlook.Outlook(model, season, place, sorted({*years}), inputs.as_of, distances[name])
+            for name, place in places.items()
+            if wanted_at[name].intersection(model.wanted)
+        )
+        found = outlook.forecast_rows(outlooks, springs)
+        rows += [row for row in found if (row["species"], row["phase"]) in wanted_at[row["site"]]]
     _note_unknown_sites(forecaster, list(places))
-    _note_weak_models(rows, forecaster, places)
+    _note_weak_models(rows, forecaster, distances)
     _report_reasons(Counter(row.get("reason", "") for row in rows))
     table = pl.DataFrame(rows, SCHEMA)
     log.info("Forecast %d of %d dates on %s.", table["date"].count(), len(rows), forecaster.device)
@@ -254,7 +259,7 @@ def _note_unknown_sites(forecaster: Forecaster, sites: list[str]) -> None:
 
 
 def _note_weak_models(
-    rows: list[outlook.Row], forecaster: Forecaster, places: dict[str, Place]
+    rows: list[outlook.Row], forecaster: Forecaster, distances: dict[str, float]
 ) -> None:
     """Warn of what speaks against the dates, and add it to their `remark`."""
     weak = [
@@ -267,7 +272,6 @@ def _note_weak_models(
     if asked := sorted(set(weak) & {(row["species"], row["phase"]) for row in rows}):
         names = ", ".join(" ".join(target).strip() for target in asked)
         log.warning("For %s, the forecast did %s.", names, _NO_BETTER)
-    distances = {name: forecaster.distance_c(p.history.climate_c) for name, p in places.items()}
     if far := [name for name in distances if distances[name] > _NEAR_CLIMATE_C]:
         notes |= {n: f"{distances[n]:.0f} C from the climates that the model knows" for n in far}
         farthest = max(far, key=distances.__getitem__)

@@ -1,6 +1,7 @@
 """90 % intervals: the model's held-out error, over the spread of the weather still to come."""
 
-from statistics import NormalDist
+import math
+from statistics import NormalDist, median
 
 import numpy as np
 
@@ -35,9 +36,12 @@ def spread_factor(errors: Floats, years: Indices, prior: float) -> float:
 
 def possible_days(scenario_days: Floats, error_days: float) -> tuple[float, Floats]:
     """Return the middle day, and equally likely days in order. One that never comes is infinite."""
-    days = np.nan_to_num(scenario_days, nan=np.inf)
-    middle = float(np.median(days))
-    if len(days) > 1 and np.isfinite(middle):
+    if len(scenario_days) == 1:  # most seasons are over, and this is the hot path of a network
+        day = math.inf if math.isnan(scenario_days[0]) else float(scenario_days[0])
+        return day, day + error_days * _NORMAL_DRAWS
+    days = np.where(np.isnan(scenario_days), np.inf, scenario_days)
+    middle = median(days.tolist())
+    if math.isfinite(middle):
         # A few past years show less spread than the coming one can have.
         days = middle + (days - middle) * ((len(days) + 1) / (len(days) - 1)) ** 0.5
     return middle, np.sort(np.add.outer(days, error_days * _NORMAL_DRAWS), axis=None)

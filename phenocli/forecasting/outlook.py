@@ -1,13 +1,14 @@
-"""One season's model at one place: a date and its interval for each year and target.
+"""One season's model at each place: a date and its interval for each year and target.
 
 Weather that is not known for certain is run in several scenarios. Days to come and long gaps take
 the weather of other years, and forecast or borrowed days get errors of their known size.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError, setting
-from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMAX, TMEAN, Season, Windows
+from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMAX, TMEAN, Season
 from phenocli.forecasting.datasets import SpringDays, with_spring_days
 from phenocli.forecasting.forecaster import SeasonModel
 from phenocli.forecasting.intervals import interval, possible_days
@@ -40,6 +41,7 @@ _USUAL_ANOMALY_C = 1.5  # chosen as a season's usual anomaly
 _LONGEST_GAP_SHARE = 0.5  # of the days that lead up to a date; with more, it is other years' date
 _ERROR_SPELL_DAYS = 7  # chosen: a weather forecast errs in one direction for about a week
 _ERROR_SCENARIOS = 10
+_WINDOWS_AT_ONCE = 1000  # chosen for speed: 20 MB of weather
 # Chosen: the error grows by about what a degree does to spring, and soon says nothing.
 _DAYS_A_DEGREE_AWAY, FARTHEST_CLIMATE_C = 2.0, 7.0
 
@@ -52,42 +54,81 @@ class _Weather:
     is_invented: bool = False  # no year can, so the days to come are very cold, and very warm
 
 
+def forecast_rows(outlooks: Iterable["Outlook"], spring_days: SpringDays) -> Iterator[Row]:
+    """Forecast at places that share a model. Several go through it together, which is faster."""
+    for batch in _batches(outlooks):
+        model, season = batch[0].model, batch[0].season
+        weathers = [(one.place, year, own) for one in batch for year, own in one.weathers.items()]
+        site_years = [(place, year) for place, year, own in weathers for _ in own.scenarios]
+        days = spread = np.empty((0, len(model.wanted)))
+        if site_years:
+            windows = with_spring_days(make_windows(site_years, season), spring_days)
+            windows.weather[:, :DAYLENGTH] = [one for *_, own in weathers for one in own.scenarios]
+            days, own_spread = model.predictor.predict_with_spread(windows)
+            spread = np.full(days.shape, model.error_days) if own_spread is None else own_spread
+        ends = np.cumsum([one.window_count for one in batch])
+        for one, *predicted in zip(
+            batch, np.split(days, ends), np.split(spread, ends), strict=False
+        ):
+            yield from one.rows(*predicted)
+
+
+def _batches(outlooks: Iterable["Outlook"]) -> Iterator[list["Outlook"]]:
+    batch, windows = [], 0
+    for outlook in outlooks:
+        batch.append(outlook)
+        windows += outlook.window_count
+        if windows >= _WINDOWS_AT_ONCE:
+            yield batch
+            batch, windows = [], 0
+    if batch:
+        yield batch
+
+
 @dataclass(frozen=True)
 class Outlook:
+    """What is asked of one season's model at one place."""
+
     model: SeasonModel
     season: Season
     place: Place
-    spring_days: SpringDays
+    years: Sequence[int]  # as reported; without any, each season that the weather supports
+    as_of: date | None = None  # then the weather ends today, so the coming season is wanted too
     climate_distance_c: float = 0.0  # from the nearest climate that the model was fitted in
 
-    def forecasts(self, years: Sequence[int], as_of: date | None = None) -> Iterator[Row]:
-        """Forecast `years`, or without any, each season that the weather supports.
+    @cached_property
+    def asked(self) -> list[tuple[int, int]]:
+        """The years of the windows, each with the number of a target."""
+        self._check_drivers()
+        targets = range(len(self.model.wanted))
+        if self.years:
+            return [(year - self._report_year(0, t), t) for year in self.years for t in targets]
+        return [
+            (year, target)
+            for year in self.place.history.years
+            for target in targets
+            if self._is_supported(year, target)
+        ]
 
-        With `as_of` the weather ends today, so the coming season is wanted too.
-        """
-        self._check_drivers(as_of)
-        history, targets = self.place.history, range(len(self.model.wanted))
-        if years:
-            asked = [(year - self._report_year(0, t), t) for year in years for t in targets]
-        else:
-            asked = [
-                (year, target)
-                for year in history.years
-                for target in targets
-                if self._is_supported(year, target, is_current=bool(as_of))
-            ]
-        is_too_far = self.climate_distance_c > FARTHEST_CLIMATE_C
-        covered = {year for year, _ in asked if year in history.years and not is_too_far}
-        weathers = {year: self._weather(year) for year in sorted(covered)}
-        if weathers:
-            days, own_spread = self.model.predictor.predict_with_spread(self._windows(weathers))
-            spread = np.hypot(
-                self.model.error_days if own_spread is None else own_spread,
-                np.full(days.shape, _DAYS_A_DEGREE_AWAY * self.climate_distance_c),
-            )
-            ends = np.cumsum([len(weather.scenarios) for weather in weathers.values()])
-            rows = dict(zip(weathers, np.split(np.arange(len(days)), ends[:-1]), strict=True))
-        for year, target in asked:
+    @cached_property
+    def weathers(self) -> dict[int, _Weather]:
+        years = {year for year, _ in self.asked}.intersection(self.place.history.years)
+        return {year: self._weather(year) for year in sorted(years) if not self._is_too_far}
+
+    @property
+    def window_count(self) -> int:
+        return sum(len(weather.scenarios) for weather in self.weathers.values())
+
+    def rows(self, days: Floats, spread: Floats) -> Iterator[Row]:
+        """Yield the forecasts, given the model's answers as (scenarios of `weathers`, targets)."""
+        variance = np.hypot(spread, _DAYS_A_DEGREE_AWAY * self.climate_distance_c) ** 2
+        ends = np.cumsum([len(weather.scenarios) for weather in self.weathers.values()], dtype=int)
+        days_in = dict(zip(self.weathers, np.split(days, ends), strict=False))
+        errors_in = {
+            year: np.sqrt(own.mean(axis=0)).tolist()
+            for year, own in zip(self.weathers, np.split(variance, ends), strict=False)
+        }
+        for year, target in self.asked:
             row = self.model.targets[target]._asdict() | {
                 "site": self.place.name,
                 "year": self._report_year(year, target),
@@ -95,12 +136,16 @@ class Outlook:
                 "season": self.season,
                 "window_year": year,
             }
-            if year not in weathers:
-                yield row | {"reason": OTHER_CLIMATE if is_too_far else NO_WEATHER}
-                continue
-            error = float(np.mean(spread[rows[year], target] ** 2)) ** 0.5
-            predicted = days[rows[year], target], error, as_of or history.last_day
-            yield row | self._conclude(year, target, weathers[year], *predicted)
+            if year in self.weathers:
+                yield row | self._conclude(
+                    year, target, days_in[year][:, target], errors_in[year][target]
+                )
+            else:
+                yield row | {"reason": OTHER_CLIMATE if self._is_too_far else NO_WEATHER}
+
+    @property
+    def _is_too_far(self) -> bool:
+        return self.climate_distance_c > FARTHEST_CLIMATE_C
 
     def _report_year(self, year: int, target: int) -> int:
         return self.model.timings[target].calendar_year(year, self.place.is_south)
@@ -112,11 +157,20 @@ class Outlook:
         history = self.place.history
         return min(max(history.known_end - int(history.window(year, self.season).start), 0), DAYS)
 
-    def _first_row(self, target: int) -> int:
-        return self._row(self.model.predictor.first_day(target, self.season))
+    @cached_property
+    def _first_rows(self) -> list[int]:
+        """By target, the row from which a long gap spoils its date."""
+        targets = range(len(self.model.wanted))
+        return [self._row(self.model.predictor.first_day(t, self.season)) for t in targets]
 
-    def _check_drivers(self, as_of: date | None) -> None:
-        is_known, site = self.place.history.is_known, self.place.name
+    @cached_property
+    def _has_drivers(self) -> NDArray[np.bool_]:
+        """For each day of the history, whether it has all that the model needs."""
+        drivers = [DRIVERS.index(name) for name in self.model.predictor.essential_drivers]
+        return np.asarray(self.place.history.is_known[drivers].all(axis=0))
+
+    def _check_drivers(self) -> None:
+        is_known, site, as_of = self.place.history.is_known, self.place.name, self.as_of
         if as_of and not is_known[TMEAN].any():
             raise InputError(f"The weather of {site} begins after {setting('as_of', as_of)}.")
         for name in self.model.predictor.essential_drivers:
@@ -125,15 +179,15 @@ class Outlook:
                     f"{self.model.method} needs {name}, which the weather of {site} lacks."
                 )
 
-    def _is_supported(self, year: int, target: int, *, is_current: bool) -> bool:
+    def _is_supported(self, year: int, target: int) -> bool:
         history = self.place.history
         window, known_rows = history.window(year, self.season), self._known_rows(year)
-        first, usual = self._first_row(target), self._row(self.model.timings[target].usual_day)
+        first, usual = self._first_rows[target], self._row(self.model.timings[target].usual_day)
         if has_long_gap(history.has_begun[window][first:]):
             return False
         if not known_rows:
             return int(window.start) + usual - history.known_end < _LEAD_DAYS
-        return is_current or known_rows > min(first, self._row(1), usual - _LEAD_DAYS)
+        return bool(self.as_of) or known_rows > min(first, self._row(1), usual - _LEAD_DAYS)
 
     def _weather(self, year: int) -> _Weather:
         history, known_rows = self.place.history, self._known_rows(year)
@@ -141,7 +195,7 @@ class Outlook:
         own, is_known = history.values[:, window], history.is_known[:, window]
         latest = max(timing.usual_day for timing in self.model.timings[: len(self.model.wanted)])
         end = self._row(latest + _AFTERMATH_DAYS)
-        first = min(map(self._first_row, range(len(self.model.wanted))))
+        first = min(self._first_rows)
         rows = np.arange(DAYS)
         is_ahead = rows >= known_rows
         is_needed = ~is_known[TMEAN] & (rows >= first) & (rows < end)
@@ -179,34 +233,20 @@ class Outlook:
             for change in changes
         ]
 
-    def _windows(self, weathers: dict[int, _Weather]) -> Windows:
-        site_years = [(self.place, year) for year, own in weathers.items() for _ in own.scenarios]
-        windows = make_windows(site_years, self.season)
-        windows.weather[:, :DAYLENGTH] = [v for own in weathers.values() for v in own.scenarios]
-        return with_spring_days(windows, self.spring_days)
-
-    def _conclude(
-        self,
-        year: int,
-        target: int,
-        weather: _Weather,
-        days: Floats,
-        error: float,
-        today: date | None,
-    ) -> Row:
+    def _conclude(self, year: int, target: int, days: Floats, error: float) -> Row:
         def dated(day: float) -> date | None:
             return to_date(year, day, self.place.is_south) if np.isfinite(day) else None
 
-        history = self.place.history
+        history, weather = self.place.history, self.weathers[year]
+        today, window = self.as_of or history.last_day, history.window(year, self.season)
         middle, draws = possible_days(days, error)
         until = self._row(min(middle, DAYS)) + 1
-        run_up = slice(self._first_row(target), min(until, weather.known_rows))
-        drivers = [DRIVERS.index(name) for name in self.model.predictor.essential_drivers]
-        is_known = history.is_known[drivers, history.window(year, self.season)][:, run_up]
+        run_up = slice(self._first_rows[target], min(until, weather.known_rows))
         row: Row = {}
-        if has_long_gap(np.logical_and.reduce(is_known)):
-            missing = np.count_nonzero(~is_known[0])
-            is_bridged = weather.is_borrowed and (is_known[1:] >= is_known[0]).all()
+        if has_long_gap(has_drivers := self._has_drivers[window][run_up]):
+            has_temperature = history.is_known[TMEAN, window][run_up]
+            missing = np.count_nonzero(~has_temperature)
+            is_bridged = weather.is_borrowed and (has_drivers == has_temperature).all()
             if not is_bridged or missing > _LONGEST_GAP_SHARE * (until - run_up.start):
                 return {"reason": WEATHER_GAP}
             row["remark"] = f"other years stand in for {missing} days without weather"
@@ -242,6 +282,7 @@ def _warmer(weather: Floats, change_c: Floats | float) -> Floats:
     return changed
 
 
+@cache
 def _error_spells(count: int) -> Floats:
     """Return (count, DAYS) of errors with a spread of 1. Each comes with its opposite."""
     noise = np.random.default_rng(0).normal(size=(count // 2, DAYS + _ERROR_SPELL_DAYS - 1))

@@ -12,7 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError, setting, suggest
-from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMEAN, TNORMAL, Season, Windows
+from phenocli.forecasting.data import (
+    CORE_START_DAY,
+    DAYLENGTH,
+    DRIVERS,
+    FIRST_DAY,
+    TMEAN,
+    TNORMAL,
+    Season,
+    Windows,
+)
 from phenocli.forecasting.observations import Site
 from phenocli.models.metrics import mean_of_defined
 from phenocli.numeric import Floats, Indices
@@ -20,10 +29,15 @@ from phenocli.seasons.calendar import DAYS, year_and_day, year_start
 from phenocli.tables.cells import name_key
 from phenocli.weather.station import Station
 
+log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
+
 LONGEST_FILLED_GAP_DAYS = 5
 PAST_YEARS = 20  # that a season is compared with; older weather is too much colder
 _NORMAL_YEARS = 30  # the length of a climate normal
 _JANUARY, _JULY = slice(0, 31), slice(181, 212)
+_REVERSED_SEASONS_C = 4.0  # a tropical rainy summer can be a little cooler than its winter
 
 
 @dataclass(frozen=True)
@@ -75,11 +89,6 @@ class History:
         return range(self.first_year + 1, self.first_year + len(self.normal) // DAYS)
 
     @cached_property
-    def missing_before(self) -> Indices:
-        """For each day and the end, how many days before it lack a mean temperature."""
-        return np.append(0, np.cumsum(~self.is_known[TMEAN]))
-
-    @cached_property
     def has_begun(self) -> NDArray[np.bool_]:
         """For each day, whether the record reaches back to it."""
         return np.logical_or.accumulate(self.is_known[TMEAN])
@@ -93,6 +102,16 @@ class History:
 
     def covers(self, year: int, season: Season) -> bool:
         return not has_long_gap(self.is_known[TMEAN, self.window(year, season)])
+
+    def leads_up_to(self, years: Indices, days: Indices, season: Season) -> NDArray[np.bool_]:
+        """Flag the dates before which the season, and at least a month, has no long gap."""
+        first = FIRST_DAY[season]
+        last = (days - first).clip(0, DAYS - 1)
+        start = np.minimum(CORE_START_DAY[season] - first, last - 30).clip(min=0)
+        offsets = (years - self.first_year) * DAYS + first - 1
+        missing = np.append(0, np.cumsum(~self.is_known[TMEAN]))
+        before, after = missing.take([offsets + start, offsets + last + 1], mode="clip")
+        return np.isin(years, self.years) & (after - before <= LONGEST_FILLED_GAP_DAYS)
 
     def window(self, year: int, season: Season) -> slice:
         start = (year - self.first_year) * DAYS + FIRST_DAY[season] - 1
@@ -134,12 +153,6 @@ def _normals(years: Floats, is_known: NDArray[np.bool_]) -> Floats:
     oldest = np.maximum(np.arange(len(years)) - _NORMAL_YEARS, 0)
     sums, counts = sums - sums[oldest], counts - counts[oldest]
     return np.where(counts > 0, sums / np.maximum(counts, 1), years)
-
-
-log = logging.getLogger(__name__)
-Value = TypeVar("Value")
-
-_REVERSED_SEASONS_C = 4.0  # a tropical rainy summer can be a little cooler than its winter
 
 
 def day_lengths_h(latitude_deg: float) -> Floats:

@@ -134,15 +134,11 @@ def _as_sources(files: Sequence[list[Records]]) -> list[list[Records]]:
 
 
 def _continues(source: Sequence[Records], parts: Sequence[Records]) -> bool:
-    names = {name_key(part.station) for part in (*source, *parts)}
+    names = set(map(name_key, {part.station for part in (*source, *parts)}))
     if len(names - {""}) > 1:
         return False
     days = day_span(parts)
-    earlier = [
-        part
-        for part in source
-        if part.stamps.min() < days.stop * DAY and part.stamps.max() >= days.start * DAY
-    ]
+    earlier = [one for one in source if one.days.start < days.stop and one.days.stop > days.start]
     try:
         join_records("", [*earlier, *parts])
     except ConflictError:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -86,6 +87,11 @@ class Records:
     coordinates: Coordinates = field(default_factory=Coordinates)
     is_forecast: bool = False
 
+    @cached_property
+    def days(self) -> range:
+        """The ordinals of the days from the first row to the last."""
+        return range(int(self.stamps.min()) // DAY, int(self.stamps.max()) // DAY + 1)
+
     def take(self, rows: Indices) -> Self:
         return replace(
             self,
@@ -101,9 +107,7 @@ class ConflictError(InputError):
 
 def day_span(parts: Sequence[Records]) -> range:
     """Return the ordinals of the days from the first row to the last."""
-    first_day = min(int(part.stamps.min()) for part in parts) // DAY
-    last_day = max(int(part.stamps.max()) for part in parts) // DAY
-    return range(first_day, last_day + 1)
+    return range(min(part.days.start for part in parts), max(part.days.stop for part in parts))
 
 
 def join_records(name: str, parts: Sequence[Records]) -> Station:
@@ -130,7 +134,8 @@ def is_stuck(daily: Floats, *, may_be_constant: bool) -> NDArray[np.bool_]:
     """
     extremes = daily[:, [TMIN, TMAX]]
     most_repeats = 1 if may_be_constant else _MOST_REPEATS_IN_AIR
-    stuck = _stands_still(extremes.ravel(), most_repeats).reshape(-1, 2).any(axis=1)
+    night_and_day = _stands_still(extremes.ravel(), most_repeats)
+    stuck = night_and_day[::2] | night_and_day[1::2]
     for series in daily[:, TEMPERATURES].T:
         stuck |= _stands_still(series)
     # The days on which it stuck and came free show its value as one of their extremes.
@@ -150,8 +155,8 @@ def _stands_still(series_c: Floats, most_repeats: float = 1) -> NDArray[np.bool_
     found, steps = np.zeros(len(series_c), bool), np.abs(np.diff(series_c))
     for tolerance in _STUCK_WITHIN_C:
         is_repeat = steps <= tolerance
-        share = np.count_nonzero(is_repeat) / max(np.count_nonzero(steps >= 0), 1)
-        if (chance := min(share, most_repeats)) in (0, 1):
+        share = np.count_nonzero(is_repeat) / max(int(np.count_nonzero(steps >= 0)), 1)
+        if (chance := min(float(share), most_repeats)) in (0, 1):
             continue
         needed = math.ceil(math.log(_STUCK_CHANCE, chance))
         before = np.append(0, np.cumsum(is_repeat))
@@ -164,11 +169,12 @@ def _stands_still(series_c: Floats, most_repeats: float = 1) -> NDArray[np.bool_
 def _without_repeats(parts: Sequence[Records]) -> tuple[Stamps, Floats]:
     """Sort the rows, and merge those of one moment. They may add to each other, but not differ."""
     stamps = np.concatenate([part.stamps for part in parts])
-    order = np.argsort(stamps, kind="stable")
-    stamps, values = stamps[order], np.concatenate([part.values for part in parts])[order]
-    starts = np.flatnonzero(np.diff(stamps, prepend=0))
-    if len(starts) == len(stamps):
+    values = np.concatenate([part.values for part in parts])
+    if (np.diff(stamps) > 0).all():
         return stamps, values
+    order = np.argsort(stamps, kind="stable")
+    stamps, values = stamps[order], values[order]
+    starts = np.flatnonzero(np.diff(stamps, prepend=0))
     lowest, highest = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
     differs = highest - lowest > ROUNDING
     moments = stamps[starts]

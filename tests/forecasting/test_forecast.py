@@ -366,3 +366,13 @@ def test_a_mistyped_date_is_named_and_left_out(tmp_path):
     clean, mistyped = result(), result(date(2012, 1, 12))
     assert (clean.err, mistyped.rows) == ("", clean.rows)
     assert "2012-01-12 for a pear bloom" in mistyped.err
+
+
+def test_a_long_record_of_many_species_gives_a_year_the_same_date_alone_and_among_all(monkeypatch):
+    monkeypatch.setattr("phenocli.forecasting.auto.site_effects._MOST_RECORDS", 8)
+    weather = pl.DataFrame({"date": list(DAYS), "tmean": list(DAYS.values())})
+    drifting = [day + timedelta(year - 2010) for year, day in TRUTH.items() if year < 2020]
+    dates = pl.DataFrame({"phase": "leaf", "date": drifting})
+    alone, among_all = (pc.forecast(weather, dates, lat=50, year=y) for y in (2020, None))
+    assert among_all.tail(1).equals(alone)
+    assert (alone["date"][0] - TRUTH[2020]).days >= 4

@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Self
 
@@ -21,6 +21,8 @@ from phenocli.forecasting.data import DAYLENGTH, FIRST_DAY, TMEAN, Season, Windo
 from phenocli.forecasting.intervals import independent_count
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS
+
+Singles = NDArray[np.float32]
 
 PRIOR_FILE = Path(__file__).with_name("prior.json")
 FARTHEST_DAYS = 75  # after the usual date; a sum that is still short then has failed
@@ -46,6 +48,7 @@ _MEAN_DATE_PRIOR: dict[Season, float] = {"spring": 0.02, "ripening": 0.05, "autu
 _OUTLIER_DAYS = 30
 # Chosen for speed: larger sets are weighed on a sample of their sites, and keep fewer members.
 _MOST_DATES, _FEWEST_MEMBERS, _MEMBERS_TIMES_DATES = 300, 8, 4000
+_SUMS_AT_ONCE, _WINDOWS_AT_ONCE = 15_000, 1000  # chosen for speed: a day's sums stay in the cache
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ class Trial:
 
     @classmethod
     def run(cls, windows: Windows, days: Floats) -> Self:
-        sample = _sample(windows.sites)
+        sample = sample_of(len(days))
         windows, seen = windows.take(sample), days[sample] - FIRST_DAY[windows.season]
         usual_row = float(np.median(seen).clip(0, DAYS - 1))
         shapes = _SHAPES[windows.season]
@@ -96,10 +99,10 @@ class Trial:
         members[:, START] = (usual_row - shapes[:, START]).clip(min=0).astype(int)
         usual_chill = np.median(daily_portions(windows.weather[:, TMEAN]).cumsum(axis=1), axis=0)
         members[:, CHILL_NEED] = usual_chill[members[:, START].astype(int)]
-        on_the_day = np.arange(len(seen)), seen.round().clip(0, _last_row(usual_row)).astype(int)
+        seen_rows = seen.round().clip(0, _last_row(usual_row)).astype(int)
         errors = np.tile(seen - usual_row, (len(members) + 1, 1))
         for chosen, sums in _forcing_sums(members, windows, usual_row):
-            members[chosen, THRESHOLD] = np.median(sums[:, *on_the_day], axis=1)
+            members[chosen, THRESHOLD] = np.median(sums[seen_rows, :, np.arange(len(seen))], axis=0)
             errors[chosen] = seen - _crossing(sums, members[chosen, THRESHOLD])
         members[:, OFFSET] = errors[:-1].clip(-_OUTLIER_DAYS, _OUTLIER_DAYS).mean(axis=1)
         return cls(windows.season, usual_row, members, _log_likelihoods(errors, windows))
@@ -139,8 +142,8 @@ class Trial:
 def member_rows(members: Floats, windows: Windows, usual_row: float) -> Floats:
     """Return (members and then the mean date, windows): the predicted row, with its fraction."""
     rows = np.full((len(members) + 1, len(windows)), usual_row)
-    for first in range(0, len(windows), _MOST_DATES):
-        batch = slice(first, first + _MOST_DATES)
+    for first in range(0, len(windows), _WINDOWS_AT_ONCE):
+        batch = slice(first, first + _WINDOWS_AT_ONCE)
         for chosen, sums in _forcing_sums(members, windows.take(batch), usual_row):
             own = members[chosen]
             rows[chosen, batch] = _crossing(sums, own[:, THRESHOLD]) + own[:, [OFFSET]]
@@ -156,56 +159,62 @@ def _last_row(usual_row: float) -> int:
     return int(np.clip(usual_row + FARTHEST_DAYS, 1, DAYS - 1))
 
 
-def _sample(sites: NDArray[np.str_]) -> Indices:
+def sample_of(dates: int) -> Indices:
     """Return all rows or, of many, runs of about ten: those of one site show a year's effect."""
-    if len(sites) <= _MOST_DATES:
-        return np.arange(len(sites))
-    starts = np.linspace(0, len(sites) - 10, _MOST_DATES // 10).astype(np.intp)
+    if dates <= _MOST_DATES:
+        return np.arange(dates)
+    starts = np.linspace(0, dates - 10, _MOST_DATES // 10).astype(np.intp)
     return np.unique(starts[:, None] + np.arange(10))
 
 
 def _forcing_sums(
     members: Floats, windows: Windows, usual_row: float
-) -> Iterator[tuple[Indices, NDArray[np.float32]]]:
-    """Yield members that begin alike, and their running sums as (members, windows, rows)."""
-    rows = np.arange(_last_row(usual_row) + 1, dtype=np.float32)
-    tmean = windows.weather[:, TMEAN, : len(rows)].astype(np.float32)
+) -> Iterator[tuple[slice, Singles]]:
+    """Yield some members at a time, with their running sums as (rows, members, windows)."""
+    rows = np.arange(_last_row(usual_row) + 1, dtype=np.float32)[:, None]
+    tmean = windows.weather[:, TMEAN, : len(rows)].T.astype(np.float32, order="C")
     _, firsts, of_window = np.unique(windows.latitude, return_index=True, return_inverse=True)
-    hours = windows.weather[firsts, DAYLENGTH, : len(rows)].astype(np.float32).clip(min=4)
+    hours = windows.weather[firsts, DAYLENGTH, : len(rows)].T.astype(np.float32).clip(min=4)
     if members[:, CHILL_SHARE].any():
-        chill = daily_portions(tmean).cumsum(axis=1, dtype=np.float32)
+        chill = daily_portions(tmean).cumsum(axis=0, dtype=np.float32)
 
     @cache
-    def degrees(base: float, sign: float) -> NDArray[np.float32]:
+    def degrees(base: float, sign: float) -> Singles:
         excess = sign * (tmean - base)
         return np.asarray((excess + np.sqrt(excess**2 + _DAILY_SWING_C**2)) / 2)
 
     @cache
-    def rates(base: float, sign: float, exponent: float) -> NDArray[np.float32]:
-        return np.asarray(degrees(base, sign) * ((hours / 12) ** exponent)[of_window])
+    def rate(base: float, sign: float, exponent: float) -> Singles:
+        return np.asarray(degrees(base, sign) * ((hours / 12) ** exponent).take(of_window, axis=1))
 
-    by_start: dict[tuple[float, ...], list[int]] = {}
-    for index, key in enumerate(members[:, [START, CHILL_SHARE, CHILL_NEED]].tolist()):
-        by_start.setdefault(tuple(key), []).append(index)
-    for (start, share, need), chosen in by_start.items():
+    @cache
+    def readiness(start: float, share: float, need: float) -> Singles:
         overdue = (1 - share) * (rows - start) / _START_WIDTH_DAYS
         if share:
             overdue = overdue + share * (chill - need) / _START_WIDTH_PORTIONS
-        readiness = 1 / (1 + np.exp(-overdue.clip(-40, 40)))
-        responses = members[chosen][:, [BASE, SIGN, EXPONENT]].tolist()
-        sums = np.stack([rates(*response) for response in responses])
-        sums *= readiness
-        yield np.array(chosen), sums.cumsum(axis=2, out=sums)
+        return np.asarray(1 / (1 + np.exp(-overdue.clip(-40, 40))))
+
+    responses = members[:, [BASE, SIGN, EXPONENT]].tolist()
+    beginnings = members[:, [START, CHILL_SHARE, CHILL_NEED]].tolist()
+    at_once = _SUMS_AT_ONCE // len(windows)
+    for first in range(0, len(members), at_once):
+        chosen = range(first, min(first + at_once, len(members)))
+        sums = np.empty((len(rows), len(chosen), len(windows)), np.float32)
+        for own, member in zip(sums.swapaxes(0, 1), chosen, strict=True):
+            np.multiply(rate(*responses[member]), readiness(*beginnings[member]), out=own)
+        for yesterday, today in pairwise(sums):  # several times faster than cumsum
+            today += yesterday
+        yield slice(chosen.start, chosen.stop), sums
 
 
-def _crossing(sums: NDArray[np.float32], thresholds: Floats) -> Floats:
+def _crossing(sums: Singles, thresholds: Floats) -> Floats:
     """Return the row on which each sum reaches its threshold, or else the last."""
-    needed = thresholds.astype(np.float32)[:, None, None]
-    sums[..., -1] = np.maximum(sums[..., -1], needed[..., 0])
-    after = (sums >= needed).argmax(axis=2, keepdims=True).clip(min=1)
-    low, high = (np.take_along_axis(sums, row, axis=2) for row in (after - 1, after))
+    needed = thresholds.astype(np.float32)[:, None]
+    sums[-1] = np.maximum(sums[-1], needed)
+    after = (sums < needed).sum(axis=0, dtype=np.int16, keepdims=True).clip(min=1)
+    low, high = (np.take_along_axis(sums, row, axis=0) for row in (after - 1, after))
     fraction = np.divide(needed - low, high - low, np.ones_like(low), where=high > low).clip(0, 1)
-    return np.asarray(after - 1 + fraction, float)[..., 0]
+    return np.add(after - 1, fraction, dtype=float)[0]
 
 
 def _log_likelihoods(errors: Floats, windows: Windows) -> Floats:

@@ -17,7 +17,8 @@ from phenocli.numeric import Floats, Indices
 _DRIFT_YEARS = 15.0  # chosen, like the usual parts below; 5 or 100 did as well on PhenoCam
 _LAGS = np.arange(1, 21)
 _MOST_SITES = 400  # enough to measure variances by
-_MOST_RECORDS = 700  # of a site, for one prediction: the cost is cubic, and old ones add little
+_MOST_RECORDS = 700  # of a site, for one prediction: the cost is cubic, and far ones add little
+_YEARS_AT_ONCE = 10  # that are predicted from one choice of those records
 
 
 class Parts(NamedTuple):
@@ -71,19 +72,30 @@ class Covariance:
         return cls(own_parts, Parts(*np.minimum(shared_parts, 0.9 * np.array(own_parts)).tolist()))
 
     def between(self, lags: Indices, is_same_target: NDArray[np.bool_]) -> Floats:
-        span = np.arange(np.abs(lags).max(initial=0) + 1)
-        table = np.array([self.shared.at(span), self.own.at(span)])
-        return np.asarray(table[is_same_target.astype(np.intp), np.abs(lags)])
+        span = np.arange((apart := np.abs(lags)).max(initial=0) + 1)
+        table = np.column_stack([self.shared.at(span), self.own.at(span)])
+        return table.take(2 * apart + is_same_target)
 
     def offsets(
         self, residuals: Residuals, site: int, years: Indices, targets: int
     ) -> tuple[Floats, Floats]:
         """Return the expected residual and its variance at one site, each as (years, targets)."""
         known = np.arange(*np.searchsorted(residuals.sites, [site, site + 1]))
-        if len(known) > _MOST_RECORDS:
-            distance = np.abs(np.subtract.outer(residuals.years[known], years)).min(axis=1)
+        if len(known) <= _MOST_RECORDS:
+            return self._offsets_from(residuals, known, years, targets)
+        # Each decade goes by the records nearest to it, and the years to come by the latest.
+        decades = ((residuals.years[known].max() - years) // _YEARS_AT_ONCE).clip(min=-1)
+        means, variances = np.empty((2, len(years), targets))
+        for own in np.equal.outer(np.unique(decades), decades):
+            distance = np.abs(np.subtract.outer(residuals.years[known], years[own])).min(axis=1)
             distance = distance * np.where(residuals.targets[known] < targets, 1, 2)
-            known = known[np.argsort(distance, kind="stable")[:_MOST_RECORDS]]
+            near = known[np.argsort(distance, kind="stable")[:_MOST_RECORDS]]
+            means[own], variances[own] = self._offsets_from(residuals, near, years[own], targets)
+        return means, variances
+
+    def _offsets_from(
+        self, residuals: Residuals, known: Indices, years: Indices, targets: int
+    ) -> tuple[Floats, Floats]:
         known_years, known_targets = residuals.years[known], residuals.targets[known]
         among = self.between(
             np.subtract.outer(known_years, known_years),

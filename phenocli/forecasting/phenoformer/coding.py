@@ -92,7 +92,7 @@ class Coding:
         channels = _channels(windows, self.drivers, self.site_data, [])
         for name, values in zip(names, channels, strict=True):
             unknown = int(np.isnan(values[:, 0]).sum())
-            if name in self.drivers and 0 < unknown == len(windows):
+            if name in self.drivers and unknown:
                 raise InputError(
                     f"This PhenoFormer was trained with {name}, which the weather lacks. "
                     "Add it, or train on weather like this."
