@@ -22,7 +22,7 @@ from phenocli.frames.manifest import (
     published,
     with_instants,
 )
-from phenocli.tables.reader import FilePath, is_path
+from phenocli.tables.reader import FilePath, as_sources
 from phenocli.tables.schema import FRAMES
 from phenocli.tables.times import SpellingError, parse_times
 
@@ -66,8 +66,7 @@ def extract_frames(
         timing = Timing(_start(start), _interval(interval))
     if Path(out).exists() and not Path(out).is_dir():
         raise UsageError(f"{setting('out', out)} is a file. Name a folder for the frames.")
-    sources = [Path(films)] if is_path(films) else [Path(film) for film in films]  # type: ignore[union-attr]
-    found = find_films(sources, camera)
+    found = find_films([film for film in as_sources(films) if isinstance(film, Path)], camera)
     check_outputs({"manifest": manifest}, [film.path for film in found])
     if timing.start and len(found) > 1:
         raise UsageError(

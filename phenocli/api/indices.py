@@ -1,7 +1,7 @@
 """`greenness`."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Unpack
@@ -23,13 +23,12 @@ from phenocli.frames.dating import TimeNeed
 from phenocli.frames.driver import run_stage
 from phenocli.frames.frame import INFRARED
 from phenocli.frames.inputs import Inputs, identify_frames, list_frames
-from phenocli.frames.manifest import infrared_twins, optional, published
+from phenocli.frames.manifest import infrared_twins, optional, published, sparing_users_columns
 from phenocli.frames.sun import Site, add_sun_elevation
 from phenocli.indices import network_files, summaries
 from phenocli.indices.stage import GreennessStage, TwinStage
-from phenocli.tables.cells import match_names
 from phenocli.tables.reader import FilePath
-from phenocli.tables.schema import DAILY, FRAMES, NDVI_AND_SNOW, column_of, regions_in
+from phenocli.tables.schema import DAILY, NDVI_AND_SNOW, column_of, regions_in
 from phenocli.tables.writer import STANDARD_OUTPUT, write_table
 from phenocli.views.events import Events
 from phenocli.views.following import follow, mark_views
@@ -93,7 +92,8 @@ def greenness(
         if is_manifest or roi or not tables.has_measured(manifest):
             followed = _followed(manifest, load_regions(drawn, roi_frame), workers)
             stage = GreennessStage(followed, regions_in(manifest.columns))
-            manifest = _sparing_users_columns(manifest, followed)
+            added = [column_of(name, region) for name in NDVI_AND_SNOW for region in followed]
+            manifest = sparing_users_columns(manifest, added)
             manifest = mark_views(run_stage(manifest, stage, workers), followed)
             if folder and not days:
                 twins = _measured_twins(manifest, followed, workers)
@@ -143,14 +143,6 @@ def _frames_under_sun(inputs: Inputs, site: Site | None, need: TimeNeed) -> pl.D
     lacks_sun = site and not manifest.select(optional(manifest, "sun_elevation").count()).item()
     manifest = identify_frames(manifest, inputs, need="instant" if lacks_sun else need)
     return add_sun_elevation(manifest, site) if site else manifest
-
-
-def _sparing_users_columns(manifest: pl.DataFrame, regions: Iterable[str]) -> pl.DataFrame:
-    """Rename a `snow` or `ndvi` that is the user's own, which the stage would replace."""
-    names = [column_of(name, region) for name in NDVI_AND_SNOW for region in regions]
-    ours = FRAMES.of(manifest.columns)
-    found = match_names(names, manifest.columns)
-    return manifest.rename({own: f"user_{name}" for name, own in found.items() if own not in ours})
 
 
 def _followed(

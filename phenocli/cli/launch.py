@@ -1,5 +1,6 @@
 """Starting the program with UTF-8 file names, whatever the locale of cron or of the shell."""
 
+import gc
 import os
 import sys
 
@@ -14,4 +15,6 @@ def launch() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     from phenocli.cli.app import main
 
-    return main()
+    status = main()
+    gc.freeze()  # spares the collector a last walk through all that was imported
+    return status

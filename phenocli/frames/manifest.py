@@ -15,7 +15,7 @@ import polars as pl
 from phenocli.frames.cameras import INFRARED_MARK
 from phenocli.frames.finding import IMAGE_SUFFIXES
 from phenocli.frames.frame import Frame
-from phenocli.tables.cells import UNDECODED_BYTE, cell_to_path, name_key, path_to_cell
+from phenocli.tables.cells import UNDECODED_BYTE, cell_to_path, match_names, name_key, path_to_cell
 from phenocli.tables.reader import Source, read_table
 from phenocli.tables.schema import FRAMES, IDENTITY, LATER_REASONS, SUN_EVENTS, TIME, VERDICT
 from phenocli.tables.table import Table
@@ -58,6 +58,20 @@ def published(manifest: pl.DataFrame, *, kept_only: bool = False) -> pl.DataFram
     later = manifest[LATER_REASONS]
     manifest = manifest.drop(*_PRIVATE, WHY_UNDATED, LATER_REASONS, strict=False)
     return manifest.with_columns(later) if later.count() else manifest
+
+
+def sparing_users_columns(manifest: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """Make way for the columns `names`: a user's own `snow` becomes `user_snow`."""
+    ours = FRAMES.of(manifest.columns)
+    for name, header in match_names(names, manifest.columns).items():
+        if header not in ours:
+            manifest = manifest.rename({header: _users_name(name, manifest.columns)})
+    return manifest
+
+
+def _users_name(name: str, headers: Sequence[str]) -> str:
+    own = f"user_{name}"
+    return _users_name(own, headers) if match_names([own], headers) else own
 
 
 def in_order(manifest: pl.DataFrame) -> pl.DataFrame:
@@ -208,13 +222,12 @@ def manifest_of(table: Table) -> pl.DataFrame:
     table = replace(table, data=table.data.with_columns(clock for clock, _ in times.values()))
     table.check_decoded("label")
     paths = _absolute_paths(table)
-    manifest = table.typed(FRAMES).with_columns(paths)
+    listing = table.place(0).rpartition(" ")[0] if len(table) else ""  # as in "good.csv, line"
     manifest = completed(
-        manifest.with_columns(
+        table.typed(FRAMES).with_columns(
+            paths,
             pl.lit(path_to_cell(_common_folder(paths))).alias(ROOT),
-            pl.lit(path_to_cell(table.place(0).rpartition(" ")[0] if len(table) else "")).alias(
-                TABLE
-            ),
+            pl.lit(path_to_cell(listing)).alias(TABLE),
             (pl.row_index() + 1 if table.lines is None else table.lines).cast(pl.Int64).alias(LINE),
         )
     )
@@ -233,7 +246,7 @@ def _restored_headers(table: Table) -> dict[str, str]:
         headers = {name: f"p_{name[2:]}" for name in table.columns if name.startswith("P_")}
     if (reason := table.find("reason")) and not table.find("keep"):
         # Without `keep` beside it this column is the user's own, and must not be overwritten.
-        headers[reason] = "user_reason"
+        headers[reason] = _users_name("reason", table.columns)
     return headers
 
 

@@ -20,9 +20,9 @@ from phenocli.nightly.copies import merge_copies
 from phenocli.nightly.health.findings import Finding
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import Rows
-from phenocli.nightly.stages import digest
 from phenocli.nightly.store import UNDATED, Store, StoredFrame
 from phenocli.nightly.thumbnails import NOON, Thumbnails
+from phenocli.tables.files import digest
 from phenocli.views.following import THUMBNAILS_KEPT, CameraTrack, Move, breaks_of, read_thumbnails
 from phenocli.views.matching import Match, Thumbnail
 from phenocli.views.reasons import CAMERA_MOVED, CAUSES, COLOUR_CHANGE, REMEDIES

@@ -15,8 +15,8 @@ from phenocli.config import TABLES, CameraSettings, folder_name
 from phenocli.errors import InputError
 from phenocli.exposure.stage import SHIPPED_MODEL
 from phenocli.nightly.recovery import Ledger
-from phenocli.nightly.stages import file_digest, file_stamp
 from phenocli.tables.cells import readable
+from phenocli.tables.files import file_digest, file_stamp
 from phenocli.tables.reader import read_table
 from phenocli.tables.schema import (
     DAILY,

@@ -9,9 +9,10 @@ from phenocli.errors import InputError
 from phenocli.frames.dating import Clock
 from phenocli.frames.sun import Site
 from phenocli.frames.timestamps import parse_zone
-from phenocli.nightly.stages import Keys, digest, steps_of
+from phenocli.nightly.stages import Keys, steps_of
 from phenocli.nightly.store import UNDATED, StoredFrame
 from phenocli.tables import schema
+from phenocli.tables.files import digest
 from phenocli.views.events import CLOCK, read_events
 from phenocli.views.following import CameraTrack, view_headers
 from phenocli.views.region_files import load_regions

@@ -24,7 +24,6 @@ from phenocli.nightly.recovery import (
     note_frames,
 )
 from phenocli.nightly.report import update_report
-from phenocli.nightly.stages import digest, file_stamp
 from phenocli.nightly.store import Store
 from phenocli.nightly.weather import without_overdue
 from phenocli.reports.morning import PICTURES
@@ -32,7 +31,7 @@ from phenocli.seasons.dating import curves_of, find_dates
 from phenocli.seasons.network_file import THRESHOLDS, transition_files
 from phenocli.seasons.reading import read_series
 from phenocli.seasons.series import USUAL_THRESHOLD
-from phenocli.tables.files import replacing
+from phenocli.tables.files import digest, file_stamp, replacing
 from phenocli.tables.schema import FORECAST_COLUMNS
 from phenocli.tables.writer import render_csv
 

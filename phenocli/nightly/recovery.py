@@ -23,7 +23,7 @@ from phenocli.nightly.health.days import Day, Look
 from phenocli.nightly.health.findings import Finding
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import MISSING
-from phenocli.nightly.stages import Keys, Step, file_stamp
+from phenocli.nightly.stages import Keys, Step
 from phenocli.nightly.store import (
     FILE_NAME,
     UNDATED,
@@ -36,7 +36,7 @@ from phenocli.nightly.store import (
 from phenocli.nightly.thumbnails import NOON
 from phenocli.reports.morning import PICTURES, picture_name
 from phenocli.tables.cells import cell_to_path, name_key
-from phenocli.tables.files import replacing, write_file
+from phenocli.tables.files import file_stamp, replacing, write_file
 from phenocli.tables.schema import STALE
 from phenocli.views.events import CLOCK, CORRECTED
 

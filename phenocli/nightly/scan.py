@@ -36,9 +36,9 @@ from phenocli.indices.ndvi import SIDECAR_SUFFIX
 from phenocli.nightly.films import extract_new
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.screening import note_resets
-from phenocli.nightly.stages import digest
 from phenocli.nightly.store import FORMAT_1_COLUMNS, UNDATED, File, Retry, Store, StoredFrame
 from phenocli.nightly.thumbnails import LookReader
+from phenocli.tables.files import digest
 from phenocli.views.events import EXCLUDE
 
 _BATCH_FRAMES = 5000

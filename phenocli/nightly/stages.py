@@ -10,7 +10,6 @@ To add a stage, add it to `steps_of`. A stored result has two labels:
 """
 
 import hashlib
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -31,6 +30,7 @@ from phenocli.indices.ndvi import files_read_with
 from phenocli.indices.stage import GreennessStage
 from phenocli.indices.summaries import measurements, pool
 from phenocli.seasons.reading import daily_classes
+from phenocli.tables.files import digest, file_digest, file_stamp
 from phenocli.tables.schema import NDVI_AND_SNOW, REGION_GREENNESS, TWIN, column_of
 from phenocli.views.following import CameraTrack
 from phenocli.views.regions import Area, Region, clock_time, union
@@ -42,10 +42,6 @@ _MOVED = "@"  # begins the part of a revision that stands for where the region w
 _OUTSIDE = "-outside"  # ends the key of a frame that no row of a ROI list covers
 # SHA-256 of the exposure model of release 0.1.0, which the keys of store format 1 include.
 _FORMAT_1_EXPOSURE_MODEL = "3e30615cf59ec45a1fbb52f99c5610c3154e3cd1063dcbc92ecc7ca7f2ae5e39"
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
 
 
 class Keys(NamedTuple):
@@ -214,20 +210,6 @@ def _load_predictor(model: Path, device: str) -> "Predictor":
     from phenocli.classify.stage import load_predictor
 
     return load_predictor(model, device)
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def file_stamp(path: str | Path) -> list[int] | None:
-    """Return a file's size and modification time, or None if it is not there."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return [status.st_size, status.st_mtime_ns]
 
 
 def _shape(area: Area) -> tuple[object, ...]:

@@ -12,9 +12,8 @@ from phenocli.config import CameraSettings, as_key
 from phenocli.errors import InputError, explain, word
 from phenocli.nightly.health.findings import Finding
 from phenocli.nightly.plan import CameraPlan
-from phenocli.nightly.stages import digest, file_stamp
 from phenocli.nightly.store import Store
-from phenocli.tables.files import remove_drafts
+from phenocli.tables.files import digest, file_stamp, remove_drafts
 from phenocli.views.events import RETIRED, read_events
 
 log = logging.getLogger(__name__)

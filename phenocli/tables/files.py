@@ -1,5 +1,7 @@
-"""Files that are written whole or not at all."""
+"""Writing files whole or not at all, and telling whether a file or a setting has changed."""
 
+import hashlib
+import json
 import os
 import secrets
 import shutil
@@ -72,6 +74,25 @@ def remove_drafts(folder: Path) -> None:
     """Remove what killed writers left. Only for a folder that no other process writes to."""
     for draft in folder.glob(f".*.{'[0-9a-f]' * 8}.part"):
         draft.unlink()
+
+
+def digest(*parts: object) -> str:
+    """Return a short hash of values as JSON spells them. Stores and regions files hold these."""
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def file_stamp(path: str | Path) -> list[int] | None:
+    """Return a file's size and modification time, or None if it is not there."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
 
 
 def _check_no_store(target: Path) -> None:

@@ -15,9 +15,8 @@ import polars as pl
 
 from phenocli.frames.driver import FAILURES, Reader, read_outcomes
 from phenocli.frames.frame import Failure, Frame
-from phenocli.frames.manifest import awaits, frames_of, infrared_twins
+from phenocli.frames.manifest import awaits, frames_of, infrared_twins, sparing_users_columns
 from phenocli.frames.pictures import Picture
-from phenocli.tables.cells import match_names
 from phenocli.tables.schema import ROI_SPECIES, VIEW, VIEW_REASON, column_of
 from phenocli.views import breaks
 from phenocli.views.matching import Thumbnail
@@ -210,11 +209,7 @@ def _place_all(
 
 def mark_views(manifest: pl.DataFrame, regions: Mapping[str, Region]) -> pl.DataFrame:
     """Add each region's `view` and `view_reason`, and its `roi_species` if it has one."""
-    found = match_names(view_headers(regions), manifest.columns)
-    for name in regions:
-        view = column_of(VIEW, name)
-        if view in found and column_of(VIEW_REASON, name) not in found:  # it is the user's own
-            manifest = manifest.rename({found[view]: f"user_{view}"})
+    manifest = sparing_users_columns(manifest, [column_of(VIEW, name) for name in regions])
     outdated = [column_of(ROI_SPECIES, name) for name in regions if not regions[name].species]
     return manifest.drop(outdated, strict=False).with_columns(view_columns(manifest, regions))
 

@@ -1,6 +1,5 @@
 """Reading what `roi` names: a regions file, a mask, a ROI list, xROI's polygons or a box."""
 
-import hashlib
 import json
 import os
 import re
@@ -25,7 +24,7 @@ from phenocli.frames.frame import FrameError
 from phenocli.frames.pictures import MAX_PIXELS, Picture, Size
 from phenocli.numeric import Floats
 from phenocli.tables.cells import match_names, name_key, tidy_name
-from phenocli.tables.files import replacing
+from phenocli.tables.files import digest, replacing
 from phenocli.tables.reader import FilePath, read_bytes, read_lines, read_table
 from phenocli.views.masks import read_mask
 from phenocli.views.matching import Thumbnail
@@ -217,7 +216,7 @@ def _outline(record: Mapping[str, Any]) -> Outline:
 
 
 def _digest(record: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(record["regions"]).encode()).hexdigest()[:16]
+    return digest(*record["regions"])
 
 
 def _check_size(size: Size) -> None:

@@ -140,3 +140,9 @@ def test_a_slash_names_a_folder_that_is_not_there_yet(tmp_path):
 def test_messages_stay_out_of_the_table_when_standard_error_is_closed():
     result = run_process("sunfilter", TREE, *POZNAN, preexec_fn=lambda: os.close(2))
     assert len(result.rows) == 1
+
+
+@pytest.mark.parametrize("name", ["snow", "view", "reason"])
+def test_a_users_column_is_spared_also_when_its_new_name_is_taken(name):
+    row = run("greenness", "-", stdin=f"path,{name},user_{name}\n{TREE},first,second\n").row
+    assert (row[f"user_user_{name}"], row[f"user_{name}"]) == ("first", "second")
