@@ -100,7 +100,7 @@ def examples(folder):
     random, groups = np.random.default_rng(0), {}
     for path, camera, has_snow in labelled_frames(folder):
         picture = Picture(str(path))
-        (sample,) = snow_samples(picture.pixels(), Region().area_for(None, picture.size))
+        sample, _ = snow_samples(picture.pixels(), Region().area_for(None, picture.size))
         yield sample, camera, "snow" if has_snow else "ground", True
         groups.setdefault((camera, has_snow), []).append(read_scene(path))
     for (camera, has_snow), scenes in groups.items():

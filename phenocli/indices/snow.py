@@ -61,7 +61,7 @@ def snow_samples(frame: Pixels, area: Area) -> list[Sample]:
     """Return each part of a frame that must show snow, if the area is to have any.
 
     Sky looks like snow. So an area's top is left out where that may be sky, and an area that
-    does not reach the foreground, such as a bare crown, needs snow on the ground as well.
+    reaches above the foreground, such as a bare crown, needs snow in the foreground as well.
     """
     x, y, width, height = area.box
     skipped = min(max(int(_SKY_END * len(frame)) - y, 0), height // 2)
@@ -70,7 +70,7 @@ def snow_samples(frame: Pixels, area: Area) -> list[Sample]:
     mask = None if area.mask is None else area.mask[skipped:]
     samples = [Sample.of(frame[y + skipped : y + height, x : x + width], mask)]
     ground = frame[int(_GROUND_START * len(frame)) : int(_BANNER_START * len(frame))]
-    if y + area.size[1] < (_GROUND_START + _BANNER_START) / 2 * len(frame) and len(ground):
+    if y < _GROUND_START * len(frame) and len(ground):
         samples.append(Sample.of(ground))
     return samples
 

@@ -20,7 +20,7 @@ _PACKAGES = (
     *("pydantic", "safetensors", "scipy", "simplejpeg", "sklearn", "sqlite3", "xgboost", "yaml"),
     *("fastexcel", "polars", "xlsxwriter"),
 )
-_TRAINING_PACKAGES = ("onnx", "timm", "torch", "torchvision")
+_TRAINING_PACKAGES = ("onnx", "onnxscript", "timm", "torch", "torchvision")
 # The ONNX graph y = Conv(x, x) on one number: the least that needs both CUDA and cuDNN.
 _TRIAL_NETWORK = base64.b64decode(
     "CAg6UAoRCgF4CgF4EgF5IgRDb252OgASAWdaGwoBeBIWChQIARIQCgIIAQoCCAEK"

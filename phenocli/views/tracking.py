@@ -334,7 +334,7 @@ def _moves_between(record: Record, before: Pose, after: Pose) -> Iterator[Pose]:
     shots, setbacks = record.shots_between(before.shot, after.shot), 0
     while shots and setbacks < _MAX_SETBACKS:
         middle = len(shots) // 2
-        pose = _pose_between(record, before, after, shots[middle])
+        pose = _pose_between(record, before, after, shots[middle], searches=not setbacks)
         if pose is None:  # dark or foggy, as are those within the hour
             when = shots[middle].time
             shots = [n for n in shots if abs(n.time - when) > timedelta(hours=1)]
@@ -348,10 +348,14 @@ def _moves_between(record: Record, before: Pose, after: Pose) -> Iterator[Pose]:
             setbacks += pose.has_moved_from(after)
 
 
-def _pose_between(record: Record, before: Pose, after: Pose, shot: Shot) -> Pose | None:
+def _pose_between(
+    record: Record, before: Pose, after: Pose, shot: Shot, *, searches: bool
+) -> Pose | None:
     if not (overview := record.overview(shot)):
         return None
-    if found := _best_match(record, [before, after], shot, overview):
+    best_match = partial(_best_match, record, [before, after], shot, overview)
+    # Nearly every frame points as one of the two, and a search takes ten times as long.
+    if found := best_match(searches=False) or (searches and best_match()):
         return found[1]
     alike = [pose for pose in (before, after) if pose.size == overview.size]
     if len(alike) != 1:
