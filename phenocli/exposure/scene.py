@@ -155,7 +155,7 @@ def is_corrupt(scene: Pixels) -> bool:
     luma = planes[0].astype(np.float32)
 
     def by_band(plane: MatLike) -> MatLike:
-        return np.add.reduce(plane.reshape(count, -1), axis=1) * (count / plane.size)
+        return cv2.reduce(plane.reshape(count, -1), 1, cv2.REDUCE_AVG).ravel()
 
     luma_detail, *chroma_details = (by_band(_detail(plane)) for plane in planes)
     colour_detail = np.minimum(*chroma_details)

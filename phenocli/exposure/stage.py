@@ -139,4 +139,5 @@ def shipped_scores(faults: Regressions, scenes: Sequence[Pixels], regions: Featu
     """
     clipped = regions["clip_low"] + regions["clip_high"]
     is_exposed = logistic((_MOST_CLIPPED - clipped) / _CLIPPED_MARGIN)
-    return np.minimum(faults.probabilities(scene_features(scenes)).min(axis=1), is_exposed)
+    is_sound = faults.probabilities(scene_features(scenes)).min(axis=1)
+    return np.asarray(np.minimum(is_sound, is_exposed))

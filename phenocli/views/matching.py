@@ -16,13 +16,13 @@ from typing import Any, NamedTuple, Self, cast
 import cv2
 import numpy as np
 import simplejpeg
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 from phenocli.frames.pictures import Picture, Pixels, Size, largest_shrink, resize
-from phenocli.numeric import Floats
+from phenocli.numeric import Floats, Indices
 
 Plane = NDArray[np.float32]
+Spectra = NDArray[np.complex64]
 
 THUMBNAIL_PX = 432  # the longer side: a third of a PhenoCam frame
 _JPEG_QUALITY = 80
@@ -41,6 +41,16 @@ _MIN_HOMOGRAPHY_TILES = 20
 _MAX_ROUNDS = 4
 _FOCAL_LENGTHS = np.array([0.6, 0.75, 0.9, 1.15, 1.7])  # in frame widths: lenses of 80° to 33°
 _TURNS_DEG, _ZOOMS = np.arange(-10, 11, 2.5), 1.045 ** np.arange(-4, 5)
+
+# Fourier transforms of tiles, as matrices. At this size that is quicker than an FFT, and only
+# the shifts within reach are transformed back. Across, half the frequencies stand for all.
+_OFFSETS, _HALF = np.arange(-_REACH_PX, _REACH_PX + 1), _TILE_PX // 2 + 1
+_WAVES = np.fft.fft(np.eye(_TILE_PX)).astype(np.complex64)
+_FORWARD = _WAVES * np.hanning(_TILE_PX + 2)[1:-1].astype(np.float32) ** 0.25
+_FORWARD_ACROSS = _FORWARD[:_HALF].T.copy().view(np.float32)
+_TWICE = np.array([1, *[2] * (_HALF - 2), 1], np.float32)
+_BACK = _WAVES[_OFFSETS].conj()
+_BACK_ACROSS = (_WAVES[_OFFSETS, :_HALF] * _TWICE).view(np.float32).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +73,7 @@ class Thumbnail:
         return _detail(self.rgb)
 
     @cached_property
-    def spectra(self) -> NDArray[np.complex64]:
+    def spectra(self) -> Spectra:
         return _tile_spectra(self.detail)
 
     @cached_property
@@ -219,29 +229,39 @@ def _size(plane: Plane) -> Size:
     return plane.shape[1], plane.shape[0]
 
 
+def _tile_starts(shape: tuple[int, ...]) -> list[Indices]:
+    """Return the tops and the lefts of overlapping tiles that cover a plane."""
+    counts = (max(_TILES_ALONG * side // max(shape), 3) for side in shape)
+    return [
+        np.linspace(0, side - _TILE_PX, count).round().astype(int)
+        for side, count in zip(shape, counts, strict=True)
+    ]
+
+
 @cache
-def _tile_corners(shape: tuple[int, ...]) -> NDArray[np.int_]:
-    """Return (x, y) of overlapping tiles that cover a plane, row by row."""
-    rows, columns = (
-        np.linspace(0, side - _TILE_PX, max(_TILES_ALONG * side // max(shape), 3)) for side in shape
-    )
-    return np.stack(np.meshgrid(columns, rows), axis=-1).reshape(-1, 2).round().astype(int)
+def _tile_corners(shape: tuple[int, ...]) -> Indices:
+    """Return (x, y) of the tiles, row by row."""
+    return np.stack(np.meshgrid(*_tile_starts(shape)[::-1]), axis=-1).reshape(-1, 2)
 
 
-def _tile_spectra(detail: Plane) -> NDArray[np.complex64]:
-    x, y = _tile_corners(detail.shape).T
-    taper = np.hanning(_TILE_PX + 2)[1:-1].astype(np.float32) ** 0.25
-    tiles = sliding_window_view(detail, (_TILE_PX, _TILE_PX))[y, x]
-    return cast(NDArray[np.complex64], np.fft.rfft2(tiles * np.outer(taper, taper)))
+def _tile_spectra(detail: Plane) -> Spectra:
+    """Return the tapered tiles' spectra, by (row of tiles, frequency down, column, across)."""
+    rows, columns = (starts[:, None] + np.arange(_TILE_PX) for starts in _tile_starts(detail.shape))
+    across = detail.take(columns, axis=1).reshape(-1, _TILE_PX) @ _FORWARD_ACROSS
+    bands = across.view(np.complex64).reshape(len(detail), -1)[rows]
+    return cast(Spectra, (_FORWARD @ bands).reshape(len(rows), _TILE_PX, len(columns), -1))
 
 
-def _tile_shifts(
-    old: NDArray[np.complex64], new: NDArray[np.complex64]
-) -> tuple[Floats, NDArray[np.bool_]]:
+def _tile_shifts(old: Spectra, new: Spectra) -> tuple[Floats, NDArray[np.bool_]]:
     """Return each tile's (right, down), and whether its correlation has one clear peak."""
-    whole = np.fft.irfft2(new * old.conj())
-    offsets = np.arange(-_REACH_PX, _REACH_PX + 1)
-    surfaces, tile = whole[:, offsets[:, None], offsets], np.arange(len(whole))
+    cross, offsets = new * old.conj(), _OFFSETS
+    rows, _, columns, _ = cross.shape
+    bands = _BACK @ cross.reshape(rows, _TILE_PX, -1)
+    both = bands.view(np.float32).reshape(-1, len(_BACK_ACROSS)) @ _BACK_ACROSS
+    surfaces = both.reshape(rows, len(offsets), columns, -1).swapaxes(1, 2)
+    surfaces, tile = surfaces.reshape(rows * columns, len(offsets), -1), np.arange(rows * columns)
+    cross[:, 0, :, 0] = 0  # the mean; the rest gives the whole surface's spread, by Parseval
+    spread = np.sqrt(np.square(cross.view(np.float32)).sum(axis=1) @ _TWICE.repeat(2)).ravel()
     best = surfaces[:, 1:-1, 1:-1].reshape(len(tile), -1).argmax(axis=1)
     y, x = np.add(np.divmod(best, len(offsets) - 2), 1)
     peak = surfaces[tile, y, x]
@@ -250,7 +270,7 @@ def _tile_shifts(
     # A straight skyline or a row of posts fits in many places.
     near_y, near_x = (abs(offsets - offsets[n, None]) <= _PEAK_RADIUS_PX for n in (y, x))
     rival = np.where(near_y[:, :, None] & near_x[:, None, :], 0, surfaces).max(axis=(1, 2))
-    is_clear = (peak > _MIN_PEAK * whole.std(axis=(1, 2))) & (peak > _MIN_LEAD * rival)
+    is_clear = (peak > _MIN_PEAK * spread) & (peak > _MIN_LEAD * rival)
     return np.column_stack([right, down]), is_clear
 
 

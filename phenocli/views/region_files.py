@@ -83,7 +83,7 @@ class RegionsFile:
     def read(cls, path: Path) -> Self:
         try:
             record = json.loads(read_bytes(path))
-            if record["version"] > FORMAT_VERSION:
+            if int(record["version"]) > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a newer phenocli. Upgrade this one.")
             view = Reference.from_record(record["view"])
             outlines = list(map(_outline, record["regions"]))

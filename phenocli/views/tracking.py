@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from functools import cached_property, partial
 from itertools import groupby, islice, pairwise, product, starmap
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -134,7 +134,7 @@ class Pose:
     def _extent_in_scene(self) -> Floats:
         points = np.ones((len(self.extent), 3))
         points[:, :2] = self.extent
-        return cast(Floats, points @ cv2.invert(self.matrix)[1].T)
+        return points @ cv2.invert(self.matrix)[1].T
 
     def points_as(self, other: "Pose", times: float = 1) -> bool:
         """Tell that the camera has only swayed, or `times` as much."""
