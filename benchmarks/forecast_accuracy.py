@@ -86,7 +86,7 @@ class ObservedSet:
         evidence = self.evidence(targets, known)
         if not any(serves(method, season) for season in evidence.datasets):
             return None
-        ((season, model),) = fit_best(evidence, [method], [], self.settings).seasons.items()
+        ((season, model),) = fit_best(evidence, [method], self.settings).seasons.items()
         return self.with_forecasts(model, season, tested, lead_days)
 
     def with_forecasts(self, model, season, tested, lead_days):
@@ -170,16 +170,16 @@ def print_phenoflex(folder):
 
 def print_scores(title, network, season, methods, design):
     evidence = network.evidence(network.targets[season])
-    for row in ranking(compare(evidence, methods, design, network.settings)):
-        scores = f"{row.mean.r2:.2f} | {row.mean.rmse:.2f} | {row.never_reached}"
-        print(f"| {title}{row.method} | {scores} |", flush=True)
+    ranks = ranking(compare(evidence, methods, design, network.settings))
+    for method, r2, days, never in ranks.select("method", "r2", "rmse", "never_reached").rows():
+        print(f"| {title}{method} | {r2:.2f} | {days:.2f} | {never} |", flush=True)
 
 
 def print_coverage(network, season, most_dates=300):
     """Fit to 2012, then forecast each later date as of some days before it was seen."""
     seen, wanted = network.observations, network.targets[season]
     evidence = network.evidence(wanted, seen.filter(pl.col("year") <= 2012))
-    model = fit_best(evidence, ["auto"], [], network.settings).seasons[season]
+    model = fit_best(evidence, ["auto"], network.settings).seasons[season]
     targets = pl.DataFrame(wanted, Target._fields, orient="row")
     later = seen.filter(pl.col("year") > 2012).join(targets, Target._fields, "semi")
     later = later.gather_every(-(-len(later) // most_dates))

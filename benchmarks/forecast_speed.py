@@ -8,16 +8,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import product
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does
 
 import numpy as np
-from forecast_accuracy import ObservedSet
+import polars as pl
 from speed import PHENOCLI, cost
 
-from phenocli.forecasting.data import Target
 from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.process.catalogue import PROCESSES
@@ -81,35 +79,54 @@ def one_site(scratch):
         print(f"| {job} | {cost(*command, repeats=5).wall_s:.2f} |")
 
 
+def write_swiss(folder, scratch, site_count=175):
+    """Write the first Swiss sites' dates, with Bern's weather made 0.55 C colder for each 100 m.
+
+    Return the `weather`, `observations` and `sites` files.
+    """
+    sites = pl.read_csv(folder / "sites.csv").head(site_count)
+    bern = pl.read_csv(folder / "station_bern.csv.gz", infer_schema_length=None).drop("site")
+    change = (-0.0055 * (pl.col("elevation") - 553)).round(1)
+    weather = sites.select("site", "elevation").join(bern, how="cross")
+    weather = weather.with_columns((pl.col("tmean", "tmin", "tmax") + change).round(1))
+    dates = pl.read_csv(folder / "observations.csv.gz").join(sites, "site", "semi")
+    tables = {"weather": weather.drop("elevation"), "observations": dates, "sites": sites}
+    for name, table in tables.items():
+        table.write_csv(scratch / f"{name}.csv")
+    return {name: scratch / f"{name}.csv" for name in tables}
+
+
 def swiss(folder):
-    start = time.process_time()
-    network = ObservedSet(folder)
-    targets = list(map(Target._make, network.observations.select(Target._fields).unique().rows()))
-    fit_best(network.evidence(targets), ["auto"], [], FitSettings(workers=1))
-    seconds, dates = time.process_time() - start, len(network.observations)
-    print(f"\n`auto` on {dates:,} Swiss dates of {len(targets)} targets: {seconds:.0f} CPU s")
+    with tempfile.TemporaryDirectory() as scratch:
+        files = write_swiss(folder, Path(scratch))
+        inputs = Inputs([files["weather"]], [files["observations"]], sites=files["sites"])
+        start = time.process_time()
+        model = fit_best(inputs.evidence(), ["auto"], FitSettings(workers=1))
+    job = f"{len(inputs.seen):,} Swiss dates of {len(model.wanted)} targets"
+    print(f"\n`auto` on {job}, with the reading: {time.process_time() - start:.0f} CPU s")
 
 
 def write_network(folder, number):
     """Write 70 years of daily weather at 175 sites (200 MB), and nine dates a year at each."""
     generator = np.random.default_rng(number)
-    days = np.arange("1951", "2021", dtype="M8[D]").astype(str).tolist()
+    sites = pl.DataFrame({"site": [f"site_{number}_{site}" for site in range(175)]})
+    days = pl.DataFrame({"date": np.arange("1951", "2021", dtype="M8[D]")})
+    rows = sites.join(days, how="cross", maintain_order="left_right")
+    seasons = np.tile(np.cos(np.arange(len(days)) / 58.13), len(sites))
+    means = 9 - 10 * seasons + generator.normal(0, 3, len(rows))
+    rain, vpd = generator.exponential([[2], [500]], (2, len(rows)))
     weather, dates = folder / f"weather{number}.csv", folder / f"dates{number}.csv"
-    sites = [f"site_{number}_{site}" for site in range(175)]
-    with weather.open("w", encoding="utf-8") as stream:
-        stream.write("site,date,tmean,tmin,tmax,precip,vpd\n")
-        for site in sites:
-            means = (
-                9 - 10 * np.cos(np.arange(len(days)) / 58.13) + generator.normal(0, 3, len(days))
-            )
-            rain, vpd = generator.exponential([[2], [500]], (2, len(days))).tolist()
-            stream.writelines(
-                f"{site},{day},{mean:.2f},{mean - 4:.1f},{mean + 5:.1f},{mm:.1f},{pa:.0f}\n"
-                for day, mean, mm, pa in zip(days, means.tolist(), rain, vpd, strict=True)
-            )
-    rows = product(sites, range(1952, 2021), range(9))
-    text = "".join(f"{s},{y},species {k},leaf,{generator.integers(90, 140)}\n" for s, y, k in rows)
-    dates.write_text(f"site,year,species,phase,doy\n{text}", "utf-8")
+    rows.with_columns(
+        tmean=means.round(2),
+        tmin=(means - 4).round(1),
+        tmax=(means + 5).round(1),
+        precip=rain.round(1),
+        vpd=vpd.astype(int),
+    ).write_csv(weather)
+    seen = sites.join(pl.DataFrame({"year": range(1952, 2021)}), how="cross")
+    seen = seen.join(pl.DataFrame({"species": [f"species {k}" for k in range(9)]}), how="cross")
+    doy = generator.integers(90, 140, len(seen))
+    seen.with_columns(phase=pl.lit("leaf"), doy=doy).write_csv(dates)
     return weather, dates
 
 
@@ -121,7 +138,9 @@ def reading(scratch):
     )
     for (job, function), paths in zip(READERS.items(), zip(*files, strict=True), strict=True):
         for count in (1, 10):
-            ours = cost(sys.executable, "-c", OUR_READING.format(function), *paths[:count])
+            ours = cost(
+                sys.executable, "-c", OUR_READING.format(function), *paths[:count], repeats=1
+            )
             plain = cost(sys.executable, "-c", PLAIN_READING, *paths[:count], repeats=1)
             print(
                 f"| {job}, 70 years | {175 * count:,} | {ours.cpu_s:.2f} | {plain.cpu_s:.2f} "

@@ -42,7 +42,7 @@ def main(folder):
     evidence = Inputs(*files, sites=folder / "sites.csv").evidence()
     # Users' sites are not among these, so the test holds out whole sites.
     held_out = compare(evidence, ["auto"], Design(["spatial"], runs=10), FitSettings())
-    fitted = fit_best(evidence, ["auto"], held_out, FitSettings())
+    fitted = fit_best(evidence, ["auto"], FitSettings(), held_out)
     seasons = {season: for_anywhere(model) for season, model in fitted.seasons.items()}
     climates = sorted(np.round(p.history.climate_c, 1).tolist() for p in evidence.places.values())
     Forecaster(seasons, notes=fitted.notes | {"credit": CREDIT}, climates=climates).save(

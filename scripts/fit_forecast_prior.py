@@ -42,15 +42,13 @@ def records(folder):
     """Yield the windows and mean days of each site and spring target."""
     observations = list(folder.glob("observations*"))
     inputs = Inputs([folder / "weather.csv.gz"], observations, sites=folder / "sites.csv")
-    data = inputs.evidence().datasets["spring"]
-    keys, group = np.unique([data.target_of, data.window_of], axis=1, return_inverse=True)
+    data = inputs.evidence().datasets["spring"].without_replicates()
     sites = np.unique(data.windows.sites, return_inverse=True)[1]
-    days = np.bincount(group, data.day) / np.bincount(group)
-    series = keys[0] * len(sites) + sites[keys[1]]
+    series = data.target_of * len(sites) + sites[data.window_of]
     names, counts = np.unique(series, return_counts=True)
     names = np.random.default_rng(0).permutation(names[counts >= FEWEST_YEARS])
     for name in names[:MOST_RECORDS]:
-        yield data.windows.take(keys[1, series == name]), days[series == name]
+        yield data.windows.take(data.window_of[series == name]), data.day[series == name]
 
 
 def cases_of(folder):

@@ -376,7 +376,7 @@ def export_onnx(
     inputs = None if frames is None else Inputs(as_sources(frames), workers=workers)
     if kind == DATES:
         _refuse({"int8": int8}, f"is for models of pictures, and {folder} is a date model.")
-        from phenocli.forecasting.exporting import export_forecaster
+        from phenocli.forecasting.forecaster import export_forecaster
 
         check = f"Its days are within {export_forecaster(source, target):.1e} of the original's."
     elif kind == COVER:

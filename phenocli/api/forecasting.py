@@ -163,14 +163,14 @@ def train_forecast(
         raise UsageError(f"Give {setting('observations')}, the dates to learn from.")
     evidence, settings = inputs.evidence(), FitSettings(seed, workers, device, epochs)
     held_out = study.compare(evidence, methods, design, settings)
-    forecaster = study.fit_best(evidence, methods, held_out, settings)
+    forecaster = study.fit_best(evidence, methods, settings, held_out)
     forecaster.save(folder)
-    asked = scores.metrics_table([result for result in held_out if result.method in methods])
+    asked = scores.metrics_table(held_out.filter(pl.col("method").is_in(methods)))
     metrics = deliver(asked, DATE_MODEL_SCORES, folder / "metrics.csv")
     saved = {season: model.method for season, model in forecaster.seasons.items()}
     attention, page = study.attention(forecaster, evidence), folder / "report.html"
     write_study_report(f"Date models {folder.name}", held_out, saved, attention, page)
-    if held_out:
+    if len(held_out):
         log.info("%s", ranking_text(held_out))
     log.info("%s", "\n".join(verdicts(held_out, saved)))
     kept = " and ".join(f"{name} for {season}" for season, name in saved.items())

@@ -19,10 +19,16 @@ from phenocli.models.trees import Tree, Trees
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS
 
+Features = NDArray[np.float32]
+
 _FIRST_OF_MARCH, _LAST_OF_MAY = 60, 151
 # A line through two dates fits their noise exactly, and its slope can be anything.
 _FEWEST_FOR_A_SLOPE = 3
 _LEAST_SPREAD_C = 0.01
+_TREES = 100
+_BOOSTING_DEPTH = 3
+_LEARNING_RATE = 0.1
+_DAY_ZERO = np.datetime64("2001-12-31")  # between two years without a leap day
 
 
 @dataclass(frozen=True)
@@ -90,14 +96,6 @@ def _fit_line(warmth_c: Floats, days: Floats) -> tuple[float, float]:
         return 0.0, float(days.mean())
     slope, intercept = np.polyfit(warmth_c, days, 1)
     return float(slope), float(intercept)
-
-
-Features = NDArray[np.float32]
-
-_TREES = 100
-_BOOSTING_DEPTH = 3
-_LEARNING_RATE = 0.1
-_DAY_ZERO = np.datetime64("2001-12-31")  # between two years without a leap day
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,9 @@ class Target(NamedTuple):
     species: str
     phase: str
 
+    def __str__(self) -> str:
+        return " ".join(self).strip()
+
 
 @dataclass(frozen=True)
 class Windows:
@@ -86,13 +89,18 @@ class Dataset:
     def sites(self) -> NDArray[np.str_]:
         return self.windows.sites[self.window_of]
 
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row for each date: its `site`, `year`, `target` number and `day`."""
+        columns = {"year": self.years, "target": self.target_of, "day": self.day}
+        return pl.DataFrame({"site": pl.Series(self.sites, dtype=pl.String)} | columns)
+
     def strays(self) -> NDArray[np.bool_]:
         """Flag the dates so far from their site's others that they are most likely mistyped."""
         day, series = pl.col("day"), ("site", "target")
         distance = (day - day.median()).abs()
         limit = (_STRAY_SPREADS * distance.median()).clip(lower_bound=STRAY_DAYS)
-        dates = pl.DataFrame({"site": self.sites, "target": self.target_of, "day": self.day})
-        return dates.select((distance > limit).over(series)).to_series().to_numpy()
+        return self.table.select((distance > limit).over(series)).to_series().to_numpy()
 
     def where(self, chosen: NDArray[np.bool_]) -> Self:
         return replace(
@@ -101,6 +109,15 @@ class Dataset:
             target_of=self.target_of[chosen],
             day=self.day[chosen],
         )
+
+    def without_replicates(self) -> Self:
+        """Average the dates of one window and target, and put them in that order."""
+        keys, group = np.unique(
+            self.window_of * len(self.targets) + self.target_of, return_inverse=True
+        )
+        window_of, target_of = np.divmod(keys, len(self.targets))
+        means = np.bincount(group, self.day) / np.bincount(group)
+        return replace(self, window_of=window_of, target_of=target_of, day=means)
 
     def used_windows(self) -> tuple[Windows, Indices]:
         """Return the windows that have a date here, and each date's place among them."""

@@ -181,7 +181,7 @@ def _report_losses(counts: Mapping[Target, tuple[int, int]]) -> None:
         )
     for target, (_, left) in counts.items():
         if not left:
-            log.warning("That leaves nothing to learn %s from.", " ".join(target).strip())
+            log.warning("That leaves nothing to learn %s from.", target)
 
 
 def _report_strays(data: Dataset, places: Mapping[str, Place]) -> None:

@@ -73,14 +73,15 @@ def forecast(
             f"{setting('device', 'cuda')}, but only a PhenoFormer's ONNX file runs on a GPU."
         )
     places = inputs.places(inputs.sites_to_forecast(forecaster.sites), forecaster.sites)
-    wanted = {t for model in forecaster.seasons.values() for t in model.wanted}
+    wanted = forecaster.wanted
     if choice.model or not (has_parameters or inputs.observations):  # not yet narrowed
         wanted = set(inputs.wanted(wanted))
-    springs = spring_days(_respelt(inputs.seen, forecaster), places)
+    seen = _respelt(inputs.seen, forecaster)
+    springs = spring_days(seen, places)
     distances = {name: forecaster.distance_c(p.history.climate_c) for name, p in places.items()}
     with_regions = {camera_of(name) for name in places if camera_of(name) != name}
     wanted_at = {
-        name: wanted & _targets_at(name, inputs, forecaster)
+        name: wanted & _targets_at(name, seen, forecaster)
         if camera_of(name) in with_regions
         else wanted
         for name in places
@@ -106,14 +107,16 @@ def forecast(
     return as_written(table.sort("site", "year", *Target._fields), DATES)
 
 
-def _targets_at(site: str, inputs: Inputs, forecaster: Forecaster) -> set[Target]:
+def _targets_at(site: str, seen: pl.DataFrame, forecaster: Forecaster) -> set[Target]:
     """Return the targets of the species that were seen at a site or, if none was, all."""
-    targets = {target for model in forecaster.seasons.values() for target in model.wanted}
-    species = set(_respelt(inputs.seen, forecaster).filter(site=site)["species"])
-    for model in forecaster.seasons.values():
-        if isinstance(model.predictor, Auto):
-            species |= {model.targets[t].species for t in model.predictor.targets_seen_at(site)}
-    return {target for target in targets if target.species in species} or targets
+    species = set(seen.filter(site=site)["species"])
+    for model, auto in _autos(forecaster):
+        species |= {model.targets[target].species for target in auto.targets_seen_at(site)}
+    return {t for t in forecaster.wanted if t.species in species} or forecaster.wanted
+
+
+def _autos(forecaster: Forecaster) -> list[tuple[SeasonModel, Auto]]:
+    return [(m, m.predictor) for m in forecaster.seasons.values() if isinstance(m.predictor, Auto)]
 
 
 def _without_chances_if_seen(table: pl.DataFrame, inputs: Inputs) -> pl.DataFrame:
@@ -139,9 +142,9 @@ def _forecaster(inputs: Inputs, choice: ModelChoice, settings: FitSettings) -> F
         from phenocli.forecasting.study import Design, compare, fit_best
 
         evidence = inputs.evidence()
-        # `auto` checks itself on later years. Any other method's interval comes from this test.
-        held_out = [] if methods == [AUTO] else compare(evidence, methods, Design(), settings)
-        return fit_best(evidence, methods, held_out, settings)
+        if methods == [AUTO]:  # it checks itself on later years; other methods need a test
+            return fit_best(evidence, methods, settings)
+        return fit_best(evidence, methods, settings, compare(evidence, methods, Design(), settings))
     if methods != [AUTO]:
         raise UsageError(
             f"{setting('method', choice.method)} needs {setting('parameters')} "
@@ -200,12 +203,11 @@ def _with_record(auto: Auto, forecaster: Forecaster, season: Season, inputs: Inp
     places = inputs.places(observations["site"].unique(), forecaster.sites)
     timings = dict(zip(model.targets, model.timings, strict=True))
     try:
-        data = gather_evidence(observations, places, model.targets, (season, timings)).datasets[
-            season
-        ]
+        evidence = gather_evidence(observations, places, model.targets, (season, timings))
     except NoUsableDatesError:
         log.warning("No %s observation has its weather, so the model is used as it is.", season)
         return auto
+    data = evidence.datasets[season]
     numbers = np.array([model.targets.index(target) for target in data.targets])
     return auto.with_record(replace(data, targets=model.targets, target_of=numbers[data.target_of]))
 
@@ -248,8 +250,8 @@ def _autumn_site_years(inputs: Inputs) -> list[tuple[Place, int]]:
 
 
 def _note_unknown_sites(forecaster: Forecaster, sites: list[str]) -> None:
-    autos = [m.predictor for m in forecaster.seasons.values() if isinstance(m.predictor, Auto)]
-    unknown = [site for site in sites if not any(auto.knows(site) for auto in autos)]
+    autos = [auto for _, auto in _autos(forecaster)]
+    unknown = [site for site in sites if not any(site in auto.site_names for auto in autos)]
     if autos and unknown and forecaster.sites:
         log.info(
             "The model has no record of %d site(s), such as %r, and gives them the population's "
@@ -262,15 +264,10 @@ def _note_weak_models(
     rows: list[outlook.Row], forecaster: Forecaster, distances: dict[str, float]
 ) -> None:
     """Warn of what speaks against the dates, and add it to their `remark`."""
-    weak = [
-        model.targets[target]
-        for model in forecaster.seasons.values()
-        if isinstance(model.predictor, Auto)
-        for target in model.predictor.no_better_than_mean
-    ]
+    weak = [own.targets[t] for own, auto in _autos(forecaster) for t in auto.no_better_than_mean]
     notes: dict[Target | str, str] = dict.fromkeys(weak, _NO_BETTER)
     if asked := sorted(set(weak) & {(row["species"], row["phase"]) for row in rows}):
-        names = ", ".join(" ".join(target).strip() for target in asked)
+        names = ", ".join(map(str, asked))
         log.warning("For %s, the forecast did %s.", names, _NO_BETTER)
     if far := [name for name in distances if distances[name] > _NEAR_CLIMATE_C]:
         notes |= {n: f"{distances[n]:.0f} C from the climates that the model knows" for n in far}

@@ -1,8 +1,9 @@
 """Fitted models for each season with what is needed to use them, and their files."""
 
 import base64
+import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Self
@@ -11,9 +12,9 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from phenocli.errors import InputError
 from phenocli.forecasting.data import DRIVERS, FIRST_DAY, Season, Target, Windows
 from phenocli.forecasting.methods import NETWORKS, Arrays, DateModel, Predictor, model_class
-from phenocli.forecasting.observations import Site
 from phenocli.models.records import (
     DATES,
     Record,
@@ -25,6 +26,7 @@ from phenocli.models.records import (
     write_model,
 )
 from phenocli.seasons.calendar import DAYS, Timing
+from phenocli.weather.station import Coordinates
 
 DEFAULT_MODEL = Path(__file__).with_name("default-model")
 _MOST_DAYS = 100 * DAYS  # only a damaged file has more
@@ -46,7 +48,7 @@ class SeasonModel:
 @dataclass(frozen=True)
 class Forecaster:
     seasons: Mapping[Season, SeasonModel]
-    sites: Mapping[str, Site] = field(default_factory=dict)  # those of training
+    sites: Mapping[str, Coordinates] = field(default_factory=dict)  # those of training
     last_observation: date | None = None
     notes: Record = field(default_factory=dict)  # held-out scores and credit
     # Of a model for any place: the mean January and July [C] of each site that it was fitted at.
@@ -57,6 +59,10 @@ class Forecaster:
         if not self.climates:
             return 0.0
         return float(np.hypot(*np.nan_to_num(np.subtract(self.climates, climate)).T).min())
+
+    @property
+    def wanted(self) -> set[Target]:
+        return {target for model in self.seasons.values() for target in model.wanted}
 
     @property
     def device(self) -> str:
@@ -76,7 +82,7 @@ class Forecaster:
             }
         last = self.last_observation and self.last_observation.isoformat()
         sites = {
-            name: {key: value for key, value in asdict(site).items() if not np.isnan(value)}
+            name: {key: value for key, value in site._asdict().items() if not np.isnan(value)}
             for name, site in self.sites.items()
         }
         known = {"last_observation": last, "sites": sites, "notes": self.notes}
@@ -85,7 +91,7 @@ class Forecaster:
     def save(self, folder: Path) -> None:
         record, arrays = self.to_record()
         joined = {f"{s}/{name}": array for s, own in arrays.items() for name, array in own.items()}
-        write_model(folder, record, pack(joined))
+        write_model(folder, record, _pack(joined))
 
     @classmethod
     def load(cls, path: Path, device: str = "auto") -> Self:
@@ -106,14 +112,37 @@ class Forecaster:
                 _try_out(model, season)
             last = record["last_observation"] and date.fromisoformat(record["last_observation"])
             sites = {
-                name: Site(**{key: float(value) for key, value in site.items()})
+                name: Coordinates(**{key: float(value) for key, value in site.items()})
                 for name, site in record["sites"].items()
             }
             climates = [(float(cold), float(warm)) for cold, warm in record.get("climates", ())]
             return cls(seasons, sites, last, record["notes"], climates)
 
 
-def pack(arrays: Arrays) -> bytes:
+def export_forecaster(folder: Path, target: Path) -> float:
+    """Write a model with a network as one ONNX file. Return how far its days differ at most."""
+    forecaster = Forecaster.load(folder)
+    if all(model.method not in NETWORKS for model in forecaster.seasons.values()):
+        raise InputError(f"{folder} holds no network: forecast reads it as it is, without torch.")
+    from phenocli.forecasting.phenoformer.model import PhenoFormer, export_onnx
+
+    record, arrays = forecaster.to_record()
+    predictors = {season: model.predictor for season, model in forecaster.seasons.items()}
+    outer = next(model for model in predictors.values() if isinstance(model, PhenoFormer))
+    differences = []
+    for season, model in predictors.items():
+        if model is outer:
+            continue
+        inner = _pack(arrays[season])
+        if isinstance(model, PhenoFormer):
+            with tempfile.TemporaryDirectory() as scratch:
+                differences.append(export_onnx(model, new_record(DATES), Path(scratch, "inner")))
+                inner = Path(scratch, "inner").read_bytes()
+        record["seasons"][season]["embedded"] = base64.b64encode(inner).decode("ascii")
+    return max([*differences, export_onnx(outer, record, target)])
+
+
+def _pack(arrays: Arrays) -> bytes:
     return safetensors.numpy.save({k: np.ascontiguousarray(array) for k, array in arrays.items()})
 
 

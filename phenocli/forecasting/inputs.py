@@ -16,7 +16,6 @@ from phenocli.forecasting.datasets import Evidence, gather_evidence
 from phenocli.forecasting.observations import (
     NAMES,
     NO_OBSERVATIONS,
-    Site,
     read_observations,
     read_sites,
     respelt,
@@ -28,7 +27,7 @@ from phenocli.tables.cells import match_names, name_key
 from phenocli.tables.reader import Source, name_of
 from phenocli.weather.columns import ColumnNames
 from phenocli.weather.reading import read_weather
-from phenocli.weather.station import Station
+from phenocli.weather.station import Coordinates, Station
 from phenocli.weather.units import UnitSystem
 
 log = logging.getLogger(__name__)
@@ -57,10 +56,8 @@ class Inputs:
         if isinstance(given, Mapping):
             latitudes = {name: site.latitude for name, site in given.items()}
         else:
-            names = {self.site or "", *map(camera_of, self._as_observed["site"].unique())} - {
-                ""
-            } or {""}
-            latitudes = dict.fromkeys(names, given.latitude if given else math.nan)
+            names = {self.site or "", *map(camera_of, self._as_observed["site"].unique())} - {""}
+            latitudes = dict.fromkeys(names or [""], given.latitude if given else math.nan)
         return read_weather(
             self.weather,
             self.units,
@@ -70,28 +67,28 @@ class Inputs:
         )
 
     @cached_property
-    def coordinates(self) -> Mapping[str, Site] | Site:
+    def coordinates(self) -> Mapping[str, Coordinates] | Coordinates:
         """One place for all sites, or each site's. Failing all else, they are the weather's."""
         if self._given_coordinates is not None:
             return self._given_coordinates
         first, *others = stations = self.stations.values()
-        if any(math.isnan(station.latitude) for station in stations):
+        if any(math.isnan(station.coordinates.latitude) for station in stations):
             raise UsageError(
                 f"Give the site's latitude with {setting('lat')}, "
                 f"or a table of sites with {setting('sites')}."
             )
         if others:
-            return {one.name: Site(one.latitude, one.longitude, one.elevation) for one in stations}
-        log.info("Taking latitude %g from the weather.", first.latitude)
-        return Site(first.latitude)
+            return {one.name: one.coordinates for one in stations}
+        log.info("Taking latitude %g from the weather.", first.coordinates.latitude)
+        return Coordinates(first.coordinates.latitude)
 
     @cached_property
-    def _given_coordinates(self) -> Mapping[str, Site] | Site | None:
+    def _given_coordinates(self) -> Mapping[str, Coordinates] | Coordinates | None:
         if self.sites is not None and self.latitude_deg is not None:
             raise UsageError(f"Give {setting('lat')} or {setting('sites')}, not both.")
         if self.latitude_deg is not None:
             check_range("lat", self.latitude_deg, -90, 90)
-            return Site(self.latitude_deg)
+            return Coordinates(self.latitude_deg)
         if self.sites is not None:
             return read_sites(self.sites)
         return sites_in_observations(self.observations) or None
@@ -150,7 +147,7 @@ class Inputs:
         return gather_evidence(seen, self.places(seen["site"].unique()), wanted)
 
     def places(
-        self, names: Iterable[str], trained_at: Mapping[str, Site] | None = None
+        self, names: Iterable[str], trained_at: Mapping[str, Coordinates] | None = None
     ) -> dict[str, Place]:
         """A site that a model was trained at keeps its coordinates, on which its effect rests."""
         places = locate(sorted(names), self.coordinates, self.stations, self._histories)
@@ -166,7 +163,7 @@ class Inputs:
             places[name] = replace(places[name], site=site)
         return places
 
-    def sites_to_forecast(self, trained_at: Mapping[str, Site]) -> list[str]:
+    def sites_to_forecast(self, trained_at: Mapping[str, Coordinates]) -> list[str]:
         """Name the sites, spelt as in the model's `trained_at` or else as in the observations.
 
         A camera stands for its regions.
@@ -175,7 +172,7 @@ class Inputs:
         known = [*trained_at, *observed]
         if self.site:
             names = [self.site]
-        elif not isinstance(self.coordinates, Site):
+        elif not isinstance(self.coordinates, Coordinates):
             names = list(self.coordinates)
         elif observed or len(self.stations) > 1:
             names = list(observed or self.stations)
@@ -213,7 +210,9 @@ class Inputs:
         )
 
     def _only_site(self) -> str:
-        names = list(self.stations if isinstance(self.coordinates, Site) else self.coordinates)
+        names = list(
+            self.stations if isinstance(self.coordinates, Coordinates) else self.coordinates
+        )
         if not self.site and len(names) > 1:
             raise InputError(
                 "Some observations name no site, and there are several. "

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
@@ -18,6 +18,7 @@ from phenocli.tables.reader import Source, Table, name_of, read_table
 from phenocli.tables.schema import DATES
 from phenocli.tables.table import NO_VALUE
 from phenocli.tables.times import YEARS
+from phenocli.weather.station import Coordinates
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ _NOT_OBSERVATIONS = ("tmean", "tavg", "tmax", "gcc", "gcc_90", "predicted")
 _PEP725_FILE = re.compile(r"PEP725_[A-Z]{2}_(.+?)\.csv(\.gz)?", re.IGNORECASE)
 _LATER_CYCLES = list(map(str, range(2, 20)))
 _UNKNOWN_CODES = [-999.0, -9999.0]  # as USA-NPN and PEP725 write a missing number
+_UNKNOWN_DAY = -99.0  # a common code too, but a real longitude
 _SAME_PLACE_DEG = 0.01  # about a kilometre
 _WIDEST_INTERVAL_DAYS = 45  # chosen: a date as vague as that says less than the other years do
 _LONGEST_SINCE_NO_DAYS = 30  # with no "no" so long before it, a first "yes" is not the onset
@@ -62,13 +64,6 @@ _EARLIEST_LEAD_DAYS = 120  # an onset further ahead of the usual one is a late f
 
 class NoUsableDatesError(InputError):
     """No observation has a date, or the weather that led up to it."""
-
-
-@dataclass(frozen=True)
-class Site:
-    latitude: float  # degrees north
-    longitude: float = math.nan  # degrees east
-    elevation: float = math.nan  # m
 
 
 def read_observations(sources: Sequence[Source]) -> pl.DataFrame:
@@ -102,7 +97,7 @@ def respelt(names: pl.Series, known: Iterable[str]) -> pl.Series:
     return names.replace(match_names(names.unique(), known))
 
 
-def read_sites(source: Source) -> dict[str, Site]:
+def read_sites(source: Source) -> dict[str, Coordinates]:
     """Read `site,latitude,longitude[,elevation]`, or the stations file of PEP725."""
     # PEP725 leaves its separator unquoted in station names.
     table = read_table(source, Expected.any_of([_SITE_OR_NAME, _LATITUDE], free_text="name"))
@@ -114,9 +109,9 @@ def read_sites(source: Source) -> dict[str, Site]:
     return _sites(table, names)
 
 
-def sites_in_observations(sources: Sequence[Source]) -> dict[str, Site]:
+def sites_in_observations(sources: Sequence[Source]) -> dict[str, Coordinates]:
     """Return the coordinates that tables of observations carry."""
-    sites: dict[str, Site] = {}
+    sites: dict[str, Coordinates] = {}
     for source in sources:
         table = read_table(source, _HEADER)
         table = table.filter(_known(table, _LATITUDE).is_not_null())
@@ -130,19 +125,19 @@ def _first_spellings(names: pl.Series) -> pl.Series:
     return respelt(names, first.values())
 
 
-def _known(table: Table, column: str) -> pl.Series:
+def _known(table: Table, column: str, *other_codes: float) -> pl.Series:
     numbers = table.numbers(column)
-    return numbers.set(numbers.is_in(_UNKNOWN_CODES), None)
+    return numbers.set(numbers.is_in([*_UNKNOWN_CODES, *other_codes]), None)
 
 
-def _sites(table: Table, names: pl.Series) -> dict[str, Site]:
+def _sites(table: Table, names: pl.Series) -> dict[str, Coordinates]:
     """Return the coordinates in a table, in which a site may have many rows."""
     coordinates = [_known(table, column) for column in (_LATITUDE, _LONGITUDE, _ELEVATION)]
     rows = pl.DataFrame([_first_spellings(names.fill_null("")).alias("site"), *coordinates])
     distinct = rows.with_row_index().unique(rows.columns, keep="first", maintain_order=True)
-    found: dict[str, tuple[int, Site]] = {}
+    found: dict[str, tuple[int, Coordinates]] = {}
     for row, name, *values in distinct.iter_rows():
-        site = Site(*(math.nan if value is None else value for value in values))
+        site = Coordinates(*(math.nan if value is None else value for value in values))
         if problem := _fault(site):
             raise table.error(row, problem)
         first, known = found.setdefault(name, (row, site))
@@ -156,7 +151,7 @@ def _sites(table: Table, names: pl.Series) -> dict[str, Site]:
     return {name: site for name, (_, site) in found.items()}
 
 
-def _fault(site: Site) -> str | None:
+def _fault(site: Coordinates) -> str | None:
     if math.isnan(site.latitude):
         return "the latitude is missing. Give it in degrees north."
     if abs(site.latitude) > 90:
@@ -262,7 +257,7 @@ def _dates(
 ) -> pl.DataFrame:
     """Return each row's `year` and `date`. A written date wins over a day of the year."""
     # Without a month beside it, `day` is the day of the year, as in PEP725.
-    years, days = _known(table, _YEAR), _known(table, day_column)
+    years, days = _known(table, _YEAR), _known(table, day_column, _UNKNOWN_DAY)
     is_wrong = ~years.is_between(*YEARS) | (years != years.floor())
     table.refuse(is_wrong, _YEAR, f"is wrong. Write a whole number from {YEARS[0]} to {YEARS[1]}.")
     written = _without_codes(table, date_column).plausible_times(date_column).dt.date()

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cache, cached_property
+from statistics import NormalDist, median
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,8 @@ from phenocli.errors import InputError, setting
 from phenocli.forecasting.data import DAYLENGTH, DRIVERS, FIRST_DAY, TMAX, TMEAN, Season
 from phenocli.forecasting.datasets import SpringDays, with_spring_days
 from phenocli.forecasting.forecaster import SeasonModel
-from phenocli.forecasting.intervals import interval, possible_days
 from phenocli.forecasting.places import PAST_YEARS, Place, has_long_gap, make_windows
+from phenocli.forecasting.scores import COVERAGE
 from phenocli.numeric import Floats
 from phenocli.seasons.calendar import DAYS, to_date, year_start
 
@@ -41,6 +42,7 @@ _USUAL_ANOMALY_C = 1.5  # chosen as a season's usual anomaly
 _LONGEST_GAP_SHARE = 0.5  # of the days that lead up to a date; with more, it is other years' date
 _ERROR_SPELL_DAYS = 7  # chosen: a weather forecast errs in one direction for about a week
 _ERROR_SCENARIOS = 10
+_NORMAL_DRAWS = np.array([NormalDist().inv_cdf((n + 0.5) / 200) for n in range(200)])
 _WINDOWS_AT_ONCE = 1000  # chosen for speed: 20 MB of weather
 # Chosen: the error grows by about what a degree does to spring, and soon says nothing.
 _DAYS_A_DEGREE_AWAY, FARTHEST_CLIMATE_C = 2.0, 7.0
@@ -239,7 +241,7 @@ class Outlook:
 
         history, weather = self.place.history, self.weathers[year]
         today, window = self.as_of or history.last_day, history.window(year, self.season)
-        middle, draws = possible_days(days, error)
+        middle, draws = _possible_days(days, error)
         until = self._row(min(middle, DAYS)) + 1
         run_up = slice(self._first_rows[target], min(until, weather.known_rows))
         row: Row = {}
@@ -260,7 +262,8 @@ class Outlook:
             }
         if not np.isfinite(middle):
             return row | {"reason": NEVER_REACHED}
-        earliest, latest = interval(draws)
+        tail = round(len(draws) * (1 - COVERAGE) / 2)
+        earliest, latest = float(draws[tail]), float(draws[-1 - tail])
         # Where the day may never come, the interval runs to the end of the season.
         latest = min(latest, max(FIRST_DAY[self.season] + DAYS - 1, middle + 2 * error))
         earliest, latest = max(earliest, middle - DAYS // 2), min(latest, middle + DAYS // 2)
@@ -274,6 +277,19 @@ class Outlook:
             row |= {name: np.mean((ahead > 0) & (ahead <= n)) for name, n in CHANCE_DAYS.items()}
             row |= {"today": today, "weather_until": history.last_day}
         return row | {"date": dated(middle), "earliest": dated(earliest), "latest": dated(latest)}
+
+
+def _possible_days(scenario_days: Floats, error_days: float) -> tuple[float, Floats]:
+    """Return the middle day, and equally likely days in order. One that never comes is infinite."""
+    if len(scenario_days) == 1:  # a short cut for seasons that are over, as most are
+        day = math.inf if math.isnan(scenario_days[0]) else float(scenario_days[0])
+        return day, day + error_days * _NORMAL_DRAWS
+    days = np.where(np.isnan(scenario_days), np.inf, scenario_days)
+    middle = median(days.tolist())
+    if math.isfinite(middle):
+        # A few past years show less spread than the coming one can have.
+        days = middle + (days - middle) * ((len(days) + 1) / (len(days) - 1)) ** 0.5
+    return middle, np.sort(np.add.outer(days, error_days * _NORMAL_DRAWS), axis=None)
 
 
 def _warmer(weather: Floats, change_c: Floats | float) -> Floats:

@@ -22,12 +22,11 @@ from phenocli.forecasting.data import (
     Season,
     Windows,
 )
-from phenocli.forecasting.observations import Site
 from phenocli.models.metrics import mean_of_defined
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS, year_and_day, year_start
 from phenocli.tables.cells import name_key
-from phenocli.weather.station import Station
+from phenocli.weather.station import Coordinates, Station
 
 log = logging.getLogger(__name__)
 
@@ -165,7 +164,7 @@ def day_lengths_h(latitude_deg: float) -> Floats:
 @dataclass(frozen=True, eq=False)
 class Place:
     name: str
-    site: Site
+    site: Coordinates
     history: History
 
     @property
@@ -189,7 +188,7 @@ def _of_site(by_key: Mapping[str, Value], site: str) -> Value | None:
 
 def locate(
     names: Iterable[str],
-    sites: Mapping[str, Site] | Site,
+    sites: Mapping[str, Coordinates] | Coordinates,
     stations: Mapping[str, Station],
     histories: dict[tuple[str, bool], History],
 ) -> dict[str, Place]:
@@ -198,10 +197,12 @@ def locate(
     `histories` keeps those of each station and hemisphere between calls.
     """
     station_by_key = {name_key(name): station for name, station in stations.items()}
-    site_by_key = {} if isinstance(sites, Site) else {name_key(n): s for n, s in sites.items()}
+    site_by_key = (
+        {} if isinstance(sites, Coordinates) else {name_key(n): s for n, s in sites.items()}
+    )
     places, filled = {}, 0
     for name in names:
-        site = sites if isinstance(sites, Site) else _of_site(site_by_key, name)
+        site = sites if isinstance(sites, Coordinates) else _of_site(site_by_key, name)
         if site is None:
             raise InputError(
                 f"{setting('sites')} has no row for {name!r}.{suggest(name, site_by_key)}"

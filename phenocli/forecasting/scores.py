@@ -1,169 +1,107 @@
-"""How near held-out predictions came to the dates that were seen."""
+"""How near held-out predictions came to the dates that were seen, and what error to expect.
 
-import math
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+The predictions are a table with the columns of `HELD_OUT`, and a row for each prediction.
+"""
+
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from phenocli.forecasting.data import FIRST_DAY, Season, Target
-from phenocli.models.metrics import deviation_of_defined, mean_of_defined
+from phenocli.forecasting.data import FIRST_DAY, Season
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS
 from phenocli.tables.schema import DATE_MODEL_SCORES
 
 ENOUGH_DATES = 20  # chosen: an RMSE of fewer test dates is uncertain by over 15 %
+COVERAGE = 0.9  # of an interval
+_Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)
+# A typical model's error at a known site. It stands in where held-out dates are few.
+USUAL_ERROR_DAYS: dict[Season, float] = {"spring": 4.2, "ripening": 5.5, "autumn": 7.0}
+_PRIOR_ERRORS = 15  # chosen: so many held-out dates count as much as that typical error
+_SITES_WORTH_A_YEAR = 4  # chosen
+
+HELD_OUT = pl.Schema(
+    dict.fromkeys(("season", "split", "method", "species", "phase", "site"), pl.String)
+    | dict.fromkeys(("run", "year"), pl.Int64)
+    # Day numbers, null if the day never came, and what turns them into a `doy` of that `year`.
+    | dict.fromkeys(("observed", "predicted", "doy_shift"), pl.Float64)
+)
+DATE_KEYS = "site", "year", "species", "phase"
+
+# A day that never came counts as the window's last: leaving it out would reward a model for
+# giving up in hard years.
+_LAST_DAY = pl.col("season").replace_strict(FIRST_DAY, return_dtype=pl.Float64) + DAYS - 1
+ERROR_DAYS = (pl.coalesce("predicted", _LAST_DAY) - pl.col("observed")).alias("error")
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """One target's test observations in one run of one method, in day numbers."""
-
-    method: str
-    split: str
-    run: int
-    target: Target
-    sites: NDArray[np.str_]
-    years: Indices
-    observed: Floats
-    predicted: Floats  # NaN where the day never came
-    season: Season
-    doy_shift: Floats | float = 0.0  # from day numbers to the `doy` of the years as reported
-
-    @property
-    def last_day(self) -> int:
-        return FIRST_DAY[self.season] + DAYS - 1
-
-    @property
-    def never_reached(self) -> int:
-        return int(np.isnan(self.predicted).sum())
+def metrics_table(held_out: pl.DataFrame) -> pl.DataFrame:
+    return _by_target_and_run(held_out).select(*DATE_MODEL_SCORES.columns)
 
 
-class Scores(NamedTuple):
-    rmse: float  # days
-    mae: float  # days
-    r2: float  # against the test mean; NaN if all observed days are the same
+def ranking(held_out: pl.DataFrame, *apart: str) -> pl.DataFrame:
+    """Return each method's scores, averaged over the targets of each run and then over the runs.
 
-
-@dataclass(frozen=True)
-class RankRow:
-    """A method's scores, averaged over the targets of each run and then over the runs."""
-
-    season: Season
-    split: str
-    method: str
-    runs: int
-    targets: int
-    n: int  # predictions, in all runs together
-    never_reached: int
-    mean: Scores
-    sd: Scores  # between runs; NaN for a single run
-
-
-def error_days(held_out: HeldOut) -> Floats:
-    """Return predicted minus observed.
-
-    A day that never came counts as the window's last: leaving it out would reward a model for
-    giving up in hard years.
+    Seasons and splits come in their order, and in each the lowest RMSE first. `sd` is that of the
+    runs' RMSE. With columns to keep `apart`, each of their values has its own ranking.
     """
-    predicted = np.where(np.isnan(held_out.predicted), held_out.last_day, held_out.predicted)
-    return predicted - held_out.observed
+    keys = *apart, "season", "split", "method"
+    totals = pl.col("n", "never_reached").sum(), pl.col("rmse", "mae", "r2").mean()
+    scores = _by_target_and_run(held_out)
+    scores = scores.with_columns(targets=pl.struct("species", "phase").n_unique().over(keys))
+    by_run = scores.group_by(*keys, "targets", "run", maintain_order=True).agg(totals)
+    ranks = by_run.group_by(*keys, "targets", maintain_order=True).agg(
+        *totals, runs=pl.len(), sd=pl.col("rmse").std()
+    )
+    seasons = pl.col("season").cast(pl.Enum(list(FIRST_DAY)))
+    splits = pl.col("split").cast(pl.Enum(ranks["split"].unique(maintain_order=True)))
+    return ranks.sort(*apart, seasons, splits, "rmse", maintain_order=True)
 
 
-def score(held_out: HeldOut) -> Scores:
-    errors = error_days(held_out)
-    mean_square = float(np.mean(errors**2))
-    varies = np.ptp(held_out.observed) > 0
-    r2 = 1 - mean_square / float(held_out.observed.var()) if varies else math.nan
-    return Scores(math.sqrt(mean_square), float(np.abs(errors).mean()), r2)
-
-
-def with_observations(held_out: Sequence[HeldOut]) -> list[HeldOut]:
-    """Leave out the targets that a test part happens not to hold."""
-    return [result for result in held_out if len(result.observed)]
-
-
-def first_split(held_out: Sequence[HeldOut], season: Season) -> list[HeldOut]:
+def first_split(held_out: pl.DataFrame, season: Season) -> pl.DataFrame:
     """Return a season's results on the split that decides which method is saved."""
-    own = [result for result in with_observations(held_out) if result.season == season]
-    return [result for result in own if result.split == own[0].split]
+    return held_out.filter(season=season).filter(split=pl.col("split").first())
 
 
-def tested_dates(tests: Sequence[HeldOut]) -> int:
+def tested_dates(tests: pl.DataFrame) -> int:
     """Count each site, year and target once, however many runs and methods tested it."""
-    return len(_squared_errors(tests))
+    return tests.n_unique(DATE_KEYS)
 
 
-def is_clearly_better(tests: Sequence[HeldOut], method: str, rival: str) -> bool:
+def is_clearly_better(tests: pl.DataFrame, method: str, rival: str) -> bool:
     """Tell whether, on enough dates, the gain in squared error exceeds its standard error."""
-    own, others = (_squared_errors([t for t in tests if t.method == m]) for m in (method, rival))
-    gains = np.array([others[key] - own[key] for key in own.keys() & others.keys()])
+    own, other = (
+        ERROR_DAYS.pow(2).filter(pl.col("method") == name).mean() for name in (method, rival)
+    )
+    gains = tests.group_by(DATE_KEYS).agg(gain=other - own)["gain"].drop_nulls().to_numpy()
     return len(gains) >= ENOUGH_DATES and bool(gains.mean() > gains.std() / len(gains) ** 0.5)
 
 
-def _squared_errors(tests: Sequence[HeldOut]) -> dict[tuple[Target, str, int], float]:
-    squares = defaultdict(list)
-    for result in tests:
-        for site, year, error in zip(result.sites, result.years, error_days(result), strict=True):
-            squares[result.target, site, year].append(error**2)
-    return {key: sum(own) / len(own) for key, own in squares.items()}
+def independent_count(years: Indices) -> int:
+    """Return what dates are worth as evidence: the sites of one year share their weather."""
+    return min(len(years), _SITES_WORTH_A_YEAR * len(np.unique(years)))
 
 
-def metrics_table(held_out: Sequence[HeldOut]) -> pl.DataFrame:
-    rows = [
-        (
-            own.method,
-            own.split,
-            own.run,
-            *own.target,
-            len(own.observed),
-            *score(own),
-            own.never_reached,
-        )
-        for own in with_observations(held_out)
-    ]
-    return pl.DataFrame(rows, DATE_MODEL_SCORES.dtypes(), orient="row")
+def spread_factor(errors: Floats, years: Indices, prior: float) -> float:
+    """Return the standard deviation whose interval holds 90 % of `errors`, leaning on `prior`."""
+    sizes = np.abs(errors[~np.isnan(errors)])
+    if not len(sizes):
+        return prior
+    # The quantile of a sample falls short of a new error's, most of all in a small one.
+    measured = np.quantile(sizes, min(COVERAGE * (1 + 1 / len(sizes)), 1)) / _Z
+    count = independent_count(years[~np.isnan(errors)])
+    share = count / (count + _PRIOR_ERRORS)
+    return float(np.sqrt(share * measured**2 + (1 - share) * prior**2))
 
 
-def ranking(held_out: Sequence[HeldOut]) -> list[RankRow]:
-    """Return the seasons and the splits in their order, and in each the lowest RMSE first."""
-    groups: dict[tuple[Season, str, str], list[HeldOut]] = defaultdict(list)
-    for result in with_observations(held_out):
-        groups[result.season, result.split, result.method].append(result)
-    splits = list(dict.fromkeys(split for _, split, _ in groups))
-    return sorted(
-        map(_rank_row, groups.values()),
-        key=lambda row: (list(FIRST_DAY).index(row.season), splits.index(row.split), row.mean.rmse),
-    )
-
-
-def ranking_by_target(held_out: Sequence[HeldOut]) -> dict[Target, list[RankRow]]:
-    groups = defaultdict(list)
-    for result in with_observations(held_out):
-        groups[result.target].append(result)
-    return {target: ranking(groups[target]) for target in sorted(groups)}
-
-
-def _rank_row(results: Sequence[HeldOut]) -> RankRow:
-    by_run = defaultdict(list)
-    for result in results:
-        by_run[result.run].append(score(result))
-    run_means = [
-        Scores(*map(mean_of_defined, zip(*scores, strict=True))) for scores in by_run.values()
-    ]
-    by_metric = list(zip(*run_means, strict=True))
-    return RankRow(
-        season=results[0].season,
-        split=results[0].split,
-        method=results[0].method,
-        runs=len(by_run),
-        targets=len({result.target for result in results}),
-        n=sum(len(result.observed) for result in results),
-        never_reached=sum(result.never_reached for result in results),
-        mean=Scores(*map(mean_of_defined, by_metric)),
-        sd=Scores(*map(deviation_of_defined, by_metric)),
+def _by_target_and_run(held_out: pl.DataFrame) -> pl.DataFrame:
+    """R2 is against the test dates' mean, and null if they are all the same."""
+    mean_square, observed = ERROR_DAYS.pow(2).mean(), pl.col("observed")
+    keys = "season", "split", "method", "run", "species", "phase"
+    return held_out.group_by(keys, maintain_order=True).agg(
+        n=pl.len().cast(pl.Int64),
+        rmse=mean_square.sqrt(),
+        mae=ERROR_DAYS.abs().mean(),
+        r2=pl.when(observed.n_unique() > 1).then(1 - mean_square / observed.var(ddof=0)),
+        never_reached=pl.col("predicted").null_count().cast(pl.Int64),
     )

@@ -1,11 +1,11 @@
 """Comparing methods on the same splits, then fitting the best on everything."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -13,21 +13,12 @@ import numpy as np
 import polars as pl
 
 from phenocli.errors import InputError, setting
+from phenocli.forecasting import scores
 from phenocli.forecasting.data import DRIVERS, Dataset, Season, Target
 from phenocli.forecasting.datasets import Evidence
 from phenocli.forecasting.forecaster import Forecaster, SeasonModel
-from phenocli.forecasting.intervals import USUAL_ERROR_DAYS, spread_factor
 from phenocli.forecasting.methods import AUTO, MEAN_DATE, NETWORKS, FitSettings, model_class, serves
 from phenocli.forecasting.process.catalogue import PROCESSES
-from phenocli.forecasting.scores import (
-    ENOUGH_DATES,
-    HeldOut,
-    error_days,
-    first_split,
-    is_clearly_better,
-    ranking,
-    tested_dates,
-)
 from phenocli.forecasting.splits import Parts, SplitName, make_parts, read_parts
 from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
 from phenocli.numeric import Floats, Indices
@@ -38,6 +29,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+NOTHING_HELD_OUT = scores.HELD_OUT.to_frame()
 _UNCHECKED_ERROR_FACTOR = 2  # a model without site offsets errs about twice as much
 
 
@@ -53,18 +45,20 @@ class Design:
 
 def compare(
     evidence: Evidence, methods: Sequence[str], design: Design, settings: FitSettings
-) -> list[HeldOut]:
-    """Fit each method, and the mean date, on each training part, and predict its test part."""
-    usable = {
-        season: list(dict.fromkeys([*own, MEAN_DATE])) if own else []
-        for season, own in _usable_methods(evidence, methods).items()
-    }
+) -> pl.DataFrame:
+    """Fit each method, and the mean date, on each training part, and predict its test part.
+
+    The result has the columns of `scores.HELD_OUT`.
+    """
+    usable = _candidates(evidence, methods)
+    _report_unusable(evidence, methods, usable)
     if settings.device == "cuda" and not set(methods) & set(NETWORKS):
         raise InputError(f"{setting('device', 'cuda')}, but only PhenoFormer trains on a GPU.")
     trials = [
-        _Trial(method, parts, *divided)
+        _Trial(method, evidence, parts, *divided)
         for parts, season, divided in _divisions(evidence, design, settings.seed)
-        for method in usable[season]
+        if season in usable
+        for method in dict.fromkeys([*usable[season], MEAN_DATE])
     ]
     # Many trials share the cores among them. A few, and networks, share them among their targets.
     side_by_side = [trial for trial in trials if trial.method not in NETWORKS]
@@ -75,61 +69,69 @@ def compare(
         parallel_map(one_core, side_by_side, settings.workers),
         (trial.run(settings) for trial in trials if trial not in side_by_side),
     )
-    scored = chain.from_iterable(with_progress(results, len(trials), "Comparing"))
-    held_out = (_as_reported(result, evidence) for result in scored)
-    splits = list(dict.fromkeys(trial.parts.split for trial in trials))
-    return sorted(
-        held_out,
-        key=lambda h: (splits.index(h.split), [*methods, MEAN_DATE].index(h.method), h.run),
-    )
+    held_out = pl.concat([NOTHING_HELD_OUT, *with_progress(results, len(trials), "Comparing")])
+    orders = {"split": [trial.parts.split for trial in trials], "method": [*methods, MEAN_DATE]}
+    keys = (pl.col(name).cast(pl.Enum([*dict.fromkeys(order)])) for name, order in orders.items())
+    return held_out.sort(*keys, "run", maintain_order=True)
 
 
-def _as_reported(result: HeldOut, evidence: Evidence) -> HeldOut:
-    timing = evidence.timings[result.target]
-    is_south = [evidence.places[site].is_south for site in result.sites.tolist()]
-    years, days = (
-        np.where(is_south, timing.calendar_year(0, True), timing.calendar_year(0, False)),
-        np.where(is_south, timing.doy_shift(True), timing.doy_shift(False)),
+def _as_reported(data: Dataset, evidence: Evidence) -> pl.DataFrame:
+    """Return the dates' `table` with their names, reported `year`, and `doy_shift`."""
+    calendars = [
+        (index, south, *target, timing.calendar_year(0, south), timing.doy_shift(south))
+        for index, target in enumerate(data.targets)
+        for timing, south in product([evidence.timings[target]], (False, True))
+    ]
+    columns = "target", "is_south", *Target._fields, "year_shift", "doy_shift"
+    southern = [name for name, place in evidence.places.items() if place.is_south]
+    return (
+        data.table.with_columns(is_south=pl.col("site").is_in(southern))
+        .join(pl.DataFrame(calendars, columns, orient="row"), columns[:2], maintain_order="left")
+        .with_columns(pl.col("year") + pl.col("year_shift"))
     )
-    return replace(result, years=result.years + years, doy_shift=days)
 
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
     method: str
+    evidence: Evidence
     parts: Parts
     train: Dataset
     validation: Dataset
     test: Dataset
 
-    def run(self, settings: FitSettings) -> list[HeldOut]:
-        seeded, test = replace(settings, seed=settings.seed + self.parts.run - 1), self.test
+    def run(self, settings: FitSettings) -> pl.DataFrame:
+        seeded = replace(settings, seed=settings.seed + self.parts.run - 1)
         model = model_class(self.method).fit(
             self.method, self.train, self.validation or None, seeded
         )
-        windows, window_of = test.used_windows()
-        predicted = model.predict(windows)
-        trial = self.method, self.parts.split, self.parts.run
-        held_out = []
-        for target in np.intersect1d(self.train.target_of, test.target_of):
-            own = test.target_of == target
-            seen = test.sites[own], test.years[own], test.day[own]
-            days = predicted[window_of[own], target]
-            held_out.append(HeldOut(*trial, test.targets[target], *seen, days, windows.season))
-        return held_out
+        windows, window_of = self.test.used_windows()
+        predicted = pl.Series(model.predict(windows)[window_of, self.test.target_of]).fill_nan(None)
+        labels = {"season": windows.season, "split": self.parts.split, "method": self.method}
+        return (
+            _as_reported(self.test, self.evidence)
+            .with_columns(pl.lit(text).alias(name) for name, text in labels.items())
+            .with_columns(run=self.parts.run, observed="day", predicted=predicted)
+            .filter(np.isin(self.test.target_of, self.train.target_of))
+            .sort("target", maintain_order=True)
+            .select(scores.HELD_OUT.names())
+            .cast(scores.HELD_OUT)
+        )
 
 
 def fit_best(
-    evidence: Evidence, methods: Sequence[str], held_out: Sequence[HeldOut], settings: FitSettings
+    evidence: Evidence,
+    methods: Sequence[str],
+    settings: FitSettings,
+    held_out: pl.DataFrame = NOTHING_HELD_OUT,
 ) -> Forecaster:
     """For each season, fit the method that `choose` picks on all the dates."""
-    ranks = ranking(held_out)
     seasons = {}
     for season, usable in _candidates(evidence, methods).items():
         data = evidence.datasets[season]
-        tests = first_split(held_out, season)
+        tests = scores.first_split(held_out, season)
         method = choose(tests, usable)
-        own = [result for result in tests if result.method == method]
+        own = tests.filter(method=method)
         seasons[season] = SeasonModel(
             method,
             model_class(method).fit(method, data, None, settings),
@@ -139,19 +141,21 @@ def fit_best(
         )
     names = {str(site) for data in evidence.datasets.values() for site in data.windows.sites}
     sites = {name: evidence.places[name].site for name in sorted(names)}
-    rmse = {f"{row.season} {row.split} {row.method}": round(row.mean.rmse, 3) for row in ranks}
+    ranks = scores.ranking(held_out).select("season", "split", "method", "rmse")
+    rmse = {" ".join(keys): round(days, 3) for *keys, days in ranks.rows()}
     return Forecaster(seasons, sites, _last_observation(evidence), {"held_out_rmse": rmse})
 
 
-def choose(tests: Sequence[HeldOut], methods: Sequence[str]) -> str:
+def choose(tests: pl.DataFrame, methods: Sequence[str]) -> str:
     """Return the best of `methods`, but `auto` unless another has clearly beaten it."""
-    ranked = [row.method for row in ranking(tests) if row.method in methods]
+    ranked = [method for method in scores.ranking(tests)["method"] if method in methods]
     if not ranked:
         return AUTO if AUTO in methods else methods[0]
-    if AUTO in ranked[1:] and not is_clearly_better(tests, ranked[0], AUTO):
+    if AUTO in ranked[1:] and not scores.is_clearly_better(tests, ranked[0], AUTO):
         log.info("%s scored best, but not clearly better than auto, which is kept.", ranked[0])
         return AUTO
-    if AUTO not in ranked and len(ranked) > 1 and (count := tested_dates(tests)) < ENOUGH_DATES:
+    count = scores.tested_dates(tests)
+    if AUTO not in ranked and len(ranked) > 1 and count < scores.ENOUGH_DATES:
         log.warning("%s won on %d test date(s), which may well be chance.", ranked[0], count)
     return ranked[0]
 
@@ -169,22 +173,19 @@ def attention(forecaster: Forecaster, evidence: Evidence) -> dict[Target, tuple[
     return found
 
 
-def _usable_methods(evidence: Evidence, methods: Sequence[str]) -> dict[Season, list[str]]:
-    """Return the methods that can serve each season, and say which cannot."""
-    usable = _candidates(evidence, methods)
+def _report_unusable(evidence: Evidence, methods: Sequence[str], usable: Container[Season]) -> None:
     for season, data in evidence.datasets.items():
         for method in methods:
             if serves(method, season) and (lacking := _lacking(method, data)):
                 log.warning("%s is left out: the weather has no %s.", method, lacking)
         if season not in usable:
-            names = ", ".join(" ".join(t).strip() for t in data.targets[: min(data.wanted, 4)])
+            names = ", ".join(map(str, data.targets[: min(data.wanted, 4)]))
             log.warning("None of the methods is for %s dates, so %s is left out.", season, names)
     if not usable:
         seasons = " and ".join(evidence.datasets)
         raise InputError(
             f"{', '.join(methods)} cannot predict these dates, which are in {seasons}."
         )
-    return {season: usable.get(season, []) for season in evidence.datasets}
 
 
 def _candidates(evidence: Evidence, methods: Sequence[str]) -> dict[Season, list[str]]:
@@ -205,10 +206,16 @@ def _divisions(
     evidence: Evidence, design: Design, seed: int
 ) -> Iterator[tuple[Parts, Season, tuple[Dataset, Dataset, Dataset]]]:
     """Yield each season's training, validation and test dates. Years are as they are reported."""
-    keys = {season: _site_years(evidence, data) for season, data in evidence.datasets.items()}
-    units = sorted({key for own in keys.values() for key in own})
-    number = {key: index for index, key in enumerate(units)}
-    sites, years = np.array([site for site, _ in units]), np.array([year for _, year in units])
+    keys = {
+        season: _as_reported(data, evidence).select("site", "year")
+        for season, data in evidence.datasets.items()
+    }
+    units = pl.concat(keys.values()).unique().sort("site", "year").with_row_index("unit")
+    unit_of = {
+        season: own.join(units, own.columns, maintain_order="left")["unit"].to_numpy()
+        for season, own in keys.items()
+    }
+    sites, years = units["site"].to_numpy(), units["year"].to_numpy()
     bounds = {"train_until": design.train_until, "test_from": design.test_from}
     for split in design.splits:
         if isinstance(split, Path | pl.DataFrame):
@@ -219,8 +226,7 @@ def _divisions(
             log.warning("There are too few sites or years for a %s split, so no scores.", split)
         for parts in all_parts:
             for season, data in evidence.datasets.items():
-                unit = np.array([number[key] for key in keys[season]])
-                is_wanted = data.target_of < data.wanted
+                unit, is_wanted = unit_of[season], data.target_of < data.wanted
                 train, test = (
                     data.where(parts.train[unit]),
                     data.where(parts.test[unit] & is_wanted),
@@ -229,28 +235,15 @@ def _divisions(
                     yield parts, season, (train, data.where(parts.validation[unit]), test)
 
 
-def _site_years(evidence: Evidence, data: Dataset) -> list[tuple[str, int]]:
-    timings = [evidence.timings[target] for target in data.targets]
-    rows = zip(data.sites.tolist(), data.years.tolist(), data.target_of, strict=True)
-    return [
-        (site, timings[target].calendar_year(year, evidence.places[site].is_south))
-        for site, year, target in rows
-    ]
-
-
-def _error_days(held_out: Sequence[HeldOut], target: Target, season: Season) -> float:
-    own = [result for result in held_out if result.target == target]
-    errors = np.concatenate([[], *map(error_days, own)])
-    years = np.concatenate([np.zeros(0, np.intp), *(result.years for result in own)])
-    prior = _UNCHECKED_ERROR_FACTOR * USUAL_ERROR_DAYS[season]
+def _error_days(tests: pl.DataFrame, target: Target, season: Season) -> float:
+    own = tests.filter(**target._asdict()).with_columns(scores.ERROR_DAYS)
     # Runs test the same dates again, so they count as one towards how well the error is known.
-    step = max(len(own), 1)
-    return round(spread_factor(errors[::step], years[::step], prior), 3)
+    own = own.gather_every(max(own["run"].n_unique(), 1))
+    prior = _UNCHECKED_ERROR_FACTOR * scores.USUAL_ERROR_DAYS[season]
+    return round(scores.spread_factor(own["error"].to_numpy(), own["year"].to_numpy(), prior), 3)
 
 
 def _last_observation(evidence: Evidence) -> date:
-    return max(
-        to_date(year, day, evidence.places[site].is_south)
-        for data in evidence.datasets.values()
-        for site, year, day in zip(data.sites, data.years.tolist(), data.day, strict=True)
-    )
+    dates = pl.concat(data.table for data in evidence.datasets.values())
+    lasts = dates.group_by("site", "year").agg(pl.col("day").max()).rows()
+    return max(to_date(year, day, evidence.places[site].is_south) for site, year, day in lasts)

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +17,13 @@ from numpy.typing import ArrayLike
 from phenocli.forecasting.data import Season, Target
 from phenocli.forecasting.methods import MEAN_DATE
 from phenocli.forecasting.scores import (
+    DATE_KEYS,
     ENOUGH_DATES,
-    HeldOut,
-    RankRow,
-    error_days,
+    ERROR_DAYS,
     first_split,
     is_clearly_better,
     ranking,
-    ranking_by_target,
     tested_dates,
-    with_observations,
 )
 from phenocli.numeric import Floats, Indices
 from phenocli.reports.figures import (
@@ -43,6 +39,8 @@ from phenocli.reports.figures import (
 )
 from phenocli.reports.pages import write_page
 
+Row = dict[str, Any]
+
 _HEADERS = ("method", "RMSE", "sd", "MAE", "R2", "never reached")
 _WIDTH_IN = 9
 _WORST_LISTED = 10
@@ -55,25 +53,25 @@ _ATTENTION_COLUMNS = 3
 class _Section:
     """One season under one split: every method's scores, and a closer look at one method."""
 
-    ranks: list[RankRow]
+    ranks: list[Row]  # of `ranking`
     method: str
     plot: str
-    sites: list[dict[str, Any]]  # the largest RMSE first
-    worst: list[dict[str, Any]]  # the predictions that were furthest off
-    ranks_by_target: dict[Target, dict[str, RankRow]]  # by method, best first
+    sites: list[Row]  # the largest RMSE first
+    worst: list[Row]  # the predictions that were furthest off
+    ranks_by_target: dict[Target, dict[str, Row]]  # by method, best first
 
 
-def ranking_text(held_out: Sequence[HeldOut]) -> str:
+def ranking_text(held_out: pl.DataFrame) -> str:
     """Return a table for each season and split, best method first. Errors are in days."""
     return "\n\n".join(map(_table_text, _tables(held_out)))
 
 
-def verdicts(held_out: Sequence[HeldOut], saved: Mapping[Season, str]) -> list[str]:
+def verdicts(held_out: pl.DataFrame, saved: Mapping[Season, str]) -> list[str]:
     """Say in plain words how well each season's saved method did, and how sure that is."""
     said = []
     for season, method in saved.items():
         tests = first_split(held_out, season)
-        rmse = {row.method: row.mean.rmse for row in ranking(tests)}
+        rmse = dict(ranking(tests).select("method", "rmse").rows())
         if method not in rmse:
             said.append(
                 f"{season.capitalize()}: {method} was not tested, so its error is not known."
@@ -98,16 +96,15 @@ def verdicts(held_out: Sequence[HeldOut], saved: Mapping[Season, str]) -> list[s
     return said
 
 
-def _tables(held_out: Sequence[HeldOut]) -> list[list[RankRow]]:
-    grouped = groupby(ranking(held_out), lambda row: (row.season, row.split))
-    return [list(ranks) for _, ranks in grouped]
+def _tables(held_out: pl.DataFrame) -> list[list[Row]]:
+    return [ranks.to_dicts() for ranks in ranking(held_out).partition_by("season", "split")]
 
 
-def _table_text(ranks: Sequence[RankRow]) -> str:
+def _table_text(ranks: Sequence[Row]) -> str:
     lines: list[Sequence[str]] = [_HEADERS]
     for row in ranks:
-        numbers = row.mean.rmse, row.sd.rmse, row.mean.mae, row.mean.r2
-        lines.append([row.method, *map(_spell, numbers), str(row.never_reached)])
+        numbers = (_spell(row[name]) for name in ("rmse", "sd", "mae", "r2"))
+        lines.append([row["method"], *numbers, str(row["never_reached"])])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     aligned = (
         "  ".join([method.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
@@ -116,30 +113,27 @@ def _table_text(ranks: Sequence[RankRow]) -> str:
     return "\n".join([f"{_heading(ranks)} ({_extent(ranks)}; errors in days)", *aligned])
 
 
-def _heading(ranks: Sequence[RankRow]) -> str:
-    return f"{ranks[0].season.capitalize()}, {ranks[0].split} split"
+def _heading(ranks: Sequence[Row]) -> str:
+    return f"{ranks[0]['season'].capitalize()}, {ranks[0]['split']} split"
 
 
-def _extent(ranks: Sequence[RankRow]) -> str:
-    counts = {"target": max(row.targets for row in ranks), "run": max(row.runs for row in ranks)}
+def _extent(ranks: Sequence[Row]) -> str:
+    counts = {noun: max(row[f"{noun}s"] for row in ranks) for noun in ("target", "run")}
     return ", ".join(f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items())
 
 
-def _spell(number: float, decimals: int = 2) -> str:
-    return "-" if math.isnan(number) else f"{number:z.{decimals}f}"
+def _spell(number: float | None, decimals: int = 2) -> str:
+    return "-" if number is None else f"{number:z.{decimals}f}"
 
 
 def write_study_report(
     title: str,
-    held_out: Sequence[HeldOut],
+    held_out: pl.DataFrame,
     saved: Mapping[Season, str],
     attention: Mapping[Target, tuple[ArrayLike, ArrayLike]],
     target: Path,
 ) -> None:
     """Write the page. `saved` is each season's method, and `attention` has days and weights."""
-    comparisons = defaultdict(list)
-    for result in with_observations(held_out):
-        comparisons[result.season, result.split].append(result)
     write_page(
         "study.html",
         target,
@@ -148,10 +142,7 @@ def write_study_report(
         verdicts=verdicts(held_out, saved),
         mean_date=MEAN_DATE,
         enough_dates=ENOUGH_DATES,
-        sections=[
-            _section(ranks, comparisons[ranks[0].season, ranks[0].split], saved)
-            for ranks in _tables(held_out)
-        ],
+        sections=[_section(ranks, held_out, saved) for ranks in _tables(held_out)],
         attention=plot_attention(attention) if attention else None,
         heading=_heading,
         extent=_extent,
@@ -159,38 +150,27 @@ def write_study_report(
     )
 
 
-def _section(
-    ranks: list[RankRow], results: Sequence[HeldOut], saved: Mapping[Season, str]
-) -> _Section:
-    method = next((row for row in ranks if row.method == saved.get(row.season)), ranks[0]).method
-    own = pl.concat(_predictions(result) for result in results if result.method == method)
+def _section(ranks: list[Row], held_out: pl.DataFrame, saved: Mapping[Season, str]) -> _Section:
+    results = held_out.filter(season=ranks[0]["season"], split=ranks[0]["split"])
+    method = next((r for r in ranks if r["method"] == saved.get(r["season"])), ranks[0])["method"]
+    as_doy = pl.col("observed", "predicted") + pl.col("doy_shift")
+    own = results.filter(method=method).with_columns(ERROR_DAYS, as_doy)
     error = pl.col("error")
     sites = own.group_by("site").agg(n=pl.len(), rmse=error.pow(2).mean().sqrt(), bias=error.mean())
     worst = own.sort(-error.abs(), maintain_order=True).unique(
-        ["site", "year", "species", "phase"], keep="first", maintain_order=True
+        DATE_KEYS, keep="first", maintain_order=True
     )
+    by_target: dict[Target, dict[str, Row]] = defaultdict(dict)
+    for row in ranking(results, *Target._fields).to_dicts():
+        by_target[Target(row["species"], row["phase"])][row["method"]] = row
     return _Section(
         ranks,
         method,
         plot_errors(*(own[name].to_numpy() for name in ("observed", "predicted", "error", "year"))),
         sites.sort(-pl.col("rmse"), "site").to_dicts(),
         worst.head(_WORST_LISTED).to_dicts(),
-        {
-            target: {row.method: row for row in rows}
-            for target, rows in ranking_by_target(results).items()
-        },
+        by_target,
     )
-
-
-def _predictions(result: HeldOut) -> pl.DataFrame:
-    columns = {
-        "site": result.sites,
-        "year": result.years,
-        "observed": result.observed + result.doy_shift,
-        "predicted": result.predicted + result.doy_shift,
-        "error": error_days(result),
-    }
-    return pl.DataFrame(columns | result.target._asdict())
 
 
 def plot_errors(observed: Floats, predicted: Floats, errors: Floats, years: Indices) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from phenocli.errors import InputError, UsageError, setting
 from phenocli.numeric import Floats
+from phenocli.seasons.calendar import YEAR_DAYS
 from phenocli.tables.cells import match_names, name_key
 from phenocli.tables.reader import Source, as_sources, name_of
 from phenocli.weather.columns import ColumnFinder, ColumnNames
@@ -22,7 +23,6 @@ from phenocli.weather.station import (
     TMAX,
     TMEAN,
     TMIN,
-    YEAR_DAYS,
     Records,
     Station,
     day_span,

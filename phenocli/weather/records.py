@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 
 from phenocli.errors import InputError
 from phenocli.numeric import Floats, Indices
+from phenocli.seasons.calendar import EPOCH, YEAR_DAYS
 from phenocli.tables.reader import LONG_LIMITS, Source, Table, read_tables
 from phenocli.tables.times import YEARS, to_24_hours
 from phenocli.weather.columns import WEATHER_ROLES, ColumnFinder, Layout, coordinates_of
-from phenocli.weather.station import DAY, HOUR, PRECIP, TMEAN, VARIABLES, YEAR_DAYS, Records
+from phenocli.weather.station import DAY, HOUR, PRECIP, TMEAN, VARIABLES, Records
 from phenocli.weather.units import Converted, RawColumn, UnitSystem, convert, hours_of_rate
 
 log = logging.getLogger(__name__)
 
 _LONGEST_FORECAST_DAYS = 46  # ECMWF's extended range; what goes further is a climate scenario
-_EPOCH = date(1970, 1, 1).toordinal()
 _DATE_PARTS = {"year": YEARS, "month": (1, 12), "day": (1, 31), "doy": (1, 366)}
 _CLOCK_AT_END = r"([ T,]+[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})? *(?i:[ap]\.?m\.?)?)$"
 _COMPACT_STAMP = "^[12][0-9]{7}([0-9]{4})$"
@@ -189,7 +189,7 @@ def _moments(table: Table, column: str, has_clock: bool) -> Floats:
         cells = _in_running_order(cells)
     times = replace(table, data=cells.to_frame()).plausible_times(column)
     since_epoch: Floats = times.dt.epoch("s").to_numpy() + seconds
-    return since_epoch + _EPOCH * DAY
+    return since_epoch + EPOCH * DAY
 
 
 def _in_running_order(cells: pl.Series) -> pl.Series:
@@ -238,7 +238,7 @@ def _ordinals(table: Table, names: Mapping[str, str]) -> Floats:
         row = int(beyond.argmax())
         period = np.datetime_as_string(first_month[row], "M" if by_month else "Y")
         raise table.error(row, f"{period} has no day {day[row]:g}. Correct the date.")
-    ordinals = _EPOCH + start + day - 1
+    ordinals = EPOCH + start + day - 1
     return np.where(np.isnan(months_since_1970), np.nan, ordinals)
 
 

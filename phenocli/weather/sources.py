@@ -10,16 +10,16 @@ from typing import Self
 import numpy as np
 
 from phenocli.numeric import Floats, Indices
+from phenocli.seasons.calendar import YEAR_DAYS
 from phenocli.tables.cells import name_key
 from phenocli.weather.station import (
     DAY,
+    NOWHERE,
     ROUNDING,
     TEMPERATURES,
     TMEAN,
     VARIABLES,
-    YEAR_DAYS,
     ConflictError,
-    Coordinates,
     Records,
     Station,
     day_span,
@@ -74,13 +74,11 @@ class _Bias:
 def combine(name: str, files: Sequence[Sequence[Records]], as_of: date | None) -> Station:
     """Make one station of its files' rows. What any source measured comes before all forecasts."""
     known = (part.coordinates for parts in files for part in parts)
-    where = next((one for one in known if not math.isnan(one.latitude)), Coordinates())
+    where = next((one for one in known if not math.isnan(one.latitude)), NOWHERE)
     sources = _as_sources([kept for parts in files if (kept := _known_on(as_of, parts))])
     parts = [part for source in sources for part in source]
     if not parts:
-        return Station(
-            name, day_span(files[0]).start, np.empty((0, len(VARIABLES))), **where._asdict()
-        )
+        return Station(name, day_span(files[0]).start, np.empty((0, len(VARIABLES))), where)
     days = day_span(parts)
     measured = [_values(source, days, is_forecast=False) for source in sources]
     # Somebody may type one table of constant weather to try a model. No logger means it so.
@@ -89,9 +87,7 @@ def combine(name: str, files: Sequence[Sequence[Records]], as_of: date | None) -
     for source, values, rows in zip(sources, measured, stuck, strict=True):
         values[rows, TEMPERATURES] = np.nan
         _report_stuck(name, source, days.start + rows)
-    station = Station(
-        name, days.start, measured[0], stuck_days=days.start + np.hstack(stuck), **where._asdict()
-    )
+    station = Station(name, days.start, measured[0], where, days.start + np.hstack(stuck))
     if len(sources) == 1 and not any(part.is_forecast for part in parts):
         return station
     biases = [_Bias(np.zeros(station.values.shape), np.ones(len(VARIABLES)), np.zeros(len(days)))]
@@ -139,20 +135,19 @@ def _continues(source: Sequence[Records], parts: Sequence[Records]) -> bool:
         return False
     days = day_span(parts)
     earlier = [one for one in source if one.days.start < days.stop and one.days.stop > days.start]
+    both = day_span([*earlier, *parts])
     try:
-        join_records("", [*earlier, *parts])
+        join_records([*earlier, *parts], both)
     except ConflictError:
         return False
     if not earlier or "" not in names:  # a station's own mean may join its extremes
         return True
-    first, second = (join_records("", rows).during(days) for rows in (earlier, parts))
+    first, second = (join_records(rows, both) for rows in (earlier, parts))
     return not (np.abs(first - second) > ROUNDING).any()
 
 
 def _values(source: Sequence[Records], days: range, *, is_forecast: bool) -> Floats:
-    if parts := [part for part in source if part.is_forecast == is_forecast]:
-        return join_records("", parts).during(days)
-    return np.full((len(days), len(VARIABLES)), np.nan)
+    return join_records([part for part in source if part.is_forecast == is_forecast], days)
 
 
 def _seasonal_mean(day_of_year: Indices, differences: Floats) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from phenocli.errors import InputError
@@ -18,7 +19,6 @@ TMEAN, TMIN, TMAX, PRECIP, VPD = range(len(VARIABLES))
 TEMPERATURES = slice(TMEAN, TMAX + 1)
 HOUR = 3600
 DAY = 24 * HOUR
-YEAR_DAYS = 365.2425  # `(ordinal - 1) % YEAR_DAYS` is the time since 1 January, within a day
 Stamps = NDArray[np.int64]  # wall-clock seconds, such that `stamp // DAY` is a date's ordinal
 
 _LONGEST_PAUSE = 6 * HOUR  # synoptic stations report four times a day
@@ -27,50 +27,43 @@ ROUNDING = (0.051, 0.051, 0.051, 0.051, 0.51)  # of a value that was saved with 
 _STUCK_WITHIN_C = 0.051, 0.51
 # The least likely stretch in the real records of docs/accuracy.md has a chance of 5e-9.
 _STUCK_CHANCE = 1e-10
+_DROPOUTS, _DROPOUT_DAYS = 3, 14  # so many within so many days; no real record has that
 _MOST_REPEATS_IN_AIR = 0.3  # of the steps between night and day; real records have under 0.01
 
 
 class Coordinates(NamedTuple):
-    """Degrees north, degrees east and metres. What a file does not say is NaN."""
+    """Degrees north, degrees east and metres. What is not known is NaN."""
 
-    latitude: float = math.nan
+    latitude: float
     longitude: float = math.nan
     elevation: float = math.nan
 
 
-@dataclass(frozen=True)
+NOWHERE = Coordinates(math.nan)
+
+
+@dataclass
 class Station:
     """Weather for every day from a station's first to its last."""
 
     name: str
     first_day: int  # as from date.toordinal()
     values: Floats  # (days, VARIABLES), NaN where missing
-    # For each day; left out, all days are measured. `error_c` is the standard error of tmean.
-    is_forecast: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
-    error_c: Floats = field(default_factory=lambda: np.zeros(0))
-    latitude: float = math.nan
-    longitude: float = math.nan
-    elevation: float = math.nan
+    coordinates: Coordinates = NOWHERE
     stuck_days: Indices = field(default_factory=lambda: np.zeros(0, np.intp))  # of any source
+    # For each day. `error_c` is the standard error of tmean.
+    is_forecast: NDArray[np.bool_] = field(init=False)
+    error_c: Floats = field(init=False)
 
     def __post_init__(self) -> None:
-        for name in ("is_forecast", "error_c"):
-            if not len(days := getattr(self, name)):
-                object.__setattr__(self, name, np.zeros(len(self.values), days.dtype))
+        self.is_forecast = np.zeros(len(self.values), bool)
+        self.error_c = np.zeros(len(self.values))
 
     @property
     def last_measured(self) -> date | None:
         """The last day whose mean temperature is no forecast."""
         days = np.flatnonzero(~np.isnan(self.values[:, TMEAN]) & ~self.is_forecast)
         return date.fromordinal(self.first_day + int(days[-1])) if len(days) else None
-
-    def during(self, days: range) -> Floats:
-        """Return the values of the days with these ordinals, NaN beyond the record."""
-        values = np.full((len(days), len(VARIABLES)), np.nan)
-        own = self.values[max(days.start - self.first_day, 0) : max(days.stop - self.first_day, 0)]
-        start = max(self.first_day - days.start, 0)
-        values[start : start + len(own)] = own
-        return values
 
 
 @dataclass(frozen=True)
@@ -84,7 +77,7 @@ class Records:
     place: Callable[[int], str]  # names a row's file and line
     assumed_unit: str  # that of the temperatures, if the file does not state it
     station: str = ""
-    coordinates: Coordinates = field(default_factory=Coordinates)
+    coordinates: Coordinates = NOWHERE
     is_forecast: bool = False
 
     @cached_property
@@ -110,9 +103,8 @@ def day_span(parts: Sequence[Records]) -> range:
     return range(min(part.days.start for part in parts), max(part.days.stop for part in parts))
 
 
-def join_records(name: str, parts: Sequence[Records]) -> Station:
-    """Join a station's rows into one for each day. A day with no mean gets (tmin + tmax) / 2."""
-    span = day_span(parts)
+def join_records(parts: Sequence[Records], span: range) -> Floats:
+    """Return (days of `span`, VARIABLES). A day with no mean gets (tmin + tmax) / 2."""
     table = np.full((len(span), len(VARIABLES)), np.nan)
     # Daily rows come last and win, since a logger's own extremes are the true ones.
     for is_daily in (False, True):
@@ -123,7 +115,7 @@ def join_records(name: str, parts: Sequence[Records]) -> Station:
             table[rows] = np.where(np.isnan(values), table[rows], values)
     no_mean = np.isnan(table[:, TMEAN])
     table[no_mean, TMEAN] = (table[no_mean, TMIN] + table[no_mean, TMAX]) / 2
-    return Station(name, span.start, table)
+    return table
 
 
 def is_stuck(daily: Floats, *, may_be_constant: bool) -> NDArray[np.bool_]:
@@ -138,12 +130,24 @@ def is_stuck(daily: Floats, *, may_be_constant: bool) -> NDArray[np.bool_]:
     stuck = night_and_day[::2] | night_and_day[1::2]
     for series in daily[:, TEMPERATURES].T:
         stuck |= _stands_still(series)
+    stuck |= _drops_out(*extremes.T)
     # The days on which it stuck and came free show its value as one of their extremes.
     shares_extreme = (np.abs(np.diff(extremes, axis=0)) <= _STUCK_WITHIN_C[0]).any(axis=1)
     begins, ends = shares_extreme & stuck[1:], shares_extreme & stuck[:-1]
     stuck[:-1] |= begins
     stuck[1:] |= ends
     return stuck
+
+
+def _drops_out(tmin: Floats, tmax: Floats) -> NDArray[np.bool_]:
+    """Flag single days that read one value day and night, such as 0, if that soon recurs."""
+    found, flat = np.zeros(len(tmin), bool), np.flatnonzero(tmin == tmax)
+    # In some tables the extremes are only copies of the mean.
+    if _DROPOUTS <= len(flat) < np.count_nonzero(tmin < tmax):
+        days = sliding_window_view(flat, _DROPOUTS)
+        is_alike, is_soon = np.ptp(tmin[days], axis=1) == 0, np.ptp(days, axis=1) < _DROPOUT_DAYS
+        found[days[is_alike & is_soon]] = True
+    return found
 
 
 def _stands_still(series_c: Floats, most_repeats: float = 1) -> NDArray[np.bool_]:

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from phenocli.errors import InputError
 from phenocli.forecasting.observations import (
-    Site,
     read_observations,
     read_sites,
     sites_in_observations,
@@ -45,7 +44,7 @@ def npn_file(onsets):
         "Year;Month;Day\n2021;5;20",
         "Field book;\nYear;Day of year\n2021;140,0\n2022;NA",
         "year,doy,date\n2021,3,20.05.2021\n2022,,",
-        "year,doy,date\n2021,140,NA\n2022,-9999,",
+        "year,doy,date\n2021,140,NA\n2022,-9999,\n2023,-99,",
         gzip.compress(b"year,doy\n2021,140", mtime=0),
     ],
 )
@@ -121,7 +120,7 @@ def test_coordinates_in_observations(tmp_path):
     assert read_observations([pep725]).rows() == [("7", "Fagus sylvatica", "11", 2021, MAY_20)]
     sites = sites_in_observations([pep725, npn, plain])
     assert sites.keys() == {"5", "7"}
-    assert sites["7"] == Site(47.5, 11.5, 600)
+    assert sites["7"] == (47.5, 11.5, 600)
     assert math.isnan(sites["5"].elevation)
 
 
@@ -134,7 +133,7 @@ def test_coordinates_in_observations(tmp_path):
     ],
 )
 def test_sites(tmp_path, text):
-    assert read_sites(put(tmp_path / "sites.csv", text)) == {"7": Site(47.5, 11.25, 600)}
+    assert read_sites(put(tmp_path / "sites.csv", text)) == {"7": (47.5, 11.25, 600)}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 import base64
 import re
-from dataclasses import replace
 from datetime import date, timedelta
 from xml.etree import ElementTree
 
@@ -16,7 +15,7 @@ from phenocli.errors import UsageError
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.forecast import SCHEMA
 from phenocli.forecasting.observations import NO_OBSERVATIONS
-from phenocli.forecasting.scores import HeldOut, metrics_table, ranking
+from phenocli.forecasting.scores import HELD_OUT, metrics_table, ranking
 from phenocli.forecasting.season_sums import NO_SUMS
 from phenocli.forecasting.study import choose
 from phenocli.reports.forecast import plot_forecasts
@@ -27,9 +26,14 @@ AWKWARD = "<b>$\\x$\x01桜"
 
 
 def held_out(observed, predicted, method="M1", run=1, target=OAK, season="spring"):
-    years = 2000 + np.arange(len(observed))
-    days = np.array(observed, float), np.array(predicted, float)
-    return HeldOut(method, "temporal", run, target, np.full(len(years), "a"), years, *days, season)
+    labels = {"season": season, "split": "temporal", "method": method, "run": run, "site": "a"}
+    rows = [
+        labels
+        | target._asdict()
+        | {"year": year, "observed": seen, "predicted": day, "doy_shift": 0}
+        for year, (seen, day) in enumerate(zip(observed, predicted, strict=True), 2000)
+    ]
+    return pl.DataFrame(rows, HELD_OUT)
 
 
 def svg_texts(data):
@@ -45,7 +49,7 @@ def svg_texts(data):
 )
 def test_metrics_equal_scikit_learns_with_the_last_day_for_never(pairs):
     observed, predicted = zip(*pairs, strict=True)
-    [row] = metrics_table([held_out(observed, predicted)]).to_dicts()
+    [row] = metrics_table(held_out(observed, predicted)).to_dicts()
     penalised = [day or 263 for day in predicted]
     metrics = {"rmse": root_mean_squared_error, "mae": mean_absolute_error, "r2": r2_score}
     for name, metric in metrics.items():
@@ -53,23 +57,20 @@ def test_metrics_equal_scikit_learns_with_the_last_day_for_never(pairs):
     assert (int(row["n"]), int(row["never_reached"])) == (len(pairs), predicted.count(None))
 
 
-def test_one_observation_has_no_r2_and_none_has_no_row():
-    assert metrics_table([held_out([100], [103]), held_out([], [])]).fill_nan(None).rows() == [
+def test_one_observation_has_no_r2():
+    assert metrics_table(held_out([100], [103])).rows() == [
         ("M1", "temporal", 1, "oak", "leaf_out", 1, 3, 3, None, 0)
     ]
 
 
 def test_targets_count_equally_however_many_observations_they_have():
-    [row] = ranking(
-        [
-            held_out([100, 110, 120], [102, 112, 122]),
-            held_out([100], [104], target=ASH),
-            held_out([100], [107], run=2),
-        ]
-    )
-    assert (row.runs, row.targets, row.n) == (2, 2, 5)
-    assert (row.mean.rmse, row.sd.rmse) == pytest.approx((5, 8**0.5))
-    assert row.mean.r2 == pytest.approx(1 - 12 / 200)
+    tests = [
+        held_out([100, 110, 120], [102, 112, 122]),
+        held_out([100], [104], target=ASH),
+        held_out([100], [107], run=2),
+    ]
+    [row] = ranking(pl.concat(tests)).select("runs", "targets", "n", "rmse", "sd", "r2").rows()
+    assert row == pytest.approx((2, 2, 5, 5, 8**0.5, 1 - 12 / 200))
 
 
 def test_the_terminal_shows_each_season_best_first():
@@ -78,7 +79,7 @@ def test_the_terminal_shows_each_season_best_first():
         held_out([100, 120], [110, 110], "null"),
         held_out([100, 120], [101, 121]),
     ]
-    assert ranking_text(results).splitlines() == [
+    assert ranking_text(pl.concat(results)).splitlines() == [
         "Spring, temporal split (1 target, 1 run; errors in days)",
         "method   RMSE  sd    MAE    R2  never reached",
         "M1       1.00   -   1.00  0.99              0",
@@ -102,13 +103,13 @@ def test_the_terminal_shows_each_season_best_first():
 def test_auto_is_saved_unless_it_is_clearly_beaten(errors, method, verdict):
     seen = np.full(len(errors), 100)
     predicted = {"M1": seen + errors, "auto": seen + 3, "null": seen + 5}
-    tests = [held_out(seen, days, name) for name, days in predicted.items()]
+    tests = pl.concat(held_out(seen, days, name) for name, days in predicted.items())
     assert choose(tests, ["M1", "auto"]) == method
     assert verdict in verdicts(tests, {"spring": method})[0]
 
 
 def test_a_page_opens_with_its_verdict_and_lists_the_worst_predictions(tmp_path):
-    tests = [held_out([100, 100], [101, 117]), held_out([100, 100], [103, 103], "null")]
+    tests = pl.concat([held_out([100, 100], [101, 117]), held_out([100, 100], [103, 103], "null")])
     write_study_report("study", tests, {"spring": "M1"}, {}, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert page.index("did no better") < page.index("root mean square") < page.index("<table>")
@@ -117,7 +118,7 @@ def test_a_page_opens_with_its_verdict_and_lists_the_worst_predictions(tmp_path)
 
 
 def test_a_page_needs_no_results(tmp_path):
-    write_study_report("study", [], {"spring": "auto"}, {}, tmp_path / "report.html")
+    write_study_report("study", held_out([], []), {"spring": "auto"}, {}, tmp_path / "report.html")
     assert "Nothing was held out" in (tmp_path / "report.html").read_text("utf-8")
 
 
@@ -125,8 +126,10 @@ def test_a_page_needs_no_results(tmp_path):
 def test_a_page_is_self_contained_and_keeps_names_as_text(tmp_path, predicted):
     target = Target(AWKWARD, "leaf")
     result = held_out([100] * len(predicted), predicted, target=target)
-    result = replace(result, split=AWKWARD, sites=np.full(len(predicted), AWKWARD))
-    results = [replace(result, years=result.years % 3 + 2000), held_out([100], [100], "null")]
+    result = result.with_columns(
+        split=pl.lit(AWKWARD), site=pl.lit(AWKWARD), year=pl.col("year") % 3 + 2000
+    )
+    results = pl.concat([result, held_out([100], [100], "null")])
     attention = {target: (np.arange(-101, 264), np.full(365, 1 / 365))}
     write_study_report(AWKWARD, results, {"spring": "M1"}, attention, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")

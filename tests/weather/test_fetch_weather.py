@@ -58,7 +58,7 @@ def test_the_first_fetch_brings_twenty_years_and_sixteen_days():
         ("forecast", "52.432"),
     ]
     station = read_weather(table)[""]
-    assert (station.last_measured, station.latitude) == (today - timedelta(1), 52.432)
+    assert (station.last_measured, station.coordinates[0]) == (today - timedelta(1), 52.432)
 
 
 def test_a_later_fetch_asks_only_for_what_is_new_and_gives_what_a_fresh_one_does(

@@ -52,6 +52,16 @@ def test_one_stuck_thermometer_spoils_the_mean(column):
     assert missing(pl.DataFrame({"date": DATES} | columns)) == list(range(START, START + 10))
 
 
+def test_zeros_on_scattered_days_are_missing_and_a_single_even_day_is_not():
+    extremes = np.column_stack([MEANS - 4, MEANS + 4])
+    lost = [START, START + 3, START + 9, START + 12]
+    extremes[[100, *lost]] = 0
+    assert (
+        missing(pl.DataFrame(extremes, ["tmin", "tmax"]).with_columns(date=pl.Series(DATES)))
+        == lost
+    )
+
+
 def test_a_logger_that_never_worked_neither_wins_nor_biases_the_next_source():
     dead = hourly(START, START + 30).with_columns(temp=0.0)
     (station,) = read_weather([dead, pl.DataFrame({"date": DATES, "tmean": MEANS})]).values()

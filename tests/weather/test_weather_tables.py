@@ -188,7 +188,7 @@ def test_a_wrong_name_is_refused(read, names, words):
 )
 def test_coordinates_come_from_the_file_if_they_are_plain(read, text, expected):
     station = read(text)[""]
-    np.testing.assert_equal((station.latitude, station.longitude), expected)
+    np.testing.assert_equal(station.coordinates[:2], expected)
 
 
 def test_files_join_and_gaps_stay(read):

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from phenocli.forecasting.chill import daily_portions
 from phenocli.forecasting.data import DAYLENGTH, FIRST_DAY, TMEAN, Season, Windows
-from phenocli.forecasting.intervals import independent_count
+from phenocli.forecasting.scores import independent_count
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS
 

@@ -1,16 +1,18 @@
 """`--method auto`: the population's date plus the site effect, checked on later years."""
 
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from phenocli.forecasting.auto.forcing import Ensemble
 from phenocli.forecasting.auto.population import Features, Member, Population, ProcessMember
 from phenocli.forecasting.auto.site_effects import Covariance, Parts, Residuals
 from phenocli.forecasting.data import FIRST_DAY, TMEAN, Dataset, Season, Windows
-from phenocli.forecasting.intervals import USUAL_ERROR_DAYS, spread_factor
 from phenocli.forecasting.methods import Arrays, DateModel, FitSettings
+from phenocli.forecasting.scores import USUAL_ERROR_DAYS, spread_factor
 from phenocli.frames.parallel import parallel_map
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS
@@ -44,7 +46,7 @@ class Auto(DateModel):
         cls, method: str, train: Dataset, validation: Dataset | None, settings: FitSettings
     ) -> Self:
         train = train.where(~train.strays())
-        data = _without_replicates(train)
+        data = train.without_replicates()
         model = cls._fit(data, settings)
         last_early_year = np.quantile(data.years, 1 - _VALIDATION_SHARE, method="lower")
         later = train.where((train.years > last_early_year) & (train.target_of < train.wanted))
@@ -123,8 +125,8 @@ class Auto(DateModel):
         days, variance = np.zeros((2, len(windows), self.wanted))
         numbers = {name: number for number, name in enumerate(self.site_names)}
         names, site_of = np.unique(windows.sites, return_inverse=True)
-        by_site = np.split(np.argsort(site_of, kind="stable"), np.bincount(site_of).cumsum()[:-1])
-        for name, rows in zip(names, by_site, strict=False):
+        for site, name in enumerate(names):
+            rows = np.flatnonzero(site_of == site)
             years, year_of = np.unique(windows.years[rows], return_inverse=True)
             effect = self.covariance.offsets(
                 self.residuals, numbers.get(name, -1), years, self.wanted
@@ -147,45 +149,37 @@ class Auto(DateModel):
         run_up = round(population.usual_day) - _RUN_UP_DAYS if population else DAYS
         return max(min(super().first_day(target, season), run_up), FIRST_DAY[season])
 
-    def knows(self, site: str) -> bool:
-        return site in self.site_names
-
     def targets_seen_at(self, site: str) -> list[int]:
-        is_there = (
-            np.take(self.site_names, self.residuals.sites) == site if self.knows(site) else []
-        )
-        return list(map(int, np.unique(self.residuals.targets[is_there])))
+        return self._record.filter(site=site)["target"].unique().to_list()
+
+    @cached_property
+    def _record(self) -> pl.DataFrame:
+        own, names = self.residuals, pl.Series(self.site_names, dtype=pl.String)
+        columns = {"year": own.years, "target": own.targets, "value": own.values}
+        return pl.DataFrame({"site": names.gather(own.sites)} | columns)
 
     def with_record(self, data: Dataset) -> Self:
         """Return the model with site effects learnt from `data` too, which wins a clash."""
-        data = _without_replicates(data.where(~data.strays()))
-        old = self.residuals
-        keys = zip(np.take(self.site_names, old.sites), old.years, old.targets, strict=True)
-        record = dict(zip(keys, old.values, strict=True))
+        data = data.where(~data.strays()).without_replicates()
+        parts, limit = [self._record], _OUTLIER_SD * 2 * sum(self.covariance.own) ** 0.5
         for target, population in enumerate(self.populations[: len(data.targets)]):
             windows, days = data.of_target(target)
             if population and len(days):
-                errors = days - population.days(population.features(windows))
-                values = np.nan_to_num(errors) / self.scales[target]
-                limit = _OUTLIER_SD * 2 * sum(self.covariance.own) ** 0.5
-                for site, year, value in zip(windows.sites, windows.years, values, strict=True):
-                    record[site, year, target] = np.clip(value, -limit, limit)
-        return self._with_entries(record)
+                errors = np.nan_to_num(days - population.days(population.features(windows)))
+                values = pl.Series(errors / self.scales[target]).clip(-limit, limit)
+                own = data.where(data.target_of == target).table
+                parts.append(own.drop("day").with_columns(value=values))
+        keys = "site", "year", "target"
+        record = pl.concat(parts, how="vertical_relaxed").unique(keys, keep="last").sort(keys)
+        names, sites = np.unique(record["site"], return_inverse=True)
+        residuals = Residuals(sites, *(column.to_numpy() for column in record.drop("site")))
+        return replace(self, site_names=names.tolist(), residuals=residuals)
 
     def forgetting(self, first_year: int) -> Self:
         """Return the model without the sites' records from `first_year` on."""
         kept = self.residuals.years < first_year
         columns = {name: column[kept] for name, column in asdict(self.residuals).items()}
         return replace(self, residuals=Residuals(**columns))
-
-    def _with_entries(self, record: dict[tuple[Any, ...], float]) -> Self:
-        keys = sorted(record)
-        names, sites = np.unique([str(key[0]) for key in keys], return_inverse=True)
-        years, targets = (np.array([key[n] for key in keys], np.intp) for n in (1, 2))
-        values = np.array([record[key] for key in keys])
-        return replace(
-            self, site_names=names.tolist(), residuals=Residuals(sites, years, targets, values)
-        )
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
         values = {
@@ -223,16 +217,6 @@ class Auto(DateModel):
         )
 
 
-def _without_replicates(data: Dataset) -> Dataset:
-    """Average the dates of one site, year and target. Windows are in order of site and year."""
-    keys, group = np.unique(
-        data.window_of * len(data.targets) + data.target_of, return_inverse=True
-    )
-    window_of, target_of = np.divmod(keys, len(data.targets))
-    means = np.bincount(group, data.day) / np.bincount(group)
-    return replace(data, window_of=window_of, target_of=target_of, day=means)
-
-
 def _member(values: dict[str, Any]) -> Member:
     return ProcessMember(**values) if "name" in values else Ensemble(**values)
 
@@ -248,10 +232,9 @@ def _usual_error(windows: Windows) -> float:
 
 def _site_means(early: Dataset, later: Dataset) -> Floats:
     """Return for each later date the mean of its site and target in `early`, or NaN."""
-    site_of = np.unique(early.windows.sites, return_inverse=True)[1]
-    known, asked = (site_of[d.window_of] * len(d.targets) + d.target_of for d in (early, later))
-    sums, counts = (np.bincount(known, w, asked.max() + 1)[asked] for w in (early.day, None))
-    return np.asarray(sums / np.where(counts, counts, np.nan))
+    means = early.table.group_by("site", "target").agg(mean=pl.col("day").mean())
+    joined = later.table.join(means, ["site", "target"], "left", maintain_order="left")
+    return joined["mean"].to_numpy()
 
 
 def _without_outliers(errors: Floats, sites: Indices, usual: float) -> tuple[Floats, float]:

@@ -10,34 +10,9 @@ from phenocli.forecasting.auto.forcing import FARTHEST_DAYS, Ensemble
 from phenocli.forecasting.auto.site_effects import Parts
 from phenocli.forecasting.data import FIRST_DAY, TMEAN, TNORMAL, Windows
 from phenocli.forecasting.process.catalogue import PROCESSES
-from phenocli.forecasting.process.simulation import crossing_rows
+from phenocli.forecasting.process.model import ProcessModel
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import DAYS
-
-_REACH_KM = 100.0  # chosen: about the reach of one climate
-_KM_A_DEGREE = 111.2
-_FEWEST_LANDMARKS, _MOST_LANDMARKS = 5, 120  # the second for speed
-
-
-def landmarks(sites: Floats) -> Floats:
-    """Return the places from which the map of errors is drawn: the sites, or a sample of them."""
-    places = np.unique(sites[~np.isnan(sites[:, 1])], axis=0)
-    if len(places) < _FEWEST_LANDMARKS:
-        return places[:0]
-    return places[:: -(-len(places) // _MOST_LANDMARKS)]
-
-
-def nearness(first: Floats, second: Floats) -> Floats:
-    """Return the correlation between each pair of places; 0 where a longitude is unknown."""
-    distances = np.sqrt((2 - 2 * _on_globe(first) @ _on_globe(second).T).clip(min=0))
-    return np.asarray(np.nan_to_num(np.exp(-np.degrees(distances) * _KM_A_DEGREE / _REACH_KM)))
-
-
-def _on_globe(places: Floats) -> Floats:
-    latitude, longitude = np.radians(places).T
-    ring = np.cos(latitude)
-    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
-
 
 # Priors, in days for each unit. With little data the fit stays near the ensemble's date. They
 # were chosen on the PhenoCam and Swiss dates up to 2012.
@@ -49,6 +24,9 @@ _YEAR_SD, _TILT_SD, _TREND_STEP_SD = 1.5, 1.0, 0.3
 _LEAST_QUARTER = (3.0, 6.0, 0.4)  # degrees, degrees and km: a small network has one weather
 _YEARS_TO_LOOSEN = 12
 _FEWEST_SITES_A_YEAR = 4  # to tell a year's effect from noise
+_REACH_KM = 100.0  # chosen: about the reach of one climate
+_KM_A_DEGREE = 111.2
+_FEWEST_LANDMARKS, _MOST_LANDMARKS = 5, 120  # the second for speed
 
 
 @dataclass(frozen=True)
@@ -59,11 +37,9 @@ class ProcessMember:
     parameters: list[float]
 
     def days_and_variance(self, windows: Windows) -> tuple[Floats, Floats]:
-        process, zeros = PROCESSES[self.name], np.zeros((len(windows), 4))
-        # Compiled code does not check its indices.
-        population = np.array(self.parameters, float).reshape(1, len(process.bounds))
-        rows = crossing_rows(process, population, windows.weather, zeros)[0]
-        return rows + FIRST_DAY[windows.season], zeros[:, 0]
+        process = PROCESSES[self.name]
+        parameters = dict(zip(process.bounds, self.parameters, strict=True))
+        return ProcessModel(process, [parameters]).predict(windows)[:, 0], np.zeros(len(windows))
 
 
 Member = Ensemble | ProcessMember
@@ -132,7 +108,7 @@ class Population:
         days = self.usual_day + self.level + self._centred(features) @ self.coefficients
         if self.landmarks:
             places, weights = np.hsplit(np.array(self.landmarks), [2])
-            days += nearness(given.places, places) @ weights[:, 0]
+            days += _nearness(given.places, places) @ weights[:, 0]
         if self.trend:
             place = given.years - self.first_year
             known = place.clip(0, len(self.trend) - 1)
@@ -199,14 +175,14 @@ class Population:
         design = np.column_stack(
             [np.ones(len(days)), model._centred(features), steps, by_year.reshape(len(days), -1)]
         )
-        places = landmarks(given.places)[: None if neighbourly else 0]
+        places = _landmarks(given.places)[: None if neighbourly else 0]
         local_sd = np.sqrt(neighbourly * noise.lasting)
         if len(places):
             noise = noise._replace(lasting=noise.lasting - local_sd**2)
         whitening = np.linalg.inv(
-            np.linalg.cholesky(nearness(places, places) + 0.01 * np.eye(len(places)))
+            np.linalg.cholesky(_nearness(places, places) + 0.01 * np.eye(len(places)))
         ).T
-        design = np.column_stack([design, nearness(given.places, places) @ whitening])
+        design = np.column_stack([design, _nearness(given.places, places) @ whitening])
         prior = np.zeros(design.shape[1])
         prior[1 : 1 + len(members)] = 1
         deviations = np.concatenate(
@@ -236,6 +212,26 @@ class Population:
             year_effects=effects.reshape(-1, 4).tolist(),
             landmarks=np.column_stack([places, whitening @ local]).tolist(),
         )
+
+
+def _landmarks(sites: Floats) -> Floats:
+    """Return the places from which the map of errors is drawn: the sites, or a sample of them."""
+    places = np.unique(sites[~np.isnan(sites[:, 1])], axis=0)
+    if len(places) < _FEWEST_LANDMARKS:
+        return places[:0]
+    return places[:: -(-len(places) // _MOST_LANDMARKS)]
+
+
+def _nearness(first: Floats, second: Floats) -> Floats:
+    """Return the correlation between each pair of places; 0 where a longitude is unknown."""
+    distances = np.sqrt((2 - 2 * _on_globe(first) @ _on_globe(second).T).clip(min=0))
+    return np.asarray(np.nan_to_num(np.exp(-np.degrees(distances) * _KM_A_DEGREE / _REACH_KM)))
+
+
+def _on_globe(places: Floats) -> Floats:
+    latitude, longitude = np.radians(places).T
+    ring = np.cos(latitude)
+    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
 
 
 def _weighted_products(columns: Floats, years: Indices, sites: Indices, noise: Parts) -> Floats:

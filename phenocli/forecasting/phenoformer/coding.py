@@ -126,13 +126,11 @@ class Coding:
 
 def mean_days(data: Dataset, targets: Sequence[int]) -> tuple[Indices, Floats]:
     """Return the windows with any of the sorted `targets`, and each one's mean day there or NaN."""
-    data = data.where(np.isin(data.target_of, targets))
+    data = data.where(np.isin(data.target_of, targets)).without_replicates()
     rows, row_of = np.unique(data.window_of, return_inverse=True)
-    cells = row_of, np.searchsorted(targets, data.target_of)
-    sums, counts = np.zeros((2, len(rows), len(targets)))
-    np.add.at(sums, cells, data.day)
-    np.add.at(counts, cells, 1)
-    return rows, sums / np.where(counts > 0, counts, np.nan)
+    days = np.full((len(rows), len(targets)), np.nan)
+    days[row_of, np.searchsorted(targets, data.target_of)] = data.day
+    return rows, days
 
 
 def _channels(

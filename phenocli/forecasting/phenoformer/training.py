@@ -20,10 +20,14 @@ from phenocli.forecasting.phenoformer.network import Transformer
 from phenocli.numeric import Indices
 from phenocli.seasons.calendar import DAYS
 
+log = logging.getLogger(__name__)
+
 BATCH = 16
 DROPOUT = 0.1
 NOISE = 0.05  # in standard deviations of each driver
 LEARNING_RATE = 1e-4
+PATIENCE = 30  # epochs without a better validation score
+_HELD_OUT = 0.15  # of the years, where no validation dates are given
 _POOL_OFFSETS = 2**17
 
 
@@ -98,12 +102,6 @@ class Stepper:
             eps=1e-8,
             maximize=False,
         )
-
-
-log = logging.getLogger(__name__)
-
-PATIENCE = 30
-_HELD_OUT = 0.15
 
 
 @dataclass(frozen=True)

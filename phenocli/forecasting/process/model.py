@@ -76,19 +76,19 @@ class Problem:
         return np.asarray(np.einsum("ij,ij->i", errors, errors) / len(self.rows))
 
 
-def calibrate(problem: Problem, seed: int, effort: float = 1) -> Floats:
+def calibrate(problem: Problem, seed: int) -> Floats:
     """Return the parameters, in the model's order, with the least squared error."""
     random = np.random.default_rng(seed)
     size = len(problem.process.bounds)
     search = _Search(problem, problem.anchors, random)
-    effort *= problem.process.effort
-    points = random.random((max(round(effort * (12 + 4 * size)), 12), size))
+    effort = problem.process.effort
+    points = random.random((effort * (12 + 4 * size), size))
     generations = 12 * size + 12
     if len(problem.rows) > _SEARCH_SITE_YEARS:
         sample = problem.take(random.choice(len(problem.rows), _SEARCH_SITE_YEARS, replace=False))
         points = _Search(sample, problem.anchors, random).evolve(points, generations)
         points, generations = points[:24], _POLISH_GENERATIONS
-    best = search.refine(search.evolve(points, generations)[0], round(effort * _LOCAL_ROUNDS))
+    best = search.refine(search.evolve(points, generations)[0], effort * _LOCAL_ROUNDS)
     return np.asarray(search.parameters(best[None])[0])
 
 

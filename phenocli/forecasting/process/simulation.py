@@ -20,6 +20,7 @@ Scan = Callable[[Floats, Indices, Floats, Floats, Indices], Floats]
 
 _FEWEST_TO_COMPILE = 1000  # fewer site-years take Python less time than loading numba does
 _site_years_run: Counter[str] = Counter()
+_compiled: dict[str, Scan] = {}
 _compiling = threading.Lock()
 
 
@@ -76,9 +77,6 @@ def _scan_with(equation: Equation) -> Scan:
         return results
 
     return scan
-
-
-_compiled: dict[str, Scan] = {}
 
 
 def _compile(process: Process) -> Scan:
