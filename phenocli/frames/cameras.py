@@ -20,10 +20,11 @@ _ADDRESS_AND_CHANNEL = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}(?:_\d\d)?")
 INFRARED_MARK = r"_IR_\d{4}_\d\d_\d\d_\d{6}"
 _NUMBERS_TRIED = 3  # from the end of a name's prefix
 _FEWEST_SHORT_COUNTS = 30  # a choice: up to so many, `plot12` and `plot13` are two cameras
+CARD_FOLDER = r"([1-9]\d\d)[A-Z_][A-Z\d_]{4}"  # on a memory card, such as 100RECNX
 _LAYOUT_FOLDER = re.compile(
     r"0\d\d|(?:19|20)\d\d(?:[-_.]?\d\d){0,2}|\d\d[-_.]\d\d[-_.]\d{2,4}"  # dates and channels
     r"|pic_\d+|jpg|ch(?:annel)?[-_]?\d+"
-    r"|DCIM|(?-i:[1-9]\d\d[A-Z_][A-Z\d_]{4})",  # a memory card's folders, such as 100RECNX
+    rf"|DCIM|(?-i:{CARD_FOLDER})",
     re.IGNORECASE,
 )
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from phenocli.frames.cameras import CARD_FOLDER
 from phenocli.frames.manifest import FOLDER
 
 CLOCK_RESET = "clock_reset"  # a frame's reason
@@ -20,7 +21,7 @@ _LARGEST_COUNTER_STEP = 100  # frames may have been deleted; beyond that it is a
 _MOST_STEPS_BACK = 0.1  # as a share of all steps; with more, the numbers are not a counter
 _CARD_CHANGE = timedelta(days=14)  # between the end of a card and the start of the next
 
-_CARD_FOLDER = rf"{re.escape(os.sep)}([1-9]\d\d)[A-Z_][A-Z\d_]{{4}}$"  # such as 100RECNX
+_CARD_FOLDER = rf"{re.escape(os.sep)}{CARD_FOLDER}$"
 _STAMP_OR_SUFFIX = r"[-_ ]*(19|20)\d\d\D?(0[1-9]|1[0-2])\D?[0-3]\d\D{0,3}\d\d.*$|\.[A-Za-z]+$"
 
 

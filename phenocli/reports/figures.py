@@ -4,15 +4,13 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-
-from phenocli.forecasting.data import Target
 
 # Told apart with any colour vision.
 BLUE, PALE_BLUE, ORANGE, INK, GREY = "#1b6ca8", "#a9cbe6", "#d55e00", "#1d2620", "#6b746e"
@@ -70,5 +68,6 @@ def label(text: str, width: int) -> str:
     return f"{plain[:kept]}…{plain[-kept:]}"
 
 
-def target_label(target: Target, width: int) -> str:
+def target_label(target: Iterable[str], width: int) -> str:
+    """Join a species and a phase, either of which may be empty."""
     return label(", ".join(filter(None, target)).replace("_", " "), width)
