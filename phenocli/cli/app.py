@@ -47,14 +47,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _refuse(f"There is no command {name!r}.{suggest(name, COMMANDS)}")
     words.remove(name)  # so --quiet may stand before the command's name as well as after it
     try:
-        if (given := COMMANDS[name].read(words)) is None:
-            print(COMMANDS[name].help(), end="", flush=True)
-            return 0
+        given = COMMANDS[name].read(words)
     except typer.TyperException as error:
         return _refuse(error.format_message())
     except UsageError as error:
         return _refuse(str(error))
     try:
+        if given is None:
+            print(COMMANDS[name].help(), end="", flush=True)
+            return 0
         return _run(COMMANDS[name], **given)
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -133,8 +133,7 @@ class Command:
     def read(self, words: Sequence[str]) -> dict[str, Any] | None:
         """Return the values that `words` give, by their parameters' names, or None for `--help`.
 
-        typer only splits the words. It would convert them with pydantic, whose import takes a
-        fifth of the time of a command on one frame.
+        typer only splits the words. It would convert them with pydantic, which is slow to import.
         """
         context = self._context()
         parser = context.command.make_parser(context)
