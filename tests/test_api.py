@@ -2,9 +2,11 @@
 
 import inspect
 import logging
+import os
 import re
 import shutil
 import subprocess
+import sys
 import zipfile
 from datetime import date, timedelta
 
@@ -141,3 +143,27 @@ def test_a_config_may_come_through_a_pipe_and_is_read_anew_for_each_call(tmp_pat
 def test_a_misspelt_shared_parameter_is_refused():
     with pytest.raises(TypeError, match="camra"):
         pc.greenness(TREE, camra="lime")
+
+
+def test_openblas_has_one_thread_during_a_call_and_its_own_again_after_it():
+    code = """if True:
+        import os, threadpoolctl
+        from phenocli.api.parameters import public
+
+        def threads():
+            found = threadpoolctl.threadpool_info()
+            return {one["num_threads"] for one in found if one["internal_api"] == "openblas"}
+
+        @public
+        def job(workers: int = 1):
+            import scipy.linalg  # with a copy that is loaded only now
+            return threads()
+
+        threadpoolctl.threadpool_limits(3, "blas")
+        print(job(), threads(), "OPENBLAS_NUM_THREADS" in os.environ)
+    """
+    own = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    done = subprocess.run([sys.executable, "-c", code], env=own, capture_output=True, text=True)
+    if done.stdout.startswith("set()"):
+        pytest.skip("NumPy and SciPy do not use OpenBLAS here")
+    assert done.stdout == "{1} {3} False\n", done.stderr

@@ -5,6 +5,7 @@ import os
 import re
 import textwrap
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, wraps
 from os import PathLike
 from pathlib import Path
@@ -25,6 +26,7 @@ Split = Literal["blocked", "random"]
 
 _RANGES = {"workers": (1, 1024), "seed": (0, 2**31 - 1), "folds": (2, 1000)}
 _OUTPUTS = ("out", "series", "seasons", "plot", "table")
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _UPDATE_THEIR_OUTPUT = ("fetch_weather",)
 _SHARED = {
     "inputs": "Folders, image files, manifests or DataFrames with a `path` column; one or a list.",
@@ -81,7 +83,8 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
             _read_network.cache_clear()
             if function.__name__ not in _UPDATE_THEIR_OUTPUT:
                 _check_outputs_against(Path(given["config"]), given)
-        return function(*bound.args, **bound.kwargs)
+        with _one_blas_thread():
+            return function(*bound.args, **bound.kwargs)
 
     own = inspect.cleandoc(function.__doc__ or "")
     shared = "".join(
@@ -96,6 +99,34 @@ def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
     checked.__doc__ = above + ("" if "Args:" in above else "\nArgs:\n") + shared + returns + below
     checked.__signature__ = signature  # type: ignore[attr-defined]
     return checked
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Hold OpenBLAS to one thread, as the command does: idle ones would spin on the workers' cores.
+
+    SciPy and OpenCV bring copies of their own, which read the environment when they are loaded.
+    """
+    if _BLAS_THREADS in os.environ:
+        yield
+        return
+    from threadpoolctl import ThreadpoolController
+
+    def copies() -> list[Any]:
+        return list(ThreadpoolController().select(internal_api="openblas").lib_controllers)
+
+    before = {}
+    for copy in copies():
+        before[copy.filepath] = copy.num_threads
+        copy.set_num_threads(1)
+    os.environ[_BLAS_THREADS] = "1"
+    try:
+        yield
+    finally:
+        os.environ.pop(_BLAS_THREADS, None)
+        usual = max(before.values(), default=os.cpu_count() or 1)
+        for copy in copies():
+            copy.set_num_threads(before.get(copy.filepath, usual))
 
 
 def _spelt_out(signature: inspect.Signature) -> inspect.Signature:
