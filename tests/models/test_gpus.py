@@ -1,13 +1,13 @@
 """GPUs that are too old or too small, and every torch path under CUDA's device rules."""
 
 import json
-import subprocess
+import os
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
-from subprocess import PIPE
+from subprocess import PIPE, Popen
 
 import numpy as np
 import pytest
@@ -121,10 +121,12 @@ QUICK = "--size", 32, "--folds", 2, "--one-split"
 
 
 @pytest.fixture(scope="module")
-def on_gpu():
+def on_gpu(tmp_path_factory):
     """Run commands in one process under CUDA's device rules. It says nothing of real kernels."""
     command = sys.executable, "-c", _PRETEND_GPU, SHARED / "tools/pretend_cuda.py"
-    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, cwd=ROOT) as process:
+    # Its cut-down networks must not leave their embeddings in the other tests' cache.
+    env = os.environ | {"PHENOCLI_CACHE": str(tmp_path_factory.mktemp("cache"))}
+    with Popen(command, stdin=PIPE, stdout=PIPE, text=True, cwd=ROOT, env=env) as process:
 
         def call(*arguments, uses_it=True):
             print(json.dumps(list(map(str, arguments))), file=process.stdin, flush=True)
@@ -167,9 +169,8 @@ def test_species_models_keep_to_cudas_rules(on_gpu, tmp_path):
     plants, first, second = tmp_path / "plants", tmp_path / "first", tmp_path / "second"
     taxonomy = put(tmp_path / "taxonomy.csv", write_plants(plants))
     train = "train", plants, "--taxonomy", taxonomy, "--views", 1, "--mosaics", 1
-    assert (
-        "on cuda" in on_gpu(*train, "--arch", "dinov2_vit_s_14", "--size", 32, "--out", first).err
-    )
+    small = "--arch", "dinov2_vit_s_14", "--size", 32
+    assert "on cuda" in on_gpu(*train, *small, "--out", first).err
     assert "on cuda" in on_gpu(*train, "--backbone", first, "--out", second).err
     assert "1 on cuda" in on_gpu("survey", TREE, "--model", second, "--scales", 2).err
 
