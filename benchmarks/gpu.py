@@ -8,7 +8,6 @@ mean nothing, and it may stop sooner than a real one: the time for all epochs is
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,30 +18,13 @@ import cv2
 import numpy as np
 import torch
 from accuracy import phenocli, read, write
+from train_speed import epoch_seconds
 
 from phenocli.classify.fitting import Recipe
-from phenocli.models.backbones import SHORT_NAMES
+from phenocli.models.networks import SHORT_NAMES
 
 SAMPLES = sorted((Path(__file__).parent.parent / "sample_images/dump").glob("*_120000.jpg"))
 IN_LEAF, IN_BLOOM = ("0425", "1020"), ("0614", "0703")
-# Runs the baseline as it is, and leaves at its third call of `train()`, after two whole epochs.
-TIMED_BASELINE = """
-import runpy, sys, time, timm
-create, starts = timm.create_model, []
-def timed(*given, **named):
-    model = create(*given, **named)
-    train = model.train
-    def noting(mode=True):
-        starts.extend([time.perf_counter()] * mode)
-        if len(starts) == 3:
-            print(starts[2] - starts[1])
-            sys.exit()
-        return train(mode)
-    model.train = noting
-    return model
-timm.create_model = timed
-runpy.run_path(sys.argv.pop(1), run_name="__main__")
-"""
 
 
 def make_season(folder, count, first, last):
@@ -100,8 +82,7 @@ def benchmark(scratch, arch, device, frames, baseline):
         rows = read(scratch / "study/training-frames.csv")
         fold = [(row["path"], row["label"]) for row in rows if row["fold"] != "1"]
         train = write(scratch / "fold.csv", [("path", "label"), *fold])
-        command = sys.executable, "-c", TIMED_BASELINE, baseline, train, train, SHORT_NAMES[arch]
-        plain_s = float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        plain_s, _ = epoch_seconds(baseline, train, train, SHORT_NAMES[arch], epoch=2)
         ours_s = seconds / epochs
         print(f"An epoch: {ours_s:.2f} s, baseline {plain_s:.2f} s, ratio {plain_s / ours_s:.1f}.")
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from sklearn.metrics import f1_score
 
 from phenocli.classify.crops import CropReader
@@ -20,7 +21,7 @@ from phenocli.classify.network import Novelty, PhaseNetwork
 from phenocli.classify.probe import fit_head
 from phenocli.frames.inputs import Inputs
 from phenocli.frames.labels import load_labelled
-from phenocli.models.backbones import find_backbone
+from phenocli.models.networks import find_backbone
 from phenocli.views.regions import Region
 
 RUNS, ROUNDS = 30, 4
@@ -39,7 +40,7 @@ class Simulation:
         self.store = CropStore.read(
             load_labelled(Inputs([labels])), CropReader({"": Region()}, 224), None
         )
-        crops, self.data = self.store.pixels, self.store.data
+        crops, self.data = self.store.pixels[:], self.store.data
         batches = np.array_split(crops, len(crops) // 4)
         self.embeddings = np.concatenate([network.embeddings(batch.copy()) for batch in batches])
         self.looks = list(map(look_of, crops))
@@ -66,7 +67,7 @@ class Simulation:
         strange = novelty(
             torch.tensor(self.embeddings[rest]), torch.tensor(self.store.pixels[rest])
         )
-        probabilities = self.head(known).probabilities(self.embeddings[rest])
+        probabilities = softmax(self.head(known).logits(self.embeddings[rest]), axis=1)
         opinions = list(
             map(Opinion, probabilities, strange.numpy() > 1, (self.looks[i] for i in rest))
         )
@@ -89,7 +90,7 @@ class Simulation:
             for step in range(ROUNDS):
                 rest = [index for index in pool if index not in known]
                 known += pick(known, rest, count, seed * ROUNDS + step)
-                answers = self.head(known).probabilities(self.embeddings[test]).argmax(axis=1)
+                answers = self.head(known).logits(self.embeddings[test]).argmax(axis=1)
                 scores[way, step] = f1_score(self.data.targets[test], answers, average="macro")
         return scores
 

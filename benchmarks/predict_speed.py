@@ -10,13 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import FRAMES, PHENOCLI, cost, make_dump
+from speed import PHENOCLI, cost, make_dump
 
-MODELS = {
-    "ResNet50": (("--arch", "resnet50", "--mode", "probe"), ()),
-    "ResNet50, `--int8`": (("--arch", "resnet50", "--mode", "probe"), ("--int8",)),
-    "default": (("--device", "cpu"), ()),
-}
+FRAMES = 97  # one frame is timed too, and taken off with the start-up
+RESNET = "--arch", "resnet50", "--mode", "probe"
 
 
 def main(shared, scratch):
@@ -27,39 +24,29 @@ def main(shared, scratch):
         for path in sorted((real / name / "images").glob("*.jpg"))
     ]
     dump, single = (make_dump(scratch / str(count), sources, count) for count in (FRAMES, 1))
-    files = {name: scratch / f"{number}.onnx" for number, name in enumerate(MODELS)}
-    for name, (training, exporting) in MODELS.items():
-        for arguments in (
-            ("train", real / "canadaojp/labels.csv", *training, "--out", scratch / "model"),
-            ("export-onnx", scratch / "model", *exporting, "--out", files[name]),
-        ):
-            subprocess.run([*PHENOCLI, *arguments, "--quiet"], check=True)
+    snow = real / "canadaojp/labels.csv"
+    for arguments in (
+        ("train", snow, *RESNET, "--device", "cpu", "--out", scratch / "resnet"),
+        ("train", snow, "--device", "cpu", "--out", scratch / "default"),
+        ("export-onnx", scratch / "resnet", "--out", scratch / "ResNet50.onnx"),
+        ("export-onnx", scratch / "resnet", "--int8", "--out", scratch / "ResNet50, int8.onnx"),
+        ("export-onnx", scratch / "default", "--out", scratch / "default.onnx"),
+    ):
+        subprocess.run([*PHENOCLI, *arguments, "--quiet"], check=True)
 
-    def predict(frames, name, workers=1):
-        options = "--device", "cpu", "--workers", workers, "--quiet"
-        return cost(*PHENOCLI, "predict", frames, "--model", files[name], *options)
-
-    def further_ms(whole, start):
-        return 1000 * (whole.cpu_s - start.cpu_s) / (FRAMES - 1)
+    def further_ms(command, *options):
+        whole, start = (cost(*command, frames, *options, repeats=1) for frames in (dump, single))
+        return 1000 * (whole.cpu_s - start.cpu_s) / (FRAMES - 1), whole.peak_mb
 
     os.environ["OMP_NUM_THREADS"] = "1"  # torch's idle threads would count against the baseline
     script = sys.executable, shared / "baselines/predict.py"
-    plain, plain_start = (cost(*script, frames, "resnet50.a1_in1k") for frames in (dump, single))
-    plain_ms = further_ms(plain, plain_start)
-    print(
-        f"| model | one frame, s | CPU ms a further frame | ratio | ratio on {FRAMES} frames, "
-        "with start-up | gain from a second worker | peak MB |\n|---|---|---|---|---|---|---|\n"
-        f"| baseline | {plain_start.wall_s:.2f} | {plain_ms:.1f} | | | | {plain.peak_mb:.0f} |"
-    )
-    for name in MODELS:
-        whole, start, two = predict(dump, name), predict(single, name), predict(dump, name, 2)
-        ours_ms = further_ms(whole, start)
-        gain = (whole.wall_s - start.wall_s) / (two.wall_s - start.wall_s)
-        print(
-            f"| {name} | {start.wall_s:.2f} | {ours_ms:.1f} | {plain_ms / ours_ms:.1f} "
-            f"| {plain.cpu_s / whole.cpu_s:.1f} | {gain:.2f} | {whole.peak_mb:.0f} |",
-            flush=True,
-        )
+    plain_ms, peak_mb = further_ms(script, "resnet50.a1_in1k")
+    print("| model | CPU ms a further frame | ratio | peak MB |\n|---|---|---|---|")
+    print(f"| baseline | {plain_ms:.1f} | | {peak_mb:.0f} |")
+    for model in sorted(scratch.glob("*.onnx")):
+        options = "--model", model, "--device", "cpu", "--workers", 1, "--quiet"
+        ours_ms, peak_mb = further_ms((*PHENOCLI, "predict"), *options)
+        print(f"| {model.stem} | {ours_ms:.1f} | {plain_ms / ours_ms:.1f} | {peak_mb:.0f} |")
 
 
 if __name__ == "__main__":

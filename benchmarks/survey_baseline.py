@@ -3,10 +3,12 @@
 Usage: python benchmarks/survey_baseline.py PHOTOS MODEL_FOLDER OUT.csv
 
 The network, the tiles and the selection are those of `survey`, so the lists can be compared.
+It prints the CPU seconds of the loop alone, without loading torch and the model.
 """
 
 import csv
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,7 @@ torch.set_num_threads(1)  # more threads would only raise its CPU time
 model, record = load_species_network(folder)
 settings, size = record["survey"], (model.embedder.backbone.size_px,) * 2
 tiling = Tiling(scales=tuple(settings["scales"]))
+start = time.process_time()
 with target.open("w", newline="") as stream:
     writer = csv.writer(stream)
     writer.writerow(["quadrat_id", "species"])
@@ -39,3 +42,4 @@ with target.open("w", newline="") as stream:
         (listed,), _ = select([evidence], settings["threshold"], ListRule())
         names = [record["taxa"][index]["species"] for index in np.flatnonzero(listed)]
         writer.writerows([path.stem, name] for name in names or [""])
+print(time.process_time() - start)

@@ -49,14 +49,15 @@ def selection(scratch):
         key = score_key(Picture(str(path)).digest(), source, Tiling())
         score_cache(scratch).store({key: table})
     for flags in ("", "--mean-species 4 --max-species 9 --blend-visits 0.5 --format plantclef"):
-        run = cost(*PHENOCLI, "survey", photos, "--model", model, "--quiet", *flags.split())
+        options = "--model", model, "--quiet", *flags.split()
+        run = cost(*PHENOCLI, "survey", photos, *options, repeats=1)
         print(f"survey {flags}: {run.wall_s:.1f} s, {run.cpu_s:.1f} CPU s, {run.peak_mb:.0f} MB")
 
 
-def heads(scratch, steps=None):
+def heads(_, steps=None):
     import torch
 
-    from phenocli.models.embeddings import EmbeddingStore
+    from phenocli.models.scratch import ScratchRows
     from phenocli.quadrats.heads import HeadFitter, HeadSearch, taxon_tasks
 
     random = np.random.default_rng(0)
@@ -65,15 +66,13 @@ def heads(scratch, steps=None):
         groups = FLORA.groups(level)
         centres += random.standard_normal((groups.max() + 1, WIDTH), np.float32)[groups]
     species = random.integers(len(FLORA), size=PICTURES)
-    with (scratch / "store").open("w+b") as stream:
-        store = EmbeddingStore(stream)
-        for part in np.array_split(species, 200):
-            noise = random.standard_normal((len(part), WIDTH), np.float32)
-            store.append(centres[part] + 3 * noise)
-        start = time.process_time()
-        fitter = HeadFitter(store, torch.device("cpu"), 0, steps and int(steps))
-        is_held_out = random.random(PICTURES) < (0.005 if steps else 0.05)
-        _, trials = HeadSearch(fitter, taxon_tasks(FLORA, species, is_held_out)).compare()
+    store = ScratchRows(np.float16)
+    for part in np.array_split(species, 200):
+        store.append(centres[part] + 3 * random.standard_normal((len(part), WIDTH), np.float32))
+    start = time.process_time()
+    fitter = HeadFitter(store, torch.device("cpu"), 0, steps and int(steps))
+    is_held_out = random.random(PICTURES) < (0.005 if steps else 0.05)
+    _, trials = HeadSearch(fitter, taxon_tasks(FLORA, species, is_held_out)).compare()
     for trial in trials:
         print(f"{trial.level}, {trial.layers} layer(s): accuracy {trial.score.accuracy:.3f}")
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10

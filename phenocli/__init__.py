@@ -19,7 +19,8 @@ _FUNCTIONS = {
     "exposure": ("score_exposure", "train_exposure"),
     "views": ("regions", "season_map"),
     "indices": ("greenness",),
-    "classify": ("label", "train", "export_onnx", "predict", "explain"),
+    "classify": ("label", "predict", "explain"),
+    "training": ("train", "export_onnx"),
     "quadrats": ("survey", "import_checkpoint"),
     "seasons": ("dates", "evaluate"),
     "weather": ("fetch_weather",),
@@ -31,10 +32,8 @@ __all__ = ["InputError", "UsageError", *_MODULE_OF]
 
 if TYPE_CHECKING:
     from phenocli.api.classify import explain as explain
-    from phenocli.api.classify import export_onnx as export_onnx
     from phenocli.api.classify import label as label
     from phenocli.api.classify import predict as predict
-    from phenocli.api.classify import train as train
     from phenocli.api.exposure import score_exposure as score_exposure
     from phenocli.api.exposure import train_exposure as train_exposure
     from phenocli.api.films import extract_frames as extract_frames
@@ -49,6 +48,8 @@ if TYPE_CHECKING:
     from phenocli.api.quadrats import survey as survey
     from phenocli.api.seasons import dates as dates
     from phenocli.api.seasons import evaluate as evaluate
+    from phenocli.api.training import export_onnx as export_onnx
+    from phenocli.api.training import train as train
     from phenocli.api.views import regions as regions
     from phenocli.api.views import season_map as season_map
     from phenocli.api.weather import fetch_weather as fetch_weather

@@ -18,7 +18,7 @@ from phenocli.quadrats.scoring import open_model
 from phenocli.quadrats.selection import ListRule, TileRule
 from phenocli.quadrats.survey import SurveySettings, run_survey
 from phenocli.quadrats.tiles import MAX_SCALE, Resampling, TileFilter, Tiling
-from phenocli.tables.files import check_folder_writable
+from phenocli.tables.files import check_folder
 from phenocli.tables.reader import FilePath, Source, as_sources
 from phenocli.tables.schema import SURVEY
 from phenocli.tables.writer import write_table
@@ -135,9 +135,7 @@ def survey(
     sources, paths = as_sources(inputs), [Path(str(path)) for path in as_sources(model)]
     check_outputs({"out": out}, [*sources, *paths, species_list])
     if overlay:
-        folder = Path(overlay)
-        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        check_folder_writable(existing, for_target=folder)
+        check_folder(Path(overlay))
     job = FrameJob(sources, scheduler=scheduler)
     found = job.inputs(tile_filter)
     manifest, models = list_frames(found), [open_model(path, device) for path in paths]

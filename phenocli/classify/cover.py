@@ -101,9 +101,6 @@ class _PointReader(Reader[_FramePoints, _FramePoints]):
         features = pixel_features(pixels, ys, xs, "texture")
         return _FramePoints(features[: len(own)], close_ups, features[len(own) :], picture.size)
 
-    def conclude(self, measurements: list[_FramePoints]) -> list[_FramePoints]:
-        return measurements
-
     def _areas(self, picture: Picture, frame: Frame) -> list[Area]:
         """Return the regions, or else the part of the view in which the user clicked."""
         if any(region.areas for region in self.regions):

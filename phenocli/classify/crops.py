@@ -64,6 +64,3 @@ class CropReader(Reader[Crops, Crops]):
         areas = areas_in(self.regions, frame, picture.size)
         crops = {name: crop(picture, area, self.size_px) for name, area in areas.items()}
         return crops, picture.size
-
-    def conclude(self, measurements: list[Crops]) -> list[Crops]:
-        return measurements

@@ -2,11 +2,11 @@
 
 import hashlib
 import math
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Literal, Protocol, Self
 
 import numpy as np
@@ -15,17 +15,18 @@ from torch import Tensor
 
 from phenocli.classify.crops import CropReader
 from phenocli.classify.network import PhaseNetwork, Rows, layouts
-from phenocli.errors import InputError
 from phenocli.frames.driver import read_frames
 from phenocli.frames.labels import Labelled
-from phenocli.frames.pictures import Pixels, Size
+from phenocli.frames.pictures import Size
 from phenocli.models.evaluation import FoldCost
+from phenocli.models.scratch import ScratchRows
 from phenocli.models.splits import Split, SplitKind
 from phenocli.numeric import Indices
 from phenocli.views.regions import Region
 
 Mode = Literal["probe", "finetune"]
 
+_PART = 32  # crops in memory at once
 _STEPS_PER_EPOCH = 32
 _WARM_UP = 0.1  # of the schedule
 _BRISK_RATE, _GENTLE_RATE = 1e-3, 5e-5
@@ -80,52 +81,45 @@ class CropStore:
     """Each frame's crop, decoded once and shared by all folds and networks."""
 
     data: Labelled  # less the frames that could not be read
-    pixels: Pixels  # (frames, height, width, 3), mapped from a temporary file
+    pixels: ScratchRows  # (frames, height, width, 3); a season of them is gigabytes
     frame_sizes: set[Size]
     _resident: Tensor | None = None
 
     @classmethod
     def read(cls, data: Labelled, reader: CropReader, workers: int | None) -> Self:
-        read, sizes = [], set()
-        side, rows_of = reader.size_px, defaultdict(list)
+        pixels, read, sizes, rows_of = ScratchRows(np.uint8), [], set(), defaultdict(list)
         for row, frame in enumerate(data.frames):
             rows_of[frame].append(row)
-        try:
-            with tempfile.TemporaryFile() as scratch:  # a season's crops are gigabytes
-                for frame, (crops, size) in read_frames(list(rows_of), reader, workers):
-                    for row in rows_of[frame]:
-                        if (crop := crops.get(data.region_of(row))) is not None:
-                            scratch.write(crop.tobytes())
-                            read.append(row)
-                    sizes.add(size)
-                scratch.flush()
-                pixels = np.memmap(scratch, np.uint8, "r", shape=(len(read), side, side, 3))
-        except OSError as error:
-            raise InputError(
-                f"Cannot keep {3e-6 * side**2 * len(data.frames):.0f} MB of crops in "
-                f"{tempfile.gettempdir()}: {error.strerror}. Set TMPDIR to a folder with room."
-            ) from error
-        return cls(data.only_rows(read), np.asarray(pixels), sizes)
+        for frame, (crops, size) in read_frames(list(rows_of), reader, workers):
+            for row in rows_of[frame]:
+                if (crop := crops.get(data.region_of(row))) is not None:
+                    pixels.append(crop[None])
+                    read.append(row)
+            sizes.add(size)
+        return cls(data.only_rows(read), pixels, sizes)
 
     def subset(self, frames: Indices) -> Self:
-        return type(self)(self.data.subset(frames), self.pixels[frames], self.frame_sizes)
+        pixels = ScratchRows(np.uint8)
+        pixels.append(self.pixels[frames])
+        return type(self)(self.data.subset(frames), pixels, self.frame_sizes)
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(self.pixels.data)
-        digest.update(self.data.targets.tobytes())
+        digest = hashlib.sha256()
+        for part in chain(self.pixels.parts(_PART), [self.data.targets]):
+            digest.update(part.tobytes())
         return digest.hexdigest()
 
     @cached_property
     def layouts(self) -> Rows:
-        return layouts(self.pixels)
+        return torch.cat([layouts(torch.from_numpy(p)) for p in self.pixels.parts(_PART)]).numpy()
 
     def move_to(self, device: torch.device) -> None:
         """Keep the crops on the GPU, if they leave it room."""
         if self._resident is None and self.pixels.nbytes < _SHARE_OF_GPU * _free_bytes(device):
             self._resident = torch.empty(self.pixels.shape, dtype=torch.uint8, device=device)
-            for start in range(0, len(self.pixels), 256):
-                self._resident[start : start + 256] = torch.tensor(self.pixels[start : start + 256])
+            for number, part in enumerate(self.pixels.parts(_PART)):
+                self._resident[number * _PART :][:_PART] = torch.from_numpy(part)
 
     def release(self) -> bool:
         """Go back to the file. Tell whether that freed any memory."""

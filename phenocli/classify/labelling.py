@@ -99,9 +99,6 @@ class _OpinionReader(Reader[Opinion, Opinion]):
         is_unfamiliar = isinstance(self.stage, PhaseStage) and any(row[2] for row in rows)
         return Opinion(shares[shares.max(axis=1).argmin()], is_unfamiliar, look)
 
-    def conclude(self, measurements: list[Opinion]) -> list[Opinion]:
-        return measurements
-
 
 def pick_uncertain(frames: Sequence[Frame], opinions: Sequence[Opinion], count: int) -> list[Frame]:
     """Pick, again and again, the frame with the most doubt times distance from those picked."""

@@ -11,13 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from phenocli.classify.crops import MAX_SIZE_PX, MIN_SIZE_PX, OUTSIDE_RGB
-from phenocli.frames.pictures import Pixels
-from phenocli.models.backbones import Backbone
-from phenocli.models.networks import Embedder, loading_network
-from phenocli.models.records import (
-    CLASSIFIER,
-    Record,
-)
+from phenocli.models.networks import Backbone, Embedder, loading_network
+from phenocli.models.records import CLASSIFIER, Record
 from phenocli.numeric import Indices
 
 Rows = NDArray[np.float32]
@@ -52,7 +47,7 @@ class Novelty(nn.Module):
         self.least_detail = nn.Buffer(torch.zeros(()))
 
     def forward(self, embeddings: Tensor, crops: Tensor) -> Tensor:
-        layout = _layouts(crops)
+        layout = layouts(crops)
         content = _distances(embeddings, self.contents) / self.limits[0]
         view = _distances(layout[:, :-1], self.views) / self.limits[1]
         blank = self.least_detail / (layout[:, -1] + 1e-6)
@@ -88,12 +83,6 @@ class Novelty(nn.Module):
         self.limits.copy_(torch.tensor(limits))
 
 
-def layouts(crops: Pixels) -> Rows:
-    """Describe where each crop's light and edges lie. The last column is its amount of detail."""
-    parts = (torch.tensor(crops[start : start + 32]) for start in range(0, len(crops), 32))
-    return torch.cat([_layouts(part) for part in parts]).numpy()
-
-
 def distances(rows: Rows, seen: Rows) -> Rows:
     """Return how far each row is from its nearest among the `spread_over` rows `seen`, 0 to 2."""
     return _distances(torch.tensor(rows), _examples(seen)).numpy()
@@ -109,7 +98,8 @@ def spread_over(targets: Indices) -> Indices:
     return np.sort(chosen)
 
 
-def _layouts(crops: Tensor) -> Tensor:
+def layouts(crops: Tensor) -> Tensor:
+    """Describe where each crop's light and edges lie. The last column is its amount of detail."""
     small = functional.avg_pool2d(
         crops.permute(0, 3, 1, 2).float(), max(int(crops.shape[1]) // _GRID_PX, 1)
     )

@@ -9,16 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 import torch
-from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from phenocli.classify.fitting import CropStore, FoldFit, TrainingSettings
 from phenocli.classify.network import PhaseNetwork, distances, spread_over
 from phenocli.frames.parallel import parallel_map, with_progress
-from phenocli.frames.pictures import Pixels
-from phenocli.models.embeddings import EmbeddingCache, Embeddings
 from phenocli.models.evaluation import FoldCost
 from phenocli.models.metrics import balancing_weights
+from phenocli.models.scratch import EmbeddingCache, Embeddings, ScratchRows
 from phenocli.models.splits import Split
 from phenocli.numeric import Floats, Indices
 
@@ -39,9 +37,6 @@ class LinearHead:
 
     def logits(self, embeddings: Embeddings) -> Embeddings:
         return np.asarray(embeddings @ self.weights.T + self.bias, np.float32)
-
-    def probabilities(self, embeddings: Embeddings) -> Floats:
-        return np.asarray(softmax(self.logits(embeddings), axis=1), float)
 
     def install(self, network: PhaseNetwork) -> None:
         state = {"weight": torch.from_numpy(self.weights), "bias": torch.from_numpy(self.bias)}
@@ -80,7 +75,7 @@ class Prober:
         self._frame_s = (time.perf_counter() - start) / len(store.pixels)
         self._views = [self._embeddings]
         if network.design.pooling == "patches" and len(store.pixels) <= _FEW_FRAMES:
-            self._views.append(self._embed(store.pixels[:, ::-1, ::-1]))  # turned upside down
+            self._views.append(self._embed(store.pixels, upside_down=True))
 
     def fit_folds(self, split: Split) -> list[FoldFit]:
         with threadpool_limits(1):
@@ -107,14 +102,18 @@ class Prober:
         apart = distances(tested, self._embeddings[train[spread_over(self._data.targets[train])]])
         return FoldFit(head.logits(tested), apart, FoldCost(train_s, test_s))
 
-    def _embed(self, crops: Pixels) -> Embeddings:
+    def _embed(self, crops: ScratchRows, *, upside_down: bool = False) -> Embeddings:
         network, on_gpu = self.network, self.network.mean.is_cuda
         size, workers = (_GPU_BATCH_SIZE, 1) if on_gpu else (_CPU_BATCH_SIZE, self._workers)
         torch.set_num_threads(1)  # each worker embeds its own batch
-        batches = [list(crops[start : start + size]) for start in range(0, len(crops), size)]
+        starts, step = range(0, len(crops), size), -1 if upside_down else 1
         name = repr((network.backbone, network.design))
         with closing(EmbeddingCache(name, network.embeddings)) as cache:
-            parts = parallel_map(cache.embed, batches, workers)
-            rows = [row for part in with_progress(parts, len(batches), "Embedding") for row in part]
+            parts = parallel_map(
+                lambda start: cache.embed(crops[start : start + size][:, ::step, ::step]),
+                starts,
+                workers,
+            )
+            rows = np.concatenate(list(with_progress(parts, len(starts), "Embedding")))
         log.info("Embedded %d frames, %d of them from the cache.", len(rows), cache.hits)
-        return np.array(rows, np.float32)
+        return rows

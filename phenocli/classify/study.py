@@ -17,11 +17,9 @@ from phenocli.classify.training import Candidate, Trainer, Trial
 from phenocli.errors import InputError, setting
 from phenocli.frames.labels import Labelled
 from phenocli.frames.manifest import manifest_of_frames
-from phenocli.frames.pictures import Pixels
-from phenocli.models.backbones import STUDY_NETWORKS
 from phenocli.models.evaluation import COSTS, Evaluation, metrics_table
 from phenocli.models.metrics import CALIBRATION, METRICS, balancing_weights, macro_f1
-from phenocli.models.networks import save_network
+from phenocli.models.networks import STUDY_NETWORKS, save_network
 from phenocli.models.records import (
     CLASSIFIER,
     FRAMES_FILE,
@@ -30,6 +28,7 @@ from phenocli.models.records import (
     read_weights,
     write_model,
 )
+from phenocli.models.scratch import ScratchRows
 from phenocli.numeric import Indices
 from phenocli.tables.schema import IDENTITY, TRAINING_FRAMES
 from phenocli.tables.writer import as_written, write_table
@@ -67,15 +66,14 @@ def gains_clearly(quick: Evaluation, slow: Evaluation, frames: Indices | None = 
 def choose(evaluations: Sequence[Evaluation], *, prefer_first: bool) -> tuple[int, float]:
     """Return the chosen place, and the macro F1 of the choosing itself.
 
+    With `prefer_first` there are two networks, and the second has to gain clearly.
     The winner's own score is partly the luck that made it win. For the second figure, each fold is
     answered by the network that the other folds would have chosen.
     """
 
     def chosen_on(frames: Indices) -> int:
         if prefer_first:
-            return int(gains_clearly(evaluations[0], evaluations[-1], frames)) * (
-                len(evaluations) - 1
-            )
+            return int(gains_clearly(evaluations[0], evaluations[1], frames))
         return best_of(evaluations, frames)
 
     first = evaluations[0]
@@ -124,7 +122,7 @@ class Study:
     chosen: Evaluation
     evaluations: list[Evaluation]  # of each network on each split
     choice: Record | None  # if there was one: `among`, and `f1_of_choosing`
-    crops: Pixels  # of `chosen.data`
+    crops: ScratchRows  # of `chosen.data`
     device: str
 
     @property
@@ -153,7 +151,7 @@ def run_study(
     data: Labelled,
     settings: TrainingSettings,
     folder: Path,
-    report: Callable[[Study, Path], None] | None = None,
+    report: Callable[[Study, Path], None],
 ) -> Study:
     """Train, and write the model and its `report`. After a kill, it goes on where it stopped."""
     with closing(Checkpoints(folder)) as checkpoints:
@@ -176,8 +174,7 @@ def run_study(
                 f"The GPU has no room for the network. Give a smaller {setting('arch')} or "
                 f"{setting('size')}."
             ) from error
-        if report:
-            report(study, folder)
+        report(study, folder)
         checkpoints.clear()
     return study
 

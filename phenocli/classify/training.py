@@ -18,9 +18,9 @@ from phenocli.classify.network import Design, PhaseNetwork
 from phenocli.classify.probe import Prober
 from phenocli.errors import InputError, UsageError, setting
 from phenocli.frames.labels import Labelled
-from phenocli.models.backbones import Backbone, find_backbone
 from phenocli.models.devices import torch_device
 from phenocli.models.evaluation import Evaluation
+from phenocli.models.networks import Backbone, find_backbone
 from phenocli.models.records import CLASSIFIER, Record, new_record
 from phenocli.models.splits import Split, SplitKind, make_split
 from phenocli.numeric import Floats, Indices

@@ -23,10 +23,14 @@ Lists = dict[str, set[str]]
 _QUADRAT = f"{QUADRAT_ID}|quadrat|path|plot_id|plot"
 _IDS = "species_ids|species_id"
 _AMOUNTS = "presence|present|cover|abundance|count"
-_OF_THE_PLOT = "transect|site|date|year|notes|observer|altitude|elevation|slope|aspect|ph"
-_NOT_SPECIES = f"{_QUADRAT}|{_OF_THE_PLOT}|latitude|longitude|lat|lon|keep|reason|unknown".split(
-    "|"
-)
+_SUMS = ("total", "totals", "sum", "grand_total")  # the margins of a vegetation table
+_NOT_SPECIES = {
+    *f"{_QUADRAT}|{_AMOUNTS}".split("|"),
+    *_SUMS,
+    *("transect", "site", "date", "year", "observer", "notes", "remarks", "comments", "comment"),
+    *("latitude", "longitude", "lat", "lon", "altitude", "elevation", "slope", "aspect", "ph"),
+    *("keep", "reason", "unknown"),
+}
 _MARKS = BOOLEANS | dict.fromkeys(("-", "--", "\N{EN DASH}", ".", "absent"), False)
 _MARKS |= dict.fromkeys(("na", "n/a", "#n/a", "nan", "null", "none"), False)
 _MARKS |= dict.fromkeys("x+r", True)  # the last two are Braun-Blanquet's marks for a trace
@@ -111,8 +115,9 @@ def _lists(table: Table, quadrats: list[str], by_id: bool) -> Lists:
     lists: Lists = {}
     rows = zip(quadrats, _species(table, by_id), absences, table.booleans("keep"), strict=True)
     for quadrat, species, is_absent, keep in rows:
-        if keep is not False:
-            lists.setdefault(quadrat, set()).update([] if is_absent and is_field_list else species)
+        if keep is not False and name_key(quadrat) not in _SUMS:
+            present = set() if is_absent and is_field_list else set(species).difference(_SUMS)
+            lists.setdefault(quadrat, set()).update(present)
     return lists
 
 
@@ -171,5 +176,7 @@ def _check_overlap(ours: Lists, theirs: Lists, our_name: str, their_name: str) -
         log.warning(
             "%s is in every quadrat of %s, and never listed. Is it a species?", odd[0], their_name
         )
+    if not true:
+        log.warning("%s lists no species in any quadrat. Check its columns.", their_name)
     if listed and true and set(listed).isdisjoint(true):
         log.warning("No species is in both tables: one has %s, the other %s.", listed[0], true[0])

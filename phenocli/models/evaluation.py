@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from phenocli.frames.labels import Labelled
-from phenocli.models.assessment import Assessment, assess
 from phenocli.models.metrics import (
     METRICS,
+    Assessment,
+    assess,
     calibration_scores,
     class_scores,
     confusion_matrix,

@@ -93,9 +93,6 @@ class _TileCutter(Reader[Pixels, Pixels]):
     def measure(self, picture: Picture, frame: Frame) -> Pixels:
         return self.cut(self.tiling.decode(picture, self.size_px))
 
-    def conclude(self, measurements: list[Pixels]) -> list[Pixels]:
-        return measurements
-
 
 def _trial_photos(model: SpeciesModel, frames: Inputs | None, workers: int | None) -> list[Pixels]:
     """Return the tiles of the user's photos, or of mosaics of the pictures that were held out."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from phenocli.frames.parallel import with_progress
-from phenocli.models.embeddings import EmbeddingStore
+from phenocli.models.scratch import ScratchRows
 from phenocli.numeric import Indices
 from phenocli.quadrats.specimens import NO_ORGAN
 from phenocli.quadrats.taxonomy import LEVELS, Flora
@@ -47,7 +47,7 @@ class HeadScore(NamedTuple):
 
 @dataclass(frozen=True)
 class HeadFitter:
-    store: EmbeddingStore
+    store: ScratchRows
     device: torch.device
     seed: int
     most_steps: int | None = None
@@ -57,8 +57,9 @@ class HeadFitter:
         torch.manual_seed(self.seed)
         random = np.random.default_rng(self.seed)
         mean, scale = self._spread(random.permutation(examples.rows)[:_SAMPLE_ROWS])
-        hidden = min(self.store.width, 768, max(128, 8 * classes))
-        head = Head([self.store.width, *[hidden] * (layers - 1), classes]).to(self.device)
+        width = self.store.shape[1]
+        hidden = min(width, 768, max(128, 8 * classes))
+        head = Head([width, *[hidden] * (layers - 1), classes]).to(self.device)
         if start is not None and layers == 1:
             head.load_state_dict(start.state_dict())
             _absorb(head, -mean / scale, 1 / scale)
@@ -109,7 +110,7 @@ class HeadFitter:
         return sample.mean(dim=0), spread.hypot(spread.mean()) + 1e-6
 
     def _read(self, rows: Indices) -> Tensor:
-        return torch.from_numpy(self.store.rows(rows)).to(self.device).float()
+        return torch.from_numpy(self.store[rows]).to(self.device).float()
 
 
 def _shuffled_batches(rows: int, random: np.random.Generator) -> Iterator[Indices]:

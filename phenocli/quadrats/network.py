@@ -19,13 +19,8 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from phenocli.errors import InputError, setting
-from phenocli.models.backbones import find_backbone
-from phenocli.models.networks import Embedder, loading_network
-from phenocli.models.records import (
-    SPECIES,
-    Record,
-    new_record,
-)
+from phenocli.models.networks import Embedder, find_backbone, loading_network
+from phenocli.models.records import SPECIES, Record, new_record
 from phenocli.quadrats.heads import PLANT, Head
 from phenocli.quadrats.taxonomy import Flora, Taxon, read_taxonomy
 from phenocli.quadrats.tiles import Tiling

@@ -14,9 +14,9 @@ from phenocli.errors import InputError
 from phenocli.frames.driver import Reader
 from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture
-from phenocli.models.cache import ArrayCache, cache_folder
 from phenocli.models.loading import ImageModel, LoadedModel
 from phenocli.models.records import SPECIES, reading_model
+from phenocli.models.scratch import ArrayCache, cache_folder
 from phenocli.quadrats.selection import Evidence, TileRule, TileScores, bagged
 from phenocli.quadrats.taxonomy import Flora
 from phenocli.quadrats.tiles import MAX_SCALE, TileFilter, Tiling, in_batches
@@ -87,9 +87,6 @@ class TileReader(Reader[Scored, Scored]):
         if self.tile_filter:
             tiles = tiles._replace(plant=tiles.plant * self.tile_filter.keeps(picture, tiling))
         return Scored(self.rule.weigh(tiles, tiling), frozenset(origin for _, origin in runs))
-
-    def conclude(self, measurements: list[Scored]) -> list[Scored]:
-        return measurements
 
     def _run(
         self, picture: Picture, digest: bytes, model: ImageModel, size_px: int, tiling: Tiling

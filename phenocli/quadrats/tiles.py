@@ -149,9 +149,6 @@ class _HistogramReader(Reader[Histogram, Histogram]):
         pixels = picture.pixels(largest_shrink(min(picture.size) / _SIZE_PX))
         return colour_histogram(resize(pixels, (_SIZE_PX, _SIZE_PX)))
 
-    def conclude(self, measurements: list[Histogram]) -> list[Histogram]:
-        return measurements
-
 
 @lru_cache(maxsize=1)
 def _fit(folder: Path) -> Any:

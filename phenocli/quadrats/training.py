@@ -1,7 +1,6 @@
 """Training a species model: embed, choose the heads, set the threshold, fit on everything."""
 
 import logging
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -22,12 +21,11 @@ from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
 from phenocli.frames.pictures import Picture, Pixels, largest_shrink, resize
-from phenocli.models.assessment import Assessment, assess
-from phenocli.models.backbones import Backbone, find_backbone
 from phenocli.models.devices import torch_device
-from phenocli.models.embeddings import EmbeddingCache, Embeddings, EmbeddingStore
-from phenocli.models.networks import save_network
+from phenocli.models.metrics import Assessment, assess
+from phenocli.models.networks import Backbone, find_backbone, save_network
 from phenocli.models.records import Record, model_path
+from phenocli.models.scratch import EmbeddingCache, Embeddings, ScratchRows
 from phenocli.numeric import Indices
 from phenocli.quadrats.augmentation import (
     draw_ground,
@@ -71,6 +69,7 @@ from phenocli.tables.writer import as_written
 log = logging.getLogger(__name__)
 
 
+_LARGEST = float(np.finfo(np.float16).max)  # embeddings are stored in 16 bits
 _BATCH_TILES, _BACKDROPS = 32, 96
 _SEARCH_PX, _TILES_OF_A_CORNER = 400, 6
 _DETAIL = 1.5  # of the picture that views are cut from, in tile widths
@@ -90,7 +89,7 @@ class TrainingEmbedder(Reader[list[Pixels], Embeddings]):
     """What is drawn depends only on the seed and the picture, so it is found in the cache again."""
 
     cache: EmbeddingCache
-    store: EmbeddingStore
+    store: ScratchRows
     size_px: int
     views: int
     device: str
@@ -108,7 +107,7 @@ class TrainingEmbedder(Reader[list[Pixels], Embeddings]):
         numbers = {frame.path: number for number, frame in enumerate(frames)}
         stored = []
         for frame, embeddings in read_frames(frames, self, self.workers):
-            self.store.append(embeddings)
+            self.store.append(embeddings.clip(-_LARGEST, _LARGEST))
             stored.append(numbers[frame.path])
         if len(stored) < len(frames):
             log.warning("%d unreadable picture(s) are left out.", len(frames) - len(stored))
@@ -131,7 +130,7 @@ class TrainingEmbedder(Reader[list[Pixels], Embeddings]):
 
         drawn = parallel_map(embed, range(total), self.workers)
         for embeddings in with_progress(drawn, total, "Embedding bare ground"):
-            self.store.append(embeddings)
+            self.store.append(embeddings.clip(-_LARGEST, _LARGEST))
 
     def mosaics(
         self, paths: dict[int, list[str]], count: int, tiling: Tiling
@@ -165,7 +164,7 @@ class TrainingEmbedder(Reader[list[Pixels], Embeddings]):
 
     def _embed(self, tiles: Sequence[Pixels]) -> Embeddings:
         batches = in_batches(tiles, self.size_px, self.device)
-        return np.concatenate([self.cache.embed(list(batch)) for batch in batches])
+        return np.concatenate(list(map(self.cache.embed, batches)))
 
     def _random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
@@ -251,8 +250,8 @@ def train_species(
     )
     torch.set_num_threads(1)  # each of the driver's workers embeds its own batch
     cache = EmbeddingCache(identity, embedder.to(device).embeddings)
-    with closing(cache), tempfile.TemporaryFile() as scratch:
-        store = EmbeddingStore(scratch)
+    with closing(cache):
+        store = ScratchRows(np.float16)
         reader = TrainingEmbedder(
             cache, store, size_px, views, device.type, settings.seed, settings.workers
         )
@@ -275,7 +274,7 @@ def train_species(
         tasks = (
             taxon_tasks(data.flora, species, held_rows)
             | organ_task(organs, held_rows, len(data.organ_names))
-            | plant_task(held_rows, store.count, settings.seed)
+            | plant_task(held_rows, len(store), settings.seed)
         )
         search = HeadSearch(fitter, tasks, start)
         chosen, trials = search.compare()
@@ -354,21 +353,21 @@ def _inherited_head(network: SpeciesNetwork, flora: Flora) -> Head | None:
     return head
 
 
-def _batches(store: EmbeddingStore, examples: Examples) -> Iterator[tuple[Tensor, Tensor]]:
+def _batches(store: ScratchRows, examples: Examples) -> Iterator[tuple[Tensor, Tensor]]:
     for start in range(0, len(examples.rows), 1024):
         rows, targets = (column[start : start + 1024] for column in examples)
-        yield torch.from_numpy(store.rows(rows)).float(), torch.from_numpy(targets)
+        yield torch.from_numpy(store[rows]).float(), torch.from_numpy(targets)
 
 
-def _mean_embeddings(store: EmbeddingStore, examples: Examples, species: int) -> Tensor:
+def _mean_embeddings(store: ScratchRows, examples: Examples, species: int) -> Tensor:
     """Return a row for each species, of any length: only its direction counts."""
-    totals = torch.zeros(species, store.width)
+    totals = torch.zeros(species, store.shape[1])
     for embeddings, targets in _batches(store, examples):
         totals.index_add_(0, targets, embeddings)
     return totals
 
 
-def _own_cosines(familiarity: Familiarity, store: EmbeddingStore, examples: Examples) -> Tensor:
+def _own_cosines(familiarity: Familiarity, store: ScratchRows, examples: Examples) -> Tensor:
     parts = (
         torch.cosine_similarity(embeddings, familiarity.directions[targets])
         for embeddings, targets in _batches(store, examples)

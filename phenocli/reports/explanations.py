@@ -66,9 +66,6 @@ class ExplainStage(Stage[Verdict]):
         write_file(target, _sheet(Path(frame.path).name, panels))
         return Verdict([*values, path_to_cell(str(target))][-len(self.columns) :])
 
-    def conclude(self, measurements: list[Verdict]) -> list[Verdict]:
-        return measurements
-
 
 def cover_panels(stage: CoverStage, picture: Picture, frame: Frame) -> list[Panel]:
     """Return each region beside the same in grey, with the counted pixels in colour."""

@@ -1,7 +1,5 @@
 """The labelling pages, for whole frames and for points. Each is one file."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +13,7 @@ from phenocli.frames.pictures import Picture
 from phenocli.reports.pages import write_page
 from phenocli.reports.views import class_colour, counted_pixels, picture_uri, region_view
 from phenocli.tables.cells import cell_to_path
+from phenocli.tables.files import digest
 from phenocli.tables.schema import OTHER
 from phenocli.views.regions import Region, areas_in
 
@@ -50,9 +49,6 @@ class _CardReader(Reader[list[Card], list[Card]]):
             cards.append(card)
         return cards
 
-    def conclude(self, measurements: list[list[Card]]) -> list[list[Card]]:
-        return measurements
-
 
 def write_labelling_page(
     target: Path,
@@ -79,8 +75,8 @@ def write_labelling_page(
     job = {
         # Browsers may give all local files one store. Work belongs to a page, its regions and the
         # labels that it began with.
-        "key": _digest([str(target.resolve()), choice.is_for_points, shapes, earlier]),
-        "picks": _digest(shown),
+        "key": digest(str(target.resolve()), choice.is_for_points, shapes, earlier),
+        "picks": digest(*shown),
         "name": target.stem,
         "classes": choice.classes,
         "isOrdered": choice.is_ordered,
@@ -98,7 +94,3 @@ def write_labelling_page(
         title = f"Label {len(cards)} frames"
         write_page("labelling_frames.html", target, title=title, cards=cards, job=job)
     return [frame for frame, _ in read]
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

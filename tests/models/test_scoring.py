@@ -10,8 +10,7 @@ from sklearn import metrics
 
 from phenocli.frames.frame import Frame
 from phenocli.frames.labels import Labelled
-from phenocli.models.assessment import assess
-from phenocli.models.metrics import overall_scores
+from phenocli.models.metrics import assess, overall_scores
 from phenocli.models.splits import make_split
 from tests.support import FOGGY_TREE, TREE, put, read_csv, run
 

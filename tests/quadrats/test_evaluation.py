@@ -46,6 +46,8 @@ def test_transects_weigh_the_same(tmp_path):
         f"Quadrat ID;Species\r\na.png;ROSA RUBRA, {GREEN}\r\nb.png;\r\nc.png;Rosa_rubra\r\n",
         f"path,species\nplots\\a.png,{RED}; {GREEN}\nplots/b.png,\nc.png,{RED}\n",
         f"quadrat_id;{RED};{GREEN};{BLUE}\na;0,5;+;0\nb;;;\nc;x;0;0\n",
+        f"quadrat_id,{RED},{GREEN},Total,Remarks\na,5,1,6,wet\nb,0,0,0,\nc,2,0,2,\nTotal,7,1,8,\n",
+        f"quadrat_id,species,cover\na,{RED},5\na,{GREEN},1\na,Total,6\nb,,\nc,{RED},2\nTOTAL,,8\n",
     ],
 )
 def test_surveys_formats_meet_a_botanists_lists(tmp_path, survey, table_format, truth):
@@ -54,6 +56,13 @@ def test_surveys_formats_meet_a_botanists_lists(tmp_path, survey, table_format, 
     plot(tmp_path / "plots/c.png", RED, GREEN, BLUE, SOIL)
     found = metrics(evaluate(tmp_path, survey("--format", table_format).out, truth))
     assert [found[f"f1_quadrat:{name}"] for name in "abc"] == [1, 1, 0.5]
+    assert found["quadrats"] == 3
+
+
+def test_a_truth_without_species_is_not_scored_in_silence(tmp_path):
+    predicted = f"quadrat_id,species\na,{RED}\n"
+    assert evaluate(tmp_path, predicted, "quadrat_id,cover\na,5\n").fails(1, "no column species")
+    assert "lists no species" in evaluate(tmp_path, predicted, "quadrat_id,species\na,\n").err
 
 
 def test_a_transect_column_wins(tmp_path):

@@ -9,8 +9,8 @@ import timm
 import torch
 
 from phenocli.frames.inputs import Inputs
-from phenocli.models.embeddings import EmbeddingStore
 from phenocli.models.networks import run_network
+from phenocli.models.scratch import ScratchRows
 from phenocli.quadrats.heads import Examples, HeadFitter, HeadSearch, Task
 from phenocli.quadrats.network import Familiarity, load_species_network
 from phenocli.quadrats.specimens import load_specimens
@@ -128,16 +128,13 @@ def test_an_observation_stays_on_one_side(flora):
         assert (held_out[::2] == held_out[1::2]).all()
 
 
-def test_two_layers_win_where_one_cannot_separate(tmp_path):
+def test_two_layers_win_where_one_cannot_separate():
     points = np.random.default_rng(0).normal(size=(256, 2))
-    with (tmp_path / "store").open("w+b") as stream:
-        store = EmbeddingStore(stream)
-        store.append(points.repeat(16, axis=1).astype(np.float32))
-        examples = Examples(np.arange(256), (points.prod(axis=1) > 0).astype(np.intp))
-        task = Task(examples, np.arange(256) % 4 == 0, 2)
-        _, (one, two) = HeadSearch(
-            HeadFitter(store, torch.device("cpu"), 0), {"genus": task}
-        ).compare()
+    store = ScratchRows(np.float16)
+    store.append(points.repeat(16, axis=1))
+    examples = Examples(np.arange(256), (points.prod(axis=1) > 0).astype(np.intp))
+    task = Task(examples, np.arange(256) % 4 == 0, 2)
+    _, (one, two) = HeadSearch(HeadFitter(store, torch.device("cpu"), 0), {"genus": task}).compare()
     assert two.is_chosen
     assert one.score.accuracy < 0.7 < 0.85 < two.score.accuracy
 

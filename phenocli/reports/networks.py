@@ -1,16 +1,20 @@
-"""A phase classifier's report: its networks compared, with plots."""
+"""The reports of phase classifiers and of species models, with their plots."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from matplotlib.ticker import MaxNLocator
 
 from phenocli.classify.study import Study
 from phenocli.models.evaluation import Evaluation
 from phenocli.models.metrics import reliability
-from phenocli.models.records import METRICS_FILE, REPORT_FILE
+from phenocli.models.records import FRAMES_FILE, METRICS_FILE, REPORT_FILE, Record
+from phenocli.quadrats.selection import Calibration
+from phenocli.quadrats.training import Validation
 from phenocli.reports.figures import (
     BLUE,
     GREY,
@@ -24,6 +28,8 @@ from phenocli.reports.figures import (
 )
 from phenocli.reports.pages import write_page
 from phenocli.reports.training import page_values
+from phenocli.tables.cells import path_to_cell
+from phenocli.tables.schema import TRAINING_FRAMES
 from phenocli.tables.writer import write_table
 
 _WIDTH_IN = 8.5
@@ -110,4 +116,47 @@ def _reliability_curve(evaluation: Evaluation) -> str:
             place = confidence, share
             axes.annotate(str(count), place, (0, 6), textcoords="offset points", ha="center")
         axes.set(xlabel="confidence", ylabel="share right", xlim=(0, 1.02), ylim=(0, 1.08))
+        return data_uri(figure)
+
+
+_CONFUSIONS_SHOWN = 25
+
+
+def write_species_report(record: Record, validation: Validation, folder: Path) -> pl.DataFrame:
+    """Write the held-out pictures, metrics.csv and report.html, and return the metrics."""
+    data = validation.specimens
+    names = [taxon.species for taxon in data.flora.taxa]
+    answers = [
+        (path_to_cell(data.frames[number].path), names[data.species[number]], names[predicted])
+        for number, predicted in zip(validation.held_out, validation.predicted, strict=True)
+    ]
+    columns = TRAINING_FRAMES.dtypes(("path", "label", "predicted"))
+    write_table(pl.DataFrame(answers, columns, orient="row"), folder / FRAMES_FILE)
+    write_table(validation.metrics, folder / METRICS_FILE)
+    tested = Counter(label for _, label, _ in answers)
+    confused = Counter((label, predicted) for _, label, predicted in answers if label != predicted)
+    write_page(
+        "species.html",
+        folder / REPORT_FILE,
+        title=f"Species model {folder.name}",
+        record=record,
+        assessment=validation.assessment,
+        trials=validation.trials,
+        curve=validation.calibration and _threshold_curve(validation.calibration),
+        confusions=[
+            (*pair, count, tested[pair[0]])
+            for pair, count in confused.most_common(_CONFUSIONS_SHOWN)
+        ],
+        untested=[name for name in names if name not in tested],
+        shown=_CONFUSIONS_SHOWN,
+    )
+    return validation.metrics
+
+
+def _threshold_curve(calibration: Calibration) -> str:
+    with drawing(6, 2.6) as figure:
+        axes = figure.add_subplot(xlabel="threshold", ylabel="mean F1", xscale="log", ylim=(0, 1))
+        axes.plot(*zip(*calibration.curve, strict=True), color=BLUE)
+        axes.axvline(calibration.threshold, color=ORANGE, linestyle="--")
+        axes.xaxis.set_major_formatter("{x:g}")
         return data_uri(figure)
