@@ -22,7 +22,7 @@ from phenocli.seasons.series import (
 # Choices, tried on rendered flowers and simulated series. No real flowering series was at hand.
 _EDGE_SHARE = 0.1  # of a season's height above the base: where it starts and ends
 _LEAST_RISE = 0.001  # of the region: less is a few stray pixels
-_FAINT_RISE = 0.025  # glints on a dukehw tree without flowers were counted as up to 2 %
+_FAINT_RISE = 0.025  # gets no dates: glints on a flowerless dukehw tree were counted as up to 2 %
 _RISE_IN_NOISE = 5  # standard deviations that a peak must stand above the base
 _RISE_IN_SPREAD = 4  # and that its logarithm must stand above those of the days out of season
 _CLEAR_FACTOR = 2.5  # or how many times the highest of those days it must be
@@ -49,14 +49,16 @@ def cover_curves(series: Probabilities) -> list[Curve]:
                 (record.smooth[spell[1]] - record.base, record.season(*spell, before, after))
                 for spell in record.spells()
             ]
+        clear = [(height, season) for height, season in spells if height >= _FAINT_RISE]
         seasons = [
             season
-            for height, season in spells
+            for height, season in clear
             if height
-            >= _LEAST_SHARE * max(h for h, s in spells if abs(s.first - season.first) < BREAK_DAYS)
+            >= _LEAST_SHARE * max(h for h, s in clear if abs(s.first - season.first) < BREAK_DAYS)
         ]
         phases = [(f"{name}_{part}", None) for part in ("start", "peak", "end")]
-        seasons, dates = dates_table(series, seasons, phases, days, Reason.NO_SEASON)
+        if_none = Reason.FAINT if len(clear) < len(spells) else Reason.NO_SEASON
+        seasons, dates = dates_table(series, seasons, phases, days, if_none)
         curve = Curve(series, f"cover_{name}", days, values, is_outlier, smooth, dates, seasons)
         curves.append(curve)
     return curves
@@ -165,11 +167,7 @@ class _Record:
             amount = float((np.interp(span, self.days, self.values) - self.base).sum())
         measures = Measures(self.base, self.base + height, peak.day, amount)
         reach = int(self.days[first]), int(self.days[last])
-        dates = [
-            one._replace(reason=one.reason or Reason.FAINT) if height < _FAINT_RISE else one
-            for one in (start, peak, end)
-        ]
-        return Season(*reach, dates, measures if peak.interval else None)
+        return Season(*reach, [start, peak, end], measures if peak.interval else None)
 
     def _edge(self, row: int, top: int, level: float, doubt: float, way: int) -> Transition | None:
         """Date the crossing of `level` just beyond `row`: a start for way -1, an end for 1."""

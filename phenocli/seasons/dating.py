@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 _MOST_NAMED = 6
 # The reasons that the user can do something about.
 _REMEDIES = {CAUSES[word]: remedy for word, remedy in REMEDIES.items()} | {
-    Reason.UNFAMILIAR: "Label some frames of this camera, and train again."
+    Reason.UNFAMILIAR: "Label some frames of this camera, and train again.",
+    Reason.FAINT: "If the frames show flowers, draw a region that they fill more of.",
 }
 
 
@@ -142,10 +143,14 @@ def log_findings(found: Found) -> None:
         len({curve.site for curve in found.curves}),
         f" Left out {outliers} day(s) as snow, fog or other outliers." if outliers else "",
     )
+    level = pl.format("at {} %", pl.col("threshold").cast(pl.String).str.strip_suffix(".0"))
+    level = pl.when(pl.col("threshold").drop_nulls().n_unique() > 1).then(level)
+    name = pl.concat_str("site", "phase", "year", level, separator=" ", ignore_nulls=True)
     by_reason = (
-        found.dates.drop_nulls("reason")
+        found.dates.with_columns(name=name)
+        .drop_nulls("reason")
         .group_by(pl.col("date").is_not_null(), "reason")
-        .agg(pl.concat_str("site", "phase", "year", separator=" ").unique(maintain_order=True))
+        .agg(pl.col("name").unique(maintain_order=True))
         .sort("date", "reason")
     )
     for is_dated, reason, names in by_reason.iter_rows():

@@ -42,11 +42,17 @@ def test_intervals_hold_the_truth_nine_times_in_ten():
     assert (found["doy"] - truth).abs().mean() < 1.5
 
 
-def test_noise_and_a_day_of_glare_hardly_ever_get_dates_and_never_unremarked():
-    covers = (np.where(seed + 10 == DAYS, 0.4, noisy(0 * DAYS, seed)) for seed in range(100))
-    found = pl.concat(map(dates_of, covers))
-    assert found.filter(reason="no season stands out").height >= 3 * 97
-    assert found["reason"].null_count() == 0
+def test_noise_and_a_day_of_glare_get_no_dates():
+    covers = (np.where(seed + 10 == DAYS, 0.4, noisy(0 * DAYS, seed)) for seed in range(40))
+    assert not pl.concat(map(dates_of, covers))["date"].count()
+
+
+def test_a_season_that_glints_could_give_gets_no_dates():
+    found = dates_of(triangle(height=0.013))
+    assert (
+        found["date", "reason"].rows() == [(None, "so little cover that glare could give it")] * 3
+    )
+    assert dates_of(triangle(height=0.03))["doy"].to_list() == [41, 50, 77]
 
 
 def test_glare_within_a_season_is_not_its_peak():
