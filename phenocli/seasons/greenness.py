@@ -28,7 +28,6 @@ from phenocli.seasons.series import (
     Reason,
     Season,
     Transition,
-    gap_around,
     main_threshold,
     pieces_of,
     turning_points,
@@ -37,26 +36,27 @@ from phenocli.seasons.smoothing import (
     Spline,
     find_outliers,
     fit_spline,
+    local_noise,
     quantile,
     running_median,
 )
-from phenocli.seasons.steps import Step, find_steps, offsets, step_at
+from phenocli.seasons.steps import LEAST_STEP, Step, find_steps, offsets, step_at
 from phenocli.seasons.transitions import Limb
 
 _GREEN_INDEX = re.compile(r"gcc|green|ndvi|evi|exg|gei|grvi|vari")
 _LEAST_VALUES = 6
 _LEAST_AMPLITUDE = 0.023  # of the values' size, so 0.008 GCC; evergreens have 0.02 or more
 _NOISE_DEVIATIONS = 3  # tuned
-# Snowmelt and the fading of summer stay below 0.04 GCC, and a short record cannot tell them apart.
-_SURE_AMPLITUDE, _SHORT_RECORD_DAYS = 5, 240  # times the least amplitude
+# Snowmelt and the fading of summer stay below 0.04 GCC, and only a whole year tells them apart.
+_SURE_AMPLITUDE = 5  # times the least amplitude
 # A peak or trough must last half this long: tuned for greenness, while autumn's red is brief.
 _GREEN_FILTER_DAYS, _OTHER_FILTER_DAYS = 47, 21
 _LEAST_SHARE = 0.3  # tuned; of the range of the years around
 _POOR_SHARE, _ALONE_DAYS = 0.15, 150  # the same, for the only season of a poor year
 _LEAST_DEPTH = 0.6  # tuned; a trough goes this far from its lower peak to the dormant level
+_FLUSH_SHARE = 0.7  # tuned; a rise this high counts, though blossom or frost soon undoes it
 _DRIFT_DAYS = 90  # a record's only change, if it takes longer to get halfway, is an ageing camera
 _STEP_SHARE = 0.6  # of the amplitude; a sudden step this large is all that there is to date
-_PASSED_SHARE = 0.7  # of the threshold; the curve must be seen this low, lest noise pass it
 _CLEAR_DAYS = 18  # tuned; a provisional date waits until its interval lies this near to it
 _WAITING_DAYS = 100  # tuned; but no longer than this
 _CALM_SHARE = 0.15  # of the range; a known step is measured where the curve changes by less
@@ -90,12 +90,11 @@ def greenness_curve(series: Greenness, *, thresholds: Sequence[float] = (25,)) -
         if len(rows) < _LEAST_VALUES:
             continue
         origin, last = int(days[rows[0]]), int(days[rows[-1]])
-        steps = find_steps(days[rows], levelled[rows], least)
-        spline = fit_spline(days[rows] - origin, levelled[rows] - offsets(days[rows], steps))
-        spline.gaps[[0, -1]] = np.abs(days[piece.rows][[0, -1]] - (origin, last))
-        spline.is_snow[
-            (days[piece.rows][is_flagged[piece.rows]] - origin).clip(0, last - origin)
-        ] = True
+        noise = local_noise(days[rows], levelled[rows])
+        steps = find_steps(days[rows], levelled[rows], noise, least)
+        steady = levelled[rows] - offsets(days[rows], steps)
+        snow_days = days[piece.rows][is_flagged[piece.rows]] - origin
+        spline = fit_spline(days[rows] - origin, steady, noise, snow_days)
         added = offsets(np.arange(origin, last + 1), [*steps, *known_steps])
         smooth[origin - days[0] : last + 1 - days[0]] = spline.heights + added
         steps = sorted(steps + [step for step in known_steps if origin < step.day <= last])
@@ -162,7 +161,7 @@ class _Stretch:
         """Yield the rise and the fall of each season. An end of the record may cut one off."""
         coarse = running_median(self.spline.heights, self.filter_days)
         least = max(self.least, _NOISE_DEVIATIONS * self.spline.noise)
-        if len(coarse) < _SHORT_RECORD_DAYS:
+        if self.spline.lacks_winter:
             least = max(least, _SURE_AMPLITUDE * self.least)
         turns = _seasonal_turns(coarse, least)
         bounds = [0, 0, *turns, len(coarse) - 1, len(coarse) - 1]
@@ -172,7 +171,10 @@ class _Stretch:
                 return None
             start, trough, peak, stop = (bounds[index + 2 + sign * n] for n in (-2, -1, 0, 1))
             path = np.arange(trough, peak + sign, sign)
-            half = int(path[(coarse[path] >= (coarse[trough] + coarse[peak]) / 2).argmax()])
+            low, swing = coarse[trough], coarse[peak] - coarse[trough]
+            is_up = coarse[path] >= low + swing / 2
+            is_up |= self.spline.heights[path] >= low + _FLUSH_SHARE * swing
+            half = int(path[is_up.argmax()])
             found = Limb(self.spline, start, half, stop, self.steps)
             is_drift = len(turns) == 2 and found.half - found.foot > _DRIFT_DAYS
             return None if is_drift or found.amplitude <= 0 else found
@@ -185,33 +187,33 @@ class _Stretch:
     def _transition(self, limb: Limb, limbs: Sequence[Limb], share: float) -> Transition:
         """Date a limb, unless the record cuts off too much of it or it is a mere step."""
         below, above = (self.piece.before, self.piece.after)[:: limb.direction]
-        below = Reason.IN_GAP if limb.days_below is None else below
+        below = below if limb.is_outermost else Reason.IN_GAP
         base, top = limb.likely_base(limbs), limb.likely_top(limbs)
         middle = self.origin + limb.day(limb.half)
         if not base or not top:
-            return Transition(middle, reason=above if base else below)
+            return Transition(middle, reason=below if top else above)
         amplitude = top.value - base.value
-        if limb.heights[0] > base.value + _PASSED_SHARE * share * amplitude:
+        if limb.heights[0] > base.value + share * amplitude:
             return Transition(middle, reason=Reason.IN_GAP if base.is_final else below)
         if limb.heights[-1] < base.value + max(share, 0.5) * amplitude:
             return Transition(middle, reason=Reason.IN_GAP if top.is_final else above)
         day = limb.day(limb.crossing(share, base.value, top.value))
-        reason, doubt = self._doubt_from_steps(limb, limbs, share, day)
+        reason, doubt = self._doubt_from_steps(limb, limbs, share, day, base.value)
         if math.isinf(doubt):
             return Transition(middle, reason=reason)
-        days = limb.interval(share, base, top, doubt)
+        days = limb.bounds(day, share, base, top, doubt)
         if (other := limb.second_stage(share, top.value)) is not None:
             days.append(other)
             is_wide = max(days) - min(days) > 3 * GAP_DAYS
             reason = reason or (Reason.TWO_STAGES if is_wide else None)
         first, last = min(days), max(days)
-        days_since = limb.days_above if limb.direction > 0 else limb.days_below
-        is_latest = days_since is not None and self.piece.after == Reason.UNDER_WAY
+        is_last = limb.days_above is not None if limb.direction > 0 else limb.is_outermost
+        is_latest = is_last and self.piece.after == Reason.UNDER_WAY
         is_unclear = is_latest and max(day - first, last - day) > _CLEAR_DAYS
         if is_unclear and len(self.spline.heights) - day < _WAITING_DAYS:
             return Transition(self.origin + day, reason=Reason.UNDER_WAY)
         first, last = self._with_gaps(day, first, last)
-        reason = Reason.IN_GAP if gap_around(self.spline.days, day) else reason
+        reason = Reason.IN_GAP if self.spline.gap_around(day) else reason
         is_open = not (top if limb.direction > 0 else base).is_final
         is_provisional = is_latest and (is_open or is_unclear)
         interval = self.origin + first, self.origin + last
@@ -219,10 +221,13 @@ class _Stretch:
         return Transition(self.origin + day, interval, reason, is_provisional, levels)
 
     def _doubt_from_steps(
-        self, limb: Limb, limbs: Sequence[Limb], share: float, day: int
+        self, limb: Limb, limbs: Sequence[Limb], share: float, day: int, base: float
     ) -> tuple[Reason | None, float]:
         """Return how far steps may have shifted a limb's level: infinitely if one is the limb."""
-        reason, doubt = None, 0.0
+        # A step that a gap or the season hides still shows in the dormant level of the other end.
+        ends = (x for x in limbs if x is not limb and x.peak == limb.peak and x.shows_base)
+        shifts = (abs(other.base - base) for other in ends)
+        reason, doubt = None, sum(shift / 2 for shift in shifts if shift > LEAST_STEP * self.least)
         for step in self.steps:
             if not min(limb.trough, limb.peak) < step.day <= max(limb.trough, limb.peak):
                 continue
@@ -243,12 +248,10 @@ class _Stretch:
 
     def _with_gaps(self, day: int, first: int, last: int) -> tuple[int, int]:
         """Widen an interval to the gap that holds its date, and to long ones that it reaches."""
-        if own := gap_around(self.spline.days, day):
-            # Other years may move such a date within its interval, but not off the record.
-            first = max(min(first, own[0]), 0)
-            last = min(max(last, own[1]), len(self.spline.heights) - 1)
+        if own := self.spline.gap_around(day):
+            first, last = min(first, own[0]), max(last, own[1])
         for end in first, last:
-            if (gap := gap_around(self.spline.days, end)) and gap[1] - gap[0] > LONG_GAP_DAYS:
+            if (gap := self.spline.gap_around(end)) and gap[1] - gap[0] > LONG_GAP_DAYS:
                 first, last = min(first, gap[0]), max(last, gap[1])
         return first, last
 

@@ -5,6 +5,7 @@ cameras of benchmarks/dates_accuracy.py.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +14,8 @@ from scipy.linalg import solveh_banded
 from scipy.ndimage import median_filter
 
 from phenocli.numeric import Floats
-from phenocli.seasons.series import GAP_DAYS, Days, Flags
+from phenocli.seasons.calendar import DAYS
+from phenocli.seasons.series import GAP_DAYS, LONG_GAP_DAYS, Days, Flags, gap_around
 
 _MEDIAN_TO_DEVIATION = 1.4826  # for normal errors
 _LEAST_NOISE = 0.001  # of the values' size, so 0.0003 GCC; no camera is steadier
@@ -23,6 +25,7 @@ _SPELL_DAYS = 45  # tuned; the filter finds spells of snow of up to a third of t
 _CLIFF_SHARE, _CLIFF_DEVIATIONS = 0.35, 8  # of the range, and of the noise, in one step
 _CLIFF_DAYS = 90  # a winter between a frost and a sudden spring lasts longer
 _BANDWIDTH_DAYS, _LEAST_BANDWIDTH_DAYS = 24, 1.5  # tuned; the first is for noise as large as signal
+_WHOLE_YEAR_DAYS = 275  # tuned; of the calendar, that a record must show
 _KERNEL_WIDTH = 2.83  # a cubic smoothing spline averages over this many bandwidths: sqrt(8)
 
 
@@ -34,8 +37,24 @@ class Spline:
     heights: Floats
     errors: Floats  # the standard error of each height, if the noise were white
     noise: float  # the usual deviation of one measurement
-    gaps: Days  # the length of the gap that each day lies in, or 0; at an end, of snow beyond
-    is_snow: Flags  # the days that were flagged, and an end that snow lies beyond
+    gaps: Days  # the length of the gap that each day lies in, or 0
+    seen: Days  # 0 in a long gap without snow, else 1; an end also counts the days of snow beyond
+
+    def gap_around(self, day: int) -> tuple[int, int] | None:
+        """Return the measured days on either side of the gap that holds `day`, if one does."""
+        is_in_gap = 0 <= day < len(self.gaps) and self.gaps[day]
+        return gap_around(self.days, day) if is_in_gap else None
+
+    @cached_property
+    def is_unknown(self) -> Flags:
+        """Flag the days of long gaps, and an end with a long spell of snow beyond it."""
+        return np.maximum(self.gaps, self.seen) > LONG_GAP_DAYS
+
+    @cached_property
+    def lacks_winter(self) -> bool:
+        """Tell that no year shows some months, which may be the dormant ones."""
+        shown = np.count_nonzero(np.bincount(np.flatnonzero(self.seen) % DAYS))
+        return bool(shown + self.seen[0] + self.seen[-1] < _WHOLE_YEAR_DAYS)
 
 
 def quantile(values: Floats, share: float) -> float:
@@ -100,18 +119,21 @@ def _range(values: Floats) -> float:
 
 def _deviations(values: Floats, width: int, noise: Floats) -> Floats:
     """Return how many deviations each value lies above the median of `width` values round it."""
-    windows = sliding_window_view(np.pad(values, width // 2, "reflect"), width)
-    medians = np.sort(windows)[:, width // 2]
-    spread = np.sort(np.abs(windows - medians[:, None]))[:, width // 2] * _MEDIAN_TO_DEVIATION
-    return np.asarray((values - medians) / np.maximum(spread, noise))
+    medians = median_filter(values, width, mode="mirror")
+    # The spread only matters for the few values that are far off by the noise alone.
+    rows = np.flatnonzero(np.abs(values - medians) > _DIP_DEVIATIONS * noise)
+    windows = sliding_window_view(np.pad(values, width // 2, "reflect"), width)[rows]
+    spread = np.zeros(len(values))
+    spread[rows] = np.sort(np.abs(windows - medians[rows, None]))[:, width // 2]
+    return np.asarray((values - medians) / np.maximum(spread * _MEDIAN_TO_DEVIATION, noise))
 
 
-def fit_spline(days: Days, values: Floats) -> Spline:
+def fit_spline(days: Days, values: Floats, noise: Floats, snow_days: Days) -> Spline:
     """Fit Whittaker's smoother (Eilers 2003, Anal. Chem. 75), the stiffer the noisier the values.
 
     It runs straight across gaps, where a spline would swing out to peaks that nobody saw.
     """
-    noise, steps = local_noise(days, values), np.diff(days)
+    steps = np.diff(days)
     usual, spacing = quantile(noise, 0.5), quantile(steps, 0.5)
     signal = max(_range(values), usual)
     bandwidth = max(_BANDWIDTH_DAYS * (usual / signal) ** 0.5, _LEAST_BANDWIDTH_DAYS)
@@ -125,7 +147,16 @@ def fit_spline(days: Days, values: Floats) -> Spline:
     heights = np.interp(every_day, every_day[gaps == 0], heights[gaps == 0])
     averaged = max(_KERNEL_WIDTH * bandwidth / spacing, 1)
     errors = np.interp(every_day, days, noise) / averaged**0.5
-    return Spline(days, heights, errors, usual, gaps, np.zeros(len(gaps), bool))
+    return Spline(days, heights, errors, usual, gaps, _seen(days, snow_days))
+
+
+def _seen(days: Days, snow_days: Days) -> Days:
+    """Count snow as dormancy that was seen. Days count from the first of `days`."""
+    known = np.sort(np.concatenate([days, snow_days]))
+    steps = np.diff(known)
+    is_seen = np.append(np.repeat(steps <= LONG_GAP_DAYS, steps), True)
+    is_seen[known - known[0]] = True
+    return np.bincount((np.flatnonzero(is_seen) + known[0]).clip(0, days[-1]))
 
 
 def _penalty_bands(size: int) -> Floats:

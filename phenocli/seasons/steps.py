@@ -8,17 +8,15 @@ import numpy as np
 from phenocli.numeric import Floats
 from phenocli.seasons.calendar import DAYS
 from phenocli.seasons.series import Days
-from phenocli.seasons.smoothing import local_noise, quantile, running_median
+from phenocli.seasons.smoothing import quantile, running_median
 
 # Set by judgement, and kept for their scores on the tuning cameras of benchmarks/dates_accuracy.py.
 _SIDE_DAYS = 12  # the level on each side of a step is the median of this long
-_LEAST_DEVIATIONS, _LEAST_STEP = 4, 1.5  # times the noise, and the least amplitude of a season
+_LEAST_DEVIATIONS, LEAST_STEP = 4, 1.5  # times the noise, and the least amplitude of a season
 _LEAST_JUMP = 0.6  # of the step, between two successive values
 _SUDDEN_DAYS, _SUDDEN_SPREAD = 4, 0.3  # of the step; the values on each side stay this close
 _MOST_SLOPE = 1.0  # of the step; how much either side may change within a fortnight
-_CALM_SLOPE = 0.25  # up to this the step is measured on the spot, and else against last year
 _LONGEST_GAP_DAYS = 45  # a longer one may hide a part of the season
-_UNDONE_DAYS = 90  # two opposite steps within this long are a spell, as of flowers or dirt
 _DORMANT_SHARE = 0.4  # of a year's days
 _LEAST_PAIRS = 40  # dormant days that were also seen a year earlier
 _MOST_SCATTER = 0.7  # of the step; between the quartiles of those days' changes
@@ -32,16 +30,14 @@ class Step(NamedTuple):
     may_last: bool = False  # the record is too short to tell
 
 
-def find_steps(days: Days, values: Floats, least: float) -> list[Step]:
+def find_steps(days: Days, values: Floats, noise: Floats, least: float) -> list[Step]:
     """Return the steps that last, which are to be levelled, and the other sudden ones.
 
     A step lasts if the dormant level after it differs from last year's by as much.
     """
     sizes, slopes = _sides(days, values)
     jumps = np.diff(values) * np.sign(sizes) / np.maximum(np.abs(sizes), least)
-    is_step = np.abs(sizes) > np.maximum(
-        _LEAST_DEVIATIONS * local_noise(days, values)[1:], _LEAST_STEP * least
-    )
+    is_step = np.abs(sizes) > np.maximum(_LEAST_DEVIATIONS * noise[1:], LEAST_STEP * least)
     is_step &= (jumps > _LEAST_JUMP) & (slopes < _MOST_SLOPE * np.abs(sizes))
     is_step &= np.diff(days) <= _LONGEST_GAP_DAYS
     steps, values = [], values.copy()
@@ -50,13 +46,10 @@ def find_steps(days: Days, values: Floats, least: float) -> list[Step]:
         changes = _changes_since_last_year(days, values, row + 1)
         low, change, high = (quantile(changes, x) if len(changes) else 0 for x in (0.25, 0.5, 0.75))
         if _LASTING[0] < change / size < _LASTING[1] and high - low < _MOST_SCATTER * abs(size):
-            size = size if slopes[row] < _CALM_SLOPE * abs(size) else change
-            steps.append(Step(day, size, is_levelled=True))
-            values[row + 1 :] -= size
+            steps.append(Step(day, change, is_levelled=True))
+            values[row + 1 :] -= change
         elif _is_sudden(days, values, row + 1, size):
-            is_opposite = is_step & (np.abs(sizes + size) < abs(size) / 2)
-            is_undone = (np.abs(days[1:][is_opposite] - day) < _UNDONE_DAYS).any()
-            steps.append(Step(day, size, may_last=not (len(changes) or is_undone)))
+            steps.append(Step(day, size, may_last=not len(changes)))
     return steps
 
 

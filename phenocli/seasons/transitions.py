@@ -8,15 +8,17 @@ cameras of benchmarks/dates_accuracy.py.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phenocli.seasons.calendar import nearest_anniversary
-from phenocli.seasons.series import GAP_DAYS, LONG_GAP_DAYS, Days, gap_around
+from phenocli.seasons.series import GAP_DAYS, LONG_GAP_DAYS
 from phenocli.seasons.smoothing import Spline, quantile
 from phenocli.seasons.steps import Step
 
@@ -25,11 +27,12 @@ _HIGHEST_BASE = 0.22  # tuned; a plateau that lies further up is a part of the s
 _DORMANT_DAYS = 180  # the trough is sought this far ahead of the rise
 _LEAST_DORMANT_DAYS = 75  # tuned
 _SETTLING, _SETTLING_DAYS = 5, (60, 150)  # tuned; a level is final after 5 times the foot's length
-_LEVELLING, _LEVELLING_DAYS = 1.0, 10  # tuned; and has been seen after this long
+_LEVELLING_DAYS = 10  # tuned; a level has been seen after the foot's length, or at least this
+_BASE_LEVELLING = 1.5  # tuned; times that, for a base
 _USUAL_SHARE = 0.65  # tuned; a rise that stops short of this much of the usual one may go on
 _UNSEEN_SHARE = 0.4  # tuned; of the amplitude, allowed for where no other year says more
-_WINTER_GAP_DAYS = 60  # a longer gap can hide most of a rise or a fall
-_WINTER_DAYS = 100  # within this of such a gap, a trough may be a dry spell before it
+_SAME_BASE = 0.1  # tuned; of the amplitude
+_LONE_BASE_DAYS = 60  # tuned; a shorter pause in a fall may be a dry spell or a mowing
 _DUE_DAYS = 21  # about the most that a forest's spring differs from year to year
 _NEIGHBOURS = 8  # rises and falls; those of the four years around
 _ERRORS, _LEAST_DOUBT = 2.4, 0.02  # tuned; 1.645 for 90 %, and more as weather lasts for days
@@ -55,33 +58,28 @@ class Limb:
         """`start` and `stop` are the turns on either side, and `half` is a day halfway up."""
         self.spline, self.direction = spline, 1 if stop > start else -1
         sign, curve = self.direction, spline.heights
-        start = self._first_dormant_day(start, half, steps)
-        low, high = (np.arange(*ends, sign) for ends in ((start, half), (half, stop + sign)))
-        self.trough, self.peak = int(low[curve[low].argmin()]), int(high[curve[high].argmax()])
-        self.heights = curve[np.arange(self.trough, self.peak + sign, sign)]
-        self.base, self.top = self._levels(low)
+        turn, start = start, self._first_dormant_day(start, half, steps)
+        self.trough = start + sign * int(self._from(curve, start, half - sign).argmin())
+        self.peak = half + sign * int(self._from(curve, half, stop).argmax())
+        self.heights = self._from(curve, self.trough, self.peak)
+        self._listed = self.heights.tolist()
+        self._highest_yet = np.maximum.accumulate(self.heights).tolist()
+        self.base, self.top = self._own_base(start, half), self._own_top()
+        self.amplitude = self.top - self.base
         self.foot, self.half = (self._passing(self.level(x), self.level(0.5)) for x in (0.1, 0.5))
-        # The days from halfway up to each end of the record, or None if another turn comes first.
         middle, ends = self.day(self.half), (0, len(curve) - 1)[::sign]
-        self.days_below: int | None = None
-        self.days_above: int | None = None
-        if start == ends[0]:
-            self.days_below = abs(middle - start) + int(spline.gaps[start])
-        if stop == ends[1] and curve[stop] > (self.heights[0] + self.heights[-1]) / 2:
-            self.days_above = abs(middle - stop)
+        self.is_outermost = start == ends[0]  # the record ends on its dormant side
+        self.is_base_open = self.is_outermost or self._is_hidden(self.trough) or spline.lacks_winter
+        # The days from halfway up to the other end of the record, unless another turn comes first.
+        is_high = stop == ends[1] and curve[stop] > (self.heights[0] + self.heights[-1]) / 2
+        self.days_above = abs(middle - stop) if is_high else None
+        self._dormant = slice(min(turn, middle + 1), max(turn + 1, middle))
 
-    @property
-    def amplitude(self) -> float:
-        return self.top - self.base
-
-    @property
+    @cached_property
     def shows_base(self) -> bool:
         """Tell whether the curve is level before it rises, and not cut off on the way up."""
-        if self._is_hidden(self.trough):
-            seen = self.spline.gaps[self.trough + self.direction * np.arange(int(self.foot))]
-            return bool((seen <= LONG_GAP_DAYS).sum() >= self._levelling_days())
-        rising = self.half - self.foot
-        return self.days_below is None or self.days_below - rising >= self._levelling_days()
+        needed = _BASE_LEVELLING * self._levelling_days()
+        return not self.is_base_open or self._days_level >= needed
 
     @property
     def shows_top(self) -> bool:
@@ -104,45 +102,44 @@ class Limb:
 
     def likely_base(self, limbs: Sequence["Limb"]) -> Level | None:
         """Return the base. Where the record cuts it off, the other years stand in, or nothing."""
-        lowest, doubt = float(self.heights[0]), (self.base - self.heights[0]) / 2
+        lowest = self._listed[0]
+        doubt = (self.base - lowest) / 2
         own = Level(self.base, self.base - doubt, self.base + doubt)
-        if self.days_below is None and not self._is_hidden(self.trough):
+        if not self.is_base_open:
             return own
         shown = [limb for limb in self._nearest(limbs) if limb.shows_base]
-        others = [limb.base for limb in [x for x in shown if not x._lacks_winter] or shown]
-        usual = median(others) if others else self.base
-        is_deep = self.amplitude >= _USUAL_SHARE * (self.top - usual)
-        to_come = self._unsettled(self.days_below, is_deep)
-        is_hidden = self._is_hidden(self.trough)
-        if self._lacks_winter and not self._is_base_confirmed(self._nearest(limbs)):
+        if self.spline.lacks_winter and not self._is_dormant(shown):
             return None
-        if is_hidden and not (others or self.shows_base):
-            return Level(
-                lowest, lowest - _UNSEEN_SHARE / 2 * self.amplitude, self.base, not to_come
-            )
+        others = [limb.base for limb in shown]
+        usual = median(others) if others else self.base
+        is_low = self.spline.heights[self._dormant] < self.level(0.5)
+        to_come = self._unsettled(int(self.spline.seen[self._dormant][is_low].sum()))
+        is_hidden = self._is_hidden(self.trough)
+        if is_hidden and not (others or self.shows_base):  # as under long snow
+            low = lowest - _UNSEEN_SHARE / 2 * self.amplitude
+            return Level(lowest, low, self.base, not to_come)
         if not to_come and not (is_hidden and others):
             return own
         unseen = lowest - to_come * _UNSEEN_SHARE * self.amplitude / max(len(others), 1)
         low = min([*others, unseen]) if to_come else min(usual, own.low)
-        if self.shows_base and is_deep:
+        if self.shows_base and self.amplitude >= _USUAL_SHARE * (self.top - usual):
             return Level(min(max(usual, lowest), self.base), low, self.base, not to_come)
         return Level(min(usual, self.base), low, self.base, not to_come) if others else None
 
     def likely_top(self, limbs: Sequence["Limb"]) -> Level | None:
         """Return the top. Where the record cuts it off, the other years stand in, or nothing."""
-        highest, doubt = float(self.heights[-1]), self.heights[-1] - self.top
-        own = Level(self.top, self.top - doubt, highest)
+        highest = self._listed[-1]
+        own = Level(self.top, self.top - (highest - self.top), highest)
         if self.days_above is None and not self._is_hidden(self.peak):
             return own
         others = [self.base + x.amplitude for x in self._nearest(limbs) if x.shows_top]
         usual = median(others) if others else self.top
-        is_high = self.amplitude >= _USUAL_SHARE * (usual - self.base)
-        to_come = self._unsettled(self.days_above, is_high)
+        to_come = self._unsettled(self.days_above)
         if not to_come and not (self._is_hidden(self.peak) and others):
             return own
         unseen = highest + to_come * _UNSEEN_SHARE * self.amplitude / max(len(others), 1)
         high = max([*others, unseen]) if to_come else max(usual, highest)
-        if self.shows_top and is_high:
+        if self.shows_top and self.amplitude >= _USUAL_SHARE * (usual - self.base):
             return Level(self.top, own.low, high, not to_come)
         return Level(max(usual, self.top), self.top, high, not to_come) if others else None
 
@@ -153,7 +150,7 @@ class Limb:
         """
         level = base + share * (top - base) + margin
         position = self._passing(level, max(level, (base + top) / 2 + margin))
-        if gap := gap_around(self.spline.days, self.day(position)):
+        if gap := self.spline.gap_around(self.day(position)):
             first, last = gap[:: self.direction]
             heights = *self.spline.heights[[first, last]], level
             low, high, wanted = (_logit((height - base) / (top - base)) for height in heights)
@@ -162,26 +159,16 @@ class Limb:
                 return self.direction * (first - self.trough) + along
         return position
 
-    def interval(self, share: float, base: Level, top: Level, doubt: float) -> list[int]:
-        """Return days that the date may have, given the noise and the ranges of base and top.
+    def bounds(self, day: int, share: float, base: Level, top: Level, doubt: float) -> list[int]:
+        """Return other days that a date may have, given the noise and the ranges of base and top.
 
         `doubt` is a further error of the curve, in its own unit.
         """
-        day = self.day(self.crossing(share, base.value, top.value))
-        error = self.spline.errors[day]
+        error = self.spline.errors.item(day)
         margin = math.hypot(_ERRORS * error, _LEAST_DOUBT * self.amplitude) + doubt
-        days = [day - 1, day + 1]
-        for lower, upper, shift in ((base.low, top.low, -margin), (base.high, top.high, margin)):
-            position = self.crossing(share, lower, upper, shift)
-            level = lower + share * (upper - lower) + shift
-            # Beyond the end of the record, the curve may go on at half its pace.
-            pace = 0.2 * self.amplitude / max(self.half - self.foot, 1)
-            if level < self.heights[0] and not base.is_final:
-                position -= (self.heights[0] - level) / pace
-            elif level > self.heights[-1] and not top.is_final:
-                position += (level - self.heights[-1]) / pace
-            days.append(self.day(position))
-        return days
+        lowest = self.crossing(share, base.low, top.low, -margin)
+        highest = self.crossing(share, base.high, top.high, margin)
+        return [day - 1, day + 1, self.day(lowest), self.day(highest)]
 
     def second_stage(self, share: float, top: float) -> int | None:
         """Return the date that the rise has if it starts from a pause well above its trough.
@@ -217,65 +204,74 @@ class Limb:
                 start = day + sign * _SHELF_DAYS // 2  # smoothing has rounded the step
         return start
 
-    def _levels(self, before: Days) -> tuple[float, float]:
-        """Return the base and the top, from the days that were seen. `before` lead to halfway up.
+    def _from(self, daily: NDArray[Any], first: int, last: int) -> NDArray[Any]:
+        """Return the values from one day to another, both included, in the limb's direction."""
+        return daily[min(first, last) : max(first, last) + 1][:: self.direction]
 
-        The base is the median of the lower half, from the trough on. A trough just before the
-        rise, such as autumn's red dip, is too brief for that, and earlier days are added.
+    def _own_base(self, start: int, half: int) -> float:
+        """Return the median of the lower half's measured days, from the trough on.
+
+        A trough just before the rise, such as autumn's red dip, is too brief for that, and days
+        back to `start` are added.
         """
-        curve, gaps, sign = self.spline.heights, self.spline.gaps, self.direction
-        lowest, highest = self.heights[[0, -1]].tolist()
-        middle = (lowest + highest) / 2
-        low = before[(gaps[before] <= LONG_GAP_DAYS) | (before == self.trough)]
-        low = low[-max(_LEAST_DORMANT_DAYS, int((sign * low >= sign * self.trough).sum())) :]
-        low = low[((gaps[low] == 0) & (curve[low] < middle)) | (low == self.trough)]
-        high = np.arange(self.day(self._passing(middle, middle)), self.peak + sign, sign)
-        high = high[((gaps[high] == 0) & (curve[high] >= middle)) | (high == self.peak)]
-        base = min(quantile(curve[low], 0.5), lowest + _HIGHEST_BASE * (highest - lowest))
-        return base, quantile(curve[high], _TOP_QUANTILE)
+        lowest, highest = self._listed[0], self._listed[-1]
+        heights, gaps = (
+            self._from(daily, start, half - self.direction)
+            for daily in (self.spline.heights, self.spline.gaps)
+        )
+        trough = abs(self.trough - start)
+        is_seen, is_low = gaps <= LONG_GAP_DAYS, (gaps == 0) & (heights < (lowest + highest) / 2)
+        is_seen[trough] = is_low[trough] = True
+        is_low[: min(trough, is_seen.nonzero()[0][-_LEAST_DORMANT_DAYS:][0])] = False
+        return min(quantile(heights[is_low], 0.5), lowest + _HIGHEST_BASE * (highest - lowest))
+
+    def _own_top(self) -> float:
+        middle = (self._listed[0] + self._listed[-1]) / 2
+        is_high = self._from(self.spline.gaps, self.trough, self.peak) == 0
+        is_high &= self.heights >= middle
+        is_high[-1] = True
+        return quantile(self.heights[is_high], _TOP_QUANTILE)
 
     def _passing(self, level: float, aim: float) -> float:
         """Return where the curve last passes `level`, before it first reaches `aim`."""
-        heights, highest = self.heights, self.heights.item(-1)
-        level, reached = min(level, highest), (heights >= min(aim, highest)).argmax()
-        (below,) = (heights[:reached] < level).nonzero()
-        if not len(below):
-            return 0.0
-        last = int(below[-1])
-        low, high = heights[last : last + 2].tolist()
-        return float(last + (level - low) / (high - low))
+        heights = self._listed
+        level = min(level, heights[-1])
+        for last in reversed(range(bisect_left(self._highest_yet, min(aim, heights[-1])))):
+            if heights[last] < level:
+                return float(last + (level - heights[last]) / (heights[last + 1] - heights[last]))
+        return 0.0
 
     @cached_property
-    def _lacks_winter(self) -> bool:
-        """Tell that the trough lies near months without values, and no snow shows dormancy."""
-        near = slice(max(self.trough - _WINTER_DAYS, 0), self.trough + _WINTER_DAYS)
-        is_long = self.spline.gaps[near].max() > _WINTER_GAP_DAYS
-        return bool(is_long and not self.spline.is_snow[near][self.spline.gaps[near] > 0].any())
+    def _days_level(self) -> int:
+        """Count the days near the base, as far as the first long gap on the dormant side."""
+        heights, gaps = (x[self._dormant] for x in (self.spline.heights, self.spline.gaps))
+        is_unbroken = np.logical_and.accumulate(gaps[:: -self.direction] <= LONG_GAP_DAYS)
+        return int((heights[:: -self.direction][is_unbroken] < self.level(0.1)).sum())
 
-    def _is_base_confirmed(self, others: Sequence["Limb"]) -> bool:
-        """Tell whether a whole winter shows the base, or both ends of the season level off."""
-        shown = [limb for limb in others if limb.shows_base]
-        return any(not limb._lacks_winter for limb in shown) or any(
-            self.shows_base
-            and limb.peak == self.peak
-            and abs(limb.base - self.base) < _LEAST_SHELF * self.amplitude
-            for limb in shown
-        )
+    def _is_dormant(self, others: Sequence["Limb"]) -> bool:
+        """Tell a base from a pause in summer, in a record that shows no winter.
+
+        The curve must reach the base of another trough. Or else it must be level, after a fall
+        for months, and as low as it ever gets.
+        """
+        reached = self.heights[0] - _SAME_BASE * self.amplitude
+        if any(limb.base > reached and limb.trough != self.trough for limb in others):
+            return True
+        is_level = self.shows_base and (self.direction > 0 or self._days_level >= _LONE_BASE_DAYS)
+        return bool(is_level and self.spline.heights.min() > reached)
 
     def _levelling_days(self) -> float:
-        return max(_LEVELLING * (self.half - self.foot), _LEVELLING_DAYS)
+        return max(self.half - self.foot, _LEVELLING_DAYS)
 
-    def _unsettled(self, days_seen: int | None, is_as_usual: bool) -> float:
+    def _unsettled(self, days_seen: int | None) -> float:
         """Return the share of the time that a level needs to settle that has not been seen."""
         shortest, longest = _SETTLING_DAYS
         needed = min(max(_SETTLING * (self.half - self.foot), shortest), longest)
-        needed = needed if is_as_usual else longest
         return 0 if days_seen is None else max(1 - days_seen / needed, 0)
 
     def _is_hidden(self, turn: int) -> bool:
         """Tell whether the curve turns beside a long gap, in which it may have gone further."""
-        near = self.spline.gaps[max(turn - GAP_DAYS, 0) : turn + GAP_DAYS]
-        return bool(near.max() > LONG_GAP_DAYS)
+        return bool(self.spline.is_unknown[max(turn - GAP_DAYS, 0) : turn + GAP_DAYS].any())
 
     def _nearest(self, limbs: Sequence["Limb"]) -> list["Limb"]:
         others = (limb for limb in limbs if limb is not self)

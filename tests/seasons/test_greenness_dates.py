@@ -200,6 +200,47 @@ def test_a_camera_taken_in_for_winter_must_have_seen_the_base():
     assert all(row["reason"] and not row["date"] for row in rows)
 
 
+@pytest.mark.parametrize("years", [1, 3])
+@pytest.mark.parametrize("regrowth", [0, 0.04])
+def test_a_dry_spell_in_a_record_of_summers_is_no_senescence(years, regrowth):
+    values = greenness(range(1095), THREE_YEARS, amplitude=0.12)
+    summers = {
+        n: value - np.interp(n % 365, (205, 220, 245, 260), (0, 0.07, 0.07, 0.07 - regrowth))
+        for n, value in values.items()
+        if 135 < n % 365 < 265 and n < 365 * years
+    }
+    rows = dates_of(gcc_csv(summers))
+    assert rows
+    assert all(row["reason"] and not row["date"] for row in rows)
+
+
+def test_the_long_summer_after_a_spring_flush_is_no_base():
+    t = np.arange(110, 290)
+    values = np.interp(t, (110, 135, 165), (0.33, 0.46, 0.39))
+    assert numbers(dates_of(gcc_csv(dict(zip(t, values, strict=True))))) == [None, None]
+
+
+def test_the_top_of_an_evergreens_year_is_no_season():
+    t = np.array([n for n in range(1095) if 90 < n % 365 < 304])
+    values = 0.36 + 0.02 * np.sin((t - 110) * 2 * np.pi / 365).clip(0.3)
+    assert set(numbers(dates_of(gcc_csv(dict(zip(t, values, strict=True)))))) == {None}
+
+
+def test_blossom_that_hides_the_young_leaves_does_not_delay_greenup():
+    t, corners = np.arange(365), (100, 112, 125, 140, 160, 260, 300)
+    values = np.interp(t, corners, (0.34, 0.44, 0.46, 0.33, 0.49, 0.49, 0.34))
+    rows = dates_of(gcc_csv(dict(zip(t, values, strict=True))))
+    assert numbers(rows) == pytest.approx([104.5, 290], abs=1.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_snow_flags_on_days_without_snow_move_no_date(seed):
+    values, random = greenness(range(1095), THREE_YEARS), np.random.default_rng(seed)
+    rows = [(day(n), value, int(random.random() < 0.15)) for n, value in values.items()]
+    found = dates_of(to_csv([("date", "gcc", "snow_flag"), *rows]))
+    assert [n % 365 for n in numbers(found)] == [UP, DOWN] * 3
+
+
 def test_nothing_is_dated_across_a_lost_winter():
     values = greenness([*range(240), *range(530, 730)], ((120, 290), (485, 655)))
     rows = dates_of(gcc_csv(values))
