@@ -58,7 +58,7 @@ def dates(
         species: The species of the regions that have none of their own.
         camera: Names the only camera, or picks one of several.
         config: A nightly YAML file, from which the settings of `camera` are taken.
-        events: The operator's log, for its `exclude`, `snow` and `replaced` events.
+        events: The operator's log, for its `exclude`, `snow`, `replaced` and `clock` events.
         seasons: Write a row for each season here, with its length, amplitude, peak and integral.
         series: Write the smoothed daily series here.
         plot: Draw the seasons here, as PNG, SVG or PDF.
@@ -99,6 +99,7 @@ def dates(
         column=settings.get("column"),
         species=settings.get("species", ""),
         events=read_events(events),
+        clocks=True,
         statistics=is_network,
         outputs=[Path(target) for target in (out, seasons, series) if target and not folder],
     )

@@ -1,14 +1,20 @@
 """What is known against a series: the changes of its `view`, and the operator's events."""
 
+import logging
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import polars as pl
 
+from phenocli.errors import setting
 from phenocli.seasons.calendar import as_dates
 from phenocli.seasons.series import GAP_DAYS, Break, Days, Doubt, Greenness, Probabilities, Reason
-from phenocli.views.events import EXCLUDE, REPLACED, SNOW, Events
+from phenocli.tables.table import Table
+from phenocli.views.events import CLOCK, EXCLUDE, REPLACED, SNOW, Events, correct_clocks
 from phenocli.views.reasons import CAMERA_MOVED, CAUSES, COLOUR_CHANGE, UNUSABLE
+
+log = logging.getLogger(__name__)
 
 AnySeries = TypeVar("AnySeries", bound=Greenness | Probabilities)
 
@@ -43,6 +49,46 @@ def view_history(days: Days, views: pl.Series, words: pl.Series) -> tuple[list[B
             doubts.append(Doubt(first, last, reason))
         current, pending = view, None
     return breaks + ([pending] if pending else []), doubts
+
+
+def with_clocks(table: Table, events: Events, camera: str | None) -> Table:
+    """Apply the `clock` events to the frames of a manifest that they have not yet corrected.
+
+    `camera` is the name that the user gave, which holds unless the table has several.
+    """
+    if not any(event.kind == CLOCK for event in events):
+        return table
+    cameras = table.names("camera")
+    stamped = pl.DataFrame(
+        {
+            "path": table.text("path").fill_null(""),
+            "camera": [camera] * len(table) if camera and cameras.n_unique() == 1 else cameras,
+            "time_local": table.plausible_times("time_local"),
+            "time_source": table.text("time_source").str.to_lowercase().fill_null(""),
+        }
+    )
+    times = correct_clocks(stamped, events)["time_local"]
+    if not (count := (times != stamped["time_local"]).sum()):
+        return table
+    log.warning(
+        "%s: %d frame(s) were judged and measured before their clock was corrected. Their times "
+        "are corrected now, but those that were rejected stay out. Give %s to the first command.",
+        *(table.name, count, setting("events")),
+    )
+    return replace(table, data=table.data.with_columns(times.alias(str(table.find("time_local")))))
+
+
+def warn_of_clocks(table: str, camera: str, days: Days, events: Events) -> None:
+    """Tell of `clock` events for days that do not show whether they have been corrected."""
+    for event in events.of(camera, CLOCK):
+        is_spanned = (days >= event.start.toordinal()) & (days <= event.end.toordinal())
+        if event.shift and is_spanned.any():
+            log.log(
+                logging.WARNING if abs(event.shift) >= timedelta(hours=12) else logging.INFO,
+                "%s: the clock event from %s is not applied, since the table does not show whether "
+                "it has been. If it has not, give %s to the command that made the table.",
+                *(table, event.start.date(), setting("events")),
+            )
 
 
 def with_events(series: AnySeries, events: Events) -> AnySeries:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import reduce
@@ -17,7 +17,7 @@ import polars as pl
 from phenocli.errors import InputError, UsageError, suggest
 from phenocli.frames.finding import is_junk_folder
 from phenocli.numeric import Floats
-from phenocli.seasons.breaks import with_events
+from phenocli.seasons.breaks import warn_of_clocks, with_clocks, with_events
 from phenocli.seasons.calendar import YEAR_DAYS, as_dates
 from phenocli.seasons.series import Days, Doubt, Flags, Greenness, Probabilities, Reason
 from phenocli.seasons.sources import (
@@ -31,7 +31,7 @@ from phenocli.seasons.sources import (
 from phenocli.tables.cells import name_key
 from phenocli.tables.headers import Expected, MissingColumnError
 from phenocli.tables.reader import STANDARD_INPUT, Source, is_path, name_of, read_table
-from phenocli.tables.schema import OTHER, OTHERWISE, UNFAMILIAR, column_of
+from phenocli.tables.schema import OTHER, OTHERWISE, REGION_VIEW, UNFAMILIAR, column_of
 from phenocli.views.events import Events
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,7 @@ _UNNAMED = "camera"
 _HEADER = Expected.any_of(["date"], ["time_local"], [TIME, "gcc|gcc_90|gcc90"])
 _TABLES = (".csv", ".csv.gz", ".xlsx", ".parquet")
 _PRODUCTS = ("3day", "1day", "roistats", "ndvi_3day", "ndvi_1day", "ndvi_roistats")  # best first
+_RUN_LEDGER = ".written.json"  # in each folder that `run` writes
 _UNFAMILIAR_DAYS = 45  # a shorter spell of unfamiliar frames is an ordinary gap
 
 
@@ -52,6 +53,7 @@ def read_series(
     column: str | None = None,
     species: str | Mapping[str, str] = "",
     events: Events | None = None,
+    clocks: bool = False,
     statistics: bool = False,
     outputs: Collection[Path] = (),
 ) -> list[Greenness | Probabilities]:
@@ -59,9 +61,29 @@ def read_series(
 
     `camera` picks one of several, or names the one. `species` is that of the regions for which the
     table names none, or is given by region. For `statistics`, see `sources.readings_in`.
+    With `clocks`, the `clock` events are applied too, where a table shows that they are due.
     `outputs` are about to be written, so none may be a table that is read from a folder.
     """
-    found = _named(list(_readings(tables, column, statistics, outputs)), camera)
+    schema, events = columns_to_read(column, statistics=statistics), events or Events()
+
+    def read(source: Source) -> list[Readings]:
+        table = read_table(source, _HEADER, schema)
+        shows_clock = table.find("time_source") and table.find("time_local")
+        if clocks and shows_clock:
+            table = with_clocks(table, events, camera)
+        parts = readings_in(table, column, statistics=statistics)
+        for part in parts if clocks and not shows_clock else ():
+            name = camera or part.camera or _file_name(part.table)
+            warn_of_clocks(part.table, name, part.days, events)
+        return parts
+
+    found = []
+    for source in tables:
+        if is_path(source) and os.path.isdir(source):
+            found += _read_folder(Path(source), read, column, outputs)
+        elif not isinstance(source, pl.DataFrame) or source.width:  # see `daily_classes`
+            found += read(source)
+    found = _named(found, camera)
     if all(np.isnan(part.values).all() and not part.doubts for part in found):
         return []
     found = _told_apart(found)
@@ -80,10 +102,8 @@ def read_series(
         _check_fit_together(site, parts)
         given = species if isinstance(species, str) else species.get(region, species.get("", ""))
         named = _identity(parts) | {"species": parts[0].species or given}
-        if parts[0].is_classes:
-            series.append(with_events(_probabilities(site, parts, named), events or Events()))
-        else:
-            series.append(with_events(_greenness(site, parts, named), events or Events()))
+        joined = _probabilities if parts[0].is_classes else _greenness
+        series.append(with_events(joined(site, parts, named), events))
     return series
 
 
@@ -113,16 +133,23 @@ def _told_apart(found: Sequence[Readings]) -> list[Readings]:
 def daily_classes(frames: pl.DataFrame) -> pl.DataFrame:
     """Reduce one camera's predictions to a row for each day, which gives the same dates.
 
-    The columns are `camera date image_count unfamiliar otherwise p_<class>...`, the last four for
-    each region, or none if no frame counts. A day is unfamiliar if all its frames are.
+    The columns are `camera date`, and for each region `image_count unfamiliar otherwise
+    p_<class>...` and the last frame's view and species. There are none if no frame counts.
+    A day is unfamiliar if all its frames are.
     """
+    labels = [name for name in frames.columns if name.startswith(tuple(REGION_VIEW))]
     regions = []
-    for part in classes_in(read_table(frames, _HEADER)):
+    for part in classes_in(read_table(frames.drop(labels), _HEADER)):
         days, means, counts, is_unfamiliar = _daily_means([part])
         own = {"image_count": counts, UNFAMILIAR: is_unfamiliar, OTHERWISE: part.otherwise}
         own |= {f"{part.kind}_{name}": x for name, x in zip(part.names, means.T, strict=True)}
         if part.kind == "cover":
             own[f"cover_{OTHER}"] = 1 - means.sum(axis=1)
+        _, order, starts = _by_day([part])
+        last_rows = part.rows[order[np.append(starts[1:], len(order)) - 1]]
+        for name in REGION_VIEW:
+            if (header := column_of(name, part.region)) in labels:
+                own[name] = frames[header][last_rows]
         own = {column_of(name, part.region): cells for name, cells in own.items()}
         regions.append(pl.DataFrame({"camera": part.camera, "date": as_dates(days), **own}))
     if not regions:
@@ -131,14 +158,19 @@ def daily_classes(frames: pl.DataFrame) -> pl.DataFrame:
     return reduce(lambda a, b: a.join(b, keys, "full", coalesce=True), regions).sort(keys)
 
 
-def _tables_in(folder: Path, column: str | None = None) -> list[Path]:
-    """List the tables under a folder. Of a region's network files, only the best counts."""
+def _tables_in(folder: Path, column: str | None) -> list[Path]:
+    """List the tables under a folder. Of a region's network files, only the best counts.
+
+    In the folders that `run` writes, all other tables are made from the cameras' frames.csv.
+    """
     ranks = sorted(
         _PRODUCTS, key=lambda name: ("ndvi" in name) != ("ndvi" in (column or "").lower())
     )
     best: dict[object, tuple[int, Path]] = {}
     for root, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not is_junk_folder(name)]
+        if _RUN_LEDGER in names:
+            names = [name for name in names if name == "frames.csv"]
         for name in names:
             if not name.lower().endswith(_TABLES) or name.startswith((".", "~$")):
                 continue
@@ -153,36 +185,29 @@ def _tables_in(folder: Path, column: str | None = None) -> list[Path]:
     return sorted(path for _, path in best.values())
 
 
-def _readings(
-    tables: Iterable[Source], column: str | None, statistics: bool, outputs: Collection[Path]
-) -> Iterator[Readings]:
-    schema = columns_to_read(column)
-    for source in tables:
-        if isinstance(source, pl.DataFrame) and not source.width:
-            continue  # from `daily_classes`, when no frame counts
-        if not (is_path(source) and os.path.isdir(source)):
-            yield from readings_in(
-                read_table(source, _HEADER, schema), column, statistics=statistics
-            )
+def _read_folder(
+    folder: Path,
+    read: Callable[[Path], list[Readings]],
+    column: str | None,
+    outputs: Collection[Path],
+) -> list[Readings]:
+    """Read the tables of greenness or probabilities under a folder, and pass over the others."""
+    paths, found, others = _tables_in(folder, column), [], []
+    targets = set(map(Path.resolve, outputs))
+    for path in paths:
+        try:
+            found += read(path)
+        except MissingColumnError as error:
+            others.append(error)
             continue
-        paths, others = _tables_in(Path(source), column), []
-        for path in paths:
-            try:
-                yield from readings_in(
-                    read_table(path, _HEADER, schema), column, statistics=statistics
-                )
-            except MissingColumnError as error:
-                others.append(error)
-                continue
-            if path.resolve() in map(Path.resolve, outputs):
-                raise UsageError(
-                    f"{path} is one of the inputs, and would be lost. Name another file."
-                )
-        if len(others) == len(paths):
-            first = f" {others[0].message}" if others else ""
-            raise InputError(f"{source} has no table of greenness or probabilities.{first}")
-        if others:
-            log.info("Passed over %d other table(s) in %s.", len(others), source)
+        if path.resolve() in targets:
+            raise UsageError(f"{path} is one of the inputs, and would be lost. Name another file.")
+    if len(others) == len(paths):
+        first = f" {others[0].message}" if others else ""
+        raise InputError(f"{folder} has no table of greenness or probabilities.{first}")
+    if others:
+        log.info("Passed over %d other table(s) in %s.", len(others), folder)
+    return found
 
 
 def _identity(parts: Sequence[Readings]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import polars as pl
 
 from phenocli.errors import suggest
 from phenocli.indices.network_files import header_of, is_per_frame, summarise_table
+from phenocli.indices.summaries import POOLED
 from phenocli.numeric import Floats
 from phenocli.seasons.breaks import view_history
 from phenocli.seasons.calendar import as_ordinals
@@ -18,9 +19,13 @@ from phenocli.seasons.series import Break, Days, Doubt, Flags
 from phenocli.tables.cells import match_names, name_key
 from phenocli.tables.headers import MissingColumnError
 from phenocli.tables.schema import (
+    COLOURS,
+    EXPOSURE,
+    FRAMES,
     NUMBER,
     OTHERWISE,
     STALE,
+    SUN_EVENTS,
     UNFAMILIAR,
     UNUSED,
     Column,
@@ -38,7 +43,12 @@ _GREENNESS = "gcc_90|gcc90|gcc|gcc_75|gcc_50|gcc_mean"
 STATISTICS = ("gcc_90", "gcc_75", "gcc_50", "gcc_mean")
 NETWORK_FILE = re.compile(r"(.+)_([A-Z]{2}_\d{4})_((?:ndvi_)?(?:[13]day|roistats))")
 _MISSING = -9999  # in the network's older files
-_UNUSED = re.compile(r"(year|doy|image_count|int_flag)$|(midday|smooth|max|rcc|r|g|b)_")
+# What no date needs, of a network's summary and of a manifest.
+_UNUSED_DAILY = re.compile(r"(year|doy|image_count|int_flag)$|(midday|smooth|max|rcc|r|g|b)_")
+_DAILY_GCC = re.compile("gcc_|outlierflag_")
+_UNUSED_FRAMES = re.compile(
+    "|".join((*SUN_EVENTS, *EXPOSURE, *set(COLOURS).difference(POOLED), "confidence"))
+)
 _GREENEST_SNOW = 0.37  # GCC; snow is grey, at a third, and this leaves room for a colour cast
 _LOWEST = {"gcc": 0, "rcc": 0, "bcc": 0, "ndvi": -1}  # of the indices that go up to 1
 
@@ -52,6 +62,7 @@ class Readings:
     region: str
     kind: str  # "p" or "cover"; for greenness empty, or which of several statistics it is
     names: tuple[str, ...]  # one column of greenness, or the classes
+    rows: Days  # in the table
     days: Days
     values: Floats  # (rows, names)
     flagged: Flags  # snow or an outlier; of classes, a frame that is unfamiliar
@@ -67,19 +78,27 @@ class Readings:
         return self.kind in ("p", "cover")
 
 
-def columns_to_read(column: str | None) -> Schema:
-    """Name what a network's summary has and no date needs, so that it is passed over quickly."""
-    wanted = name_key(column or "")
+def columns_to_read(column: str | None, *, statistics: bool = False) -> Schema:
+    """Name the numbers to parse at once and the columns to pass over, to save time and memory."""
+    wanted = name_key(column or "?")
 
     def families(headers: Sequence[str]) -> dict[str, Column]:
         keys = dict(zip(headers, map(name_key, headers), strict=True))
-        if "midday_filename" not in keys.values():
-            return {}
-        return {
-            header: UNUSED if _UNUSED.match(key) and key != wanted else NUMBER
-            for header, key in list(keys.items())[1:]
-            if _UNUSED.match(key) or re.match("gcc_|outlierflag_|snow_flag", key)
-        }
+        if "midday_filename" in keys.values():
+            index = wanted if column else "gcc_90"
+            needed = {"snow_flag", index, f"outlierflag_{index}"}
+            is_chosen = index in keys.values() and not (statistics and not column)
+            ours = {h: NUMBER for h, key in keys.items() if key in needed or _DAILY_GCC.match(key)}
+            unused = [
+                header
+                for header, key in keys.items()
+                if _UNUSED_DAILY.match(key) or (is_chosen and header in ours and key not in needed)
+            ]
+        else:
+            ours = FRAMES.of(headers) if "path" in keys.values() else {}
+            unused = [header for header in ours if _UNUSED_FRAMES.match(keys[header])]
+        # The reader tells blank rows by the first column.
+        return ours | {h: UNUSED for h in unused if keys[h] != wanted and h != headers[0]}
 
     return Schema({}, families)
 
@@ -153,8 +172,8 @@ def _greenness(table: Table, name: str) -> Iterator[Readings]:
             log.warning("%s: snow_flag is set on the greenest days, so it is ignored.", where)
             flagged = is_outlier[rows]
         own = values[rows, None], flagged, counts[rows]
-        part = Readings(table.name, camera, region, "", (name,), days, *own)
-        yield _with_views(part, table, rows, "", "species|roi_species")
+        part = Readings(table.name, camera, region, "", (name,), rows, days, *own)
+        yield _with_views(part, table, "", "species|roi_species")
 
 
 def _is_green(gcc: Floats, is_snow: Flags) -> bool:
@@ -192,21 +211,21 @@ def classes_in(table: Table) -> Iterator[Readings]:
                 row = int(rows[is_missing.argmax()])
                 raise table.error(row, "some probabilities are missing. Run predict on all frames.")
             names = tuple(classes[index] for index in has.tolist())
-            part = Readings(table.name, camera, region, kind, names, days, *own)
+            part = Readings(table.name, camera, region, kind, names, rows, days, *own)
             part = replace(part, otherwise=absences[int(rows[0])], drawn_as=mask)
-            yield _with_views(part, table, rows, region, f"{species}|species")
+            yield _with_views(part, table, region, f"{species}|species")
 
 
-def _with_views(part: Readings, table: Table, rows: Days, region: str, species: str) -> Readings:
+def _with_views(part: Readings, table: Table, region: str, species: str) -> Readings:
     """Add the species and the history of views, and blank what was measured out of view."""
     if table.find(species):
-        named = table.names(species)[rows].drop_nulls().unique()
+        named = table.names(species)[part.rows].drop_nulls().unique()
         part = replace(part, species=named[0] if len(named) == 1 else "")
     view, view_reason = (column_of(name, region) for name in ("view", "view_reason"))
     if not table.find(view) or table.text(view).str.contains(r"^[^0-9]").any():
         return part  # a user's own column of that name may hold words
     breaks, doubts = view_history(
-        part.days, table.numbers(view)[rows], table.text(view_reason)[rows]
+        part.days, table.numbers(view)[part.rows], table.text(view_reason)[part.rows]
     )
     values = part.values.copy()
     for doubt in doubts:

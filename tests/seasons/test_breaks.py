@@ -1,7 +1,10 @@
 """Steps in colour, changes of view and the operator's events."""
 
+import polars as pl
 import pytest
 
+import phenocli as pc
+from phenocli.seasons.reading import daily_classes
 from tests.seasons.tables import (
     LEAD,
     THREE_YEARS,
@@ -43,6 +46,17 @@ def test_a_lasting_step_moves_no_date(first, size):
     assert {row["reason"] for row in rows} <= {"", LEVELLED}
 
 
+@pytest.mark.parametrize("size", [0.033, -0.033])
+@pytest.mark.parametrize(
+    ("first", "gap"), [(484, ()), (492, ()), (650, ()), (570, range(540, 600))]
+)
+def test_a_step_that_a_transition_or_a_gap_hides_is_allowed_for(first, gap, size):
+    values = {n: value for n, value in stepped(YEARS, first, size).items() if n not in gap}
+    rise, fall = dates_of(gcc_csv(values))[2:4]
+    assert holds(rise, 485 - LEAD)
+    assert holds(fall, 655 + LEAD)
+
+
 def test_a_step_in_the_first_winter_is_no_greenup():
     assert numbers(dates_of(gcc_csv(stepped(YEAR, 50, 0.04)))) == [UP, DOWN]
 
@@ -53,9 +67,9 @@ def test_a_step_that_cannot_be_checked_yet_is_named_and_allowed_for():
     assert holds(rise, 120 - LEAD)
 
 
-def test_a_step_that_is_undone_casts_no_doubt():
+def test_a_step_that_is_undone_moves_no_date():
     rows = dates_of(gcc_csv(stepped(stepped(YEAR, 170, -0.03), 200, 0.03)))
-    assert (numbers(rows), rows[0]["reason"], rows[1]["reason"]) == ([UP, DOWN], "", "")
+    assert numbers(rows) == [UP, DOWN]
 
 
 def test_a_step_alone_is_no_date():
@@ -146,6 +160,36 @@ def test_events_exclude_days_mark_snow_and_level_a_new_camera(tmp_path):
     )
     rows = dates_of(gcc_csv(stepped(values, 230, -0.05)), *flags)
     assert numbers(rows) == [UP, DOWN]
+
+
+def test_a_clock_event_corrects_frames_once(tmp_path):
+    flags = events(tmp_path, f"oak,{day(100)},{day(250)},clock,+10d,")
+    for source, start in ("name", 175), ("name+clock", 165):
+        rows = predictions(range(365), range(165, 186), time_source=lambda n, text=source: text)
+        result = run("dates", "-", "--quiet", *flags, stdin=as_csv(rows))
+        assert numbers(result.rows)[0] == start
+        assert ("151 frame(s)" in result.err) == (source == "name")
+
+
+def test_a_clock_event_is_not_applied_to_a_daily_table_and_that_is_said(tmp_path):
+    flags = events(tmp_path, f"oak,{day(100)},{day(250)},clock,+10d,")
+    result = run("dates", "-", "--quiet", *flags, stdin=gcc_csv(YEAR))
+    assert numbers(result.rows) == [UP, DOWN]
+    assert f"clock event from {day(100)} is not applied" in result.err
+
+
+def test_the_nightly_summary_of_classes_keeps_views_and_species():
+    rows = predictions(
+        range(365),
+        range(165, 186),
+        frames=2,
+        view=lambda n: 1 + (n >= 165),
+        view_reason=lambda n: "camera_moved" * (n >= 165),
+        roi_species=lambda n: "Tilia cordata",
+    )
+    found = pc.dates(daily_classes(pl.DataFrame(rows)))
+    assert found["species", "doy"].rows() == [("Tilia cordata", doy) for doy in (None, None, 186)]
+    assert found.equals(pc.dates(pl.DataFrame(rows)))
 
 
 def test_excluded_days_leave_a_gap_in_classes(tmp_path):

@@ -1,4 +1,5 @@
 import csv
+import json
 import math
 from xml.etree import ElementTree
 
@@ -112,6 +113,22 @@ def test_frames_give_the_dates_of_their_daily_table_and_feed_a_forecast(tmp_path
     ).rows
     # The record ends too soon after senescence, so that date is provisional and teaches nothing.
     assert {row["phase"] for row in forecasts if row["date"]} == {"greenup"}
+
+
+def test_the_folder_of_a_nightly_run_gives_its_dates(tmp_path):
+    camera = {"frames": str(SAMPLES / "dump"), "roi": str(SAMPLES / "ROI/crown.png")}
+    camera |= {"lat": 52.43, "lon": 16.89, "tz": "Europe/Warsaw"}
+    config = put(tmp_path / "c.yaml", json.dumps({"output": "results", "cameras": {"a": camera}}))
+    run("run", config, "--workers", 1)
+    published = read_csv(tmp_path / "results/dates.csv")
+    assert all(row["date"] for row in published)
+    for folder in tmp_path, tmp_path / "results", tmp_path / "results/a":
+        assert run("dates", folder).rows == published
+
+
+def test_a_missing_date_is_named_with_its_threshold():
+    result = run("dates", "-", "--threshold", "10,50", stdin=gcc_csv(greenness(range(230))))
+    assert "camera senescence 2021 at 10 %" in result.err
 
 
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF")])
