@@ -1,6 +1,9 @@
 """Time calibration against phenor's published cost, forecasts against their imports, and reading.
 
-Usage: python benchmarks/forecast_speed.py SHARED_FOLDER [calibration|one_site|swiss|reading]...
+Usage: python benchmarks/forecast_speed.py SHARED_FOLDER [PART]...
+
+The parts are calibration, one_site, swiss and reading. `ten_networks` takes minutes, and runs only
+when it is named.
 """
 
 import os
@@ -8,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does
@@ -20,7 +25,6 @@ from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import FitSettings
 from phenocli.forecasting.process.catalogue import PROCESSES
 from phenocli.forecasting.process.model import ProcessModel
-from phenocli.forecasting.study import fit_best
 
 # Training RMSE and CPU seconds of phenor 1.4 with GenSA, on one core of an AMD EPYC. It needs R.
 PHENOR = {"TT": (8.862, 120.4), "M1": (8.181, 193.2), "JM": (10.847, 166.4)}
@@ -39,7 +43,7 @@ PLAIN_READING = """
 import csv, sys
 for path in sys.argv[1:]:
     rows = csv.reader(open(path, newline="", encoding="utf-8"))
-    first_number = 2 if "date" in next(rows) else 4
+    first_number = {"date": 2, "temp": 1, "year": 4}[next(rows)[1]]
     for row in rows:
         list(map(float, row[first_number:]))
 """
@@ -79,6 +83,12 @@ def one_site(scratch):
         print(f"| {job} | {cost(*command, repeats=5).wall_s:.2f} |")
 
 
+def in_a_process(function, *arguments):
+    """A command's peak memory counts that of the process which starts it, so this stays small."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def write_swiss(folder, scratch, site_count=175):
     """Write the first Swiss sites' dates, with Bern's weather made 0.55 C colder for each 100 m.
 
@@ -97,13 +107,16 @@ def write_swiss(folder, scratch, site_count=175):
 
 
 def swiss(folder):
+    print("\n| 175,022 Swiss dates, 175 sites, 43 targets | CPU s | peak MB |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        files = write_swiss(folder, Path(scratch))
-        inputs = Inputs([files["weather"]], [files["observations"]], sites=files["sites"])
-        start = time.process_time()
-        model = fit_best(inputs.evidence(), ["auto"], FitSettings(workers=1))
-    job = f"{len(inputs.seen):,} Swiss dates of {len(model.wanted)} targets"
-    print(f"\n`auto` on {job}, with the reading: {time.process_time() - start:.0f} CPU s")
+        files, model = in_a_process(write_swiss, folder, Path(scratch)), Path(scratch, "model")
+        given = "--weather", files["weather"], "--sites", files["sites"], "--quiet"
+        for command, *flags in (
+            ("train-forecast", "--observations", files["observations"], "--out", model),
+            ("forecast", "--model", model, "--year", 2022, "--as-of", "2022-03-01"),
+        ):
+            ours = cost(*PHENOCLI, command, *given, *flags, repeats=1)
+            print(f"| `{command}` | {ours.cpu_s:.0f} | {ours.peak_mb:.0f} |", flush=True)
 
 
 def write_network(folder, number):
@@ -130,30 +143,52 @@ def write_network(folder, number):
     return weather, dates
 
 
+def write_logger(folder):
+    """Write 30 years of readings, one every ten minutes."""
+    times = np.arange("1991", "2021", np.timedelta64(10, "m"), dtype="M8[ms]")
+    days, generator = np.arange(len(times)) / 144, np.random.default_rng(0)
+    air = 9 - 10 * np.cos(days / 58.13) - 4 * np.cos(2 * np.pi * days)
+    air += generator.normal(0, 3, len(times) // 144).repeat(144)
+    rain = generator.exponential(0.02, len(times))
+    table = pl.DataFrame({"timestamp": times, "temp": air.round(2), "rain": rain.round(2)})
+    table.write_csv(folder / "logger.csv", datetime_format="%Y-%m-%d %H:%M:%S")
+    return folder / "logger.csv"
+
+
+def print_reading(jobs):
+    print("\n| reading | CPU s | csv module's | ratio | peak MB |\n|---|---|---|---|---|")
+    for title, reader, paths in jobs:
+        ours = cost(sys.executable, "-c", OUR_READING.format(READERS[reader]), *paths, repeats=1)
+        plain = cost(sys.executable, "-c", PLAIN_READING, *paths, repeats=1)
+        print(
+            f"| {title} | {ours.cpu_s:.2f} | {plain.cpu_s:.2f} "
+            f"| {plain.cpu_s / ours.cpu_s:.1f} | {ours.peak_mb:.0f} |",
+            flush=True,
+        )
+
+
+def networks(scratch, count):
+    files = [in_a_process(write_network, scratch, number) for number in range(count)]
+    for reader, paths in zip(READERS, zip(*files, strict=True), strict=True):
+        yield f"{reader}, 70 years at {175 * count:,} sites", reader, paths
+
+
 def reading(scratch):
-    """A file may hold 1 GiB, so ten times the usual size is ten files."""
-    files = [write_network(scratch, number) for number in range(10)]
-    print(
-        "\n| reading | sites | CPU s | csv module's | ratio | peak MB |\n|---|---|---|---|---|---|"
-    )
-    for (job, function), paths in zip(READERS.items(), zip(*files, strict=True), strict=True):
-        for count in (1, 10):
-            ours = cost(
-                sys.executable, "-c", OUR_READING.format(function), *paths[:count], repeats=1
-            )
-            plain = cost(sys.executable, "-c", PLAIN_READING, *paths[:count], repeats=1)
-            print(
-                f"| {job}, 70 years | {175 * count:,} | {ours.cpu_s:.2f} | {plain.cpu_s:.2f} "
-                f"| {plain.cpu_s / ours.cpu_s:.1f} | {ours.peak_mb:.0f} |",
-                flush=True,
-            )
+    logger = "weather, 30 years of 10-minute rows", "weather", [in_a_process(write_logger, scratch)]
+    print_reading([*networks(scratch, 1), logger])
 
 
-PARTS = {part.__name__: part for part in (calibration, one_site, swiss, reading)}
+def ten_networks(scratch):
+    """A file may hold 1 GiB, so these are ten files."""
+    print_reading(networks(scratch, 10))
+
+
+USUAL_PARTS = calibration, one_site, swiss, reading
 
 if __name__ == "__main__":
     data = Path(sys.argv[1], "data/phenology")
-    for part in sys.argv[2:] or PARTS:
+    by_name = {part.__name__: part for part in (*USUAL_PARTS, ten_networks)}
+    for part in [by_name[name] for name in sys.argv[2:]] or USUAL_PARTS:
         with tempfile.TemporaryDirectory() as scratch:
-            folders = {"calibration": data / "phenocam", "swiss": data / "swiss"}
-            PARTS[part](folders.get(part, Path(scratch)))
+            folders = {calibration: data / "phenocam", swiss: data / "swiss"}
+            part(folders.get(part, Path(scratch)))
