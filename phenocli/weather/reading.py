@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from datetime import date
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -201,32 +200,35 @@ def _check_against_place(part: Records, latitude: float) -> None:
         )
 
 
+def _monthly_means(part: Records) -> Floats:
+    """Return a row for each twelfth of a year: which twelfth, its mean, days and first row."""
+    temperatures = _temperatures(part)
+    rows = np.flatnonzero(~np.isnan(temperatures))
+    months, first, index, counts = np.unique(
+        (part.stamps[rows] / _MONTH_SECONDS).astype(np.intp), True, True, True
+    )
+    means = np.bincount(index, temperatures[rows]) / counts
+    days = np.count_nonzero(np.bincount(part.stamps // DAY - part.days.start))
+    rows_a_day = 1 if part.is_daily else len(rows) / days
+    return np.column_stack([months % 12, means, counts / rows_a_day, rows[first]])
+
+
 def _check_against_each_other(parts: Sequence[Records]) -> None:
     """Refuse months that lie as far above the same month of other years or files as °F above °C."""
-    by_calendar_month: list[list[_Month]] = [[] for _ in range(12)]
-    for part in parts:
-        temperatures = _temperatures(part)
-        rows = np.flatnonzero(~np.isnan(temperatures))
-        months, first, index, counts = np.unique(
-            part.stamps[rows] // _MONTH_SECONDS, True, True, True
-        )
-        means = np.bincount(index, temperatures[rows]) / counts
-        rows_a_day = 1 if part.is_daily else len(rows) / len(np.unique(part.stamps // DAY))
-        for month, mean, count, row in zip(
-            *(a.tolist() for a in (months, means, counts, rows[first])), strict=True
-        ):
-            by_calendar_month[int(month) % 12].append(_Month(mean, count / rows_a_day, part, row))
-    for alike in by_calendar_month:
-        for cold, warm in pairwise(sorted(alike, key=lambda month: month.mean_c)):
-            gap = warm.mean_c - cold.mean_c
-            if gap < _ODD_MONTH_C or not (warm.part.assumed_unit or cold.part.assumed_unit):
-                continue
-            converted = (warm.mean_c - FAHRENHEIT.zero) * FAHRENHEIT.size
-            days = max(min(cold.days, warm.days), 1)
-            if cold.part is warm.part and days < _FEWEST_ODD_DAYS:
-                continue
-            if gap > _ODD_MONTH_C * (1 + days**-0.5) and abs(converted - cold.mean_c) < gap / 2:
-                raise UsageError(
-                    f"The weather is {warm}, but {cold}, as if the first were in °F and the "
-                    f"second in °C. {_STATE_THE_UNIT}."
-                )
+    by_part = list(map(_monthly_means, parts))
+    part_of = np.repeat(np.arange(len(parts)), list(map(len, by_part)))
+    twelfths, means, lengths, rows = np.vstack(by_part).T
+    order = np.lexsort([means, twelfths])
+    is_odd = (np.diff(twelfths[order]) == 0) & (np.diff(means[order]) >= _ODD_MONTH_C)
+    for pair in zip(order[:-1][is_odd], order[1:][is_odd], strict=True):
+        cold, warm = (_Month(means[n], lengths[n], parts[part_of[n]], int(rows[n])) for n in pair)
+        gap, days = warm.mean_c - cold.mean_c, max(min(cold.days, warm.days), 1)
+        is_one_spell = cold.part is warm.part and days < _FEWEST_ODD_DAYS
+        if is_one_spell or not (warm.part.assumed_unit or cold.part.assumed_unit):
+            continue
+        converted = (warm.mean_c - FAHRENHEIT.zero) * FAHRENHEIT.size
+        if gap > _ODD_MONTH_C * (1 + days**-0.5) and abs(converted - cold.mean_c) < gap / 2:
+            raise UsageError(
+                f"The weather is {warm}, but {cold}, as if the first were in °F and the "
+                f"second in °C. {_STATE_THE_UNIT}."
+            )

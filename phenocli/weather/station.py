@@ -218,7 +218,7 @@ def _reduce_to_days(stamps: Stamps, values: Floats) -> tuple[Stamps, Floats]:
     A variable is missing on a day on which its readings pause for over six hours. Rain is also
     missing if two readings in a row are, because every lost reading lowers the sum.
     """
-    days = np.unique(stamps // DAY)
+    days, _ = _days_and_starts(stamps)
     daily = np.full((len(days), values.shape[1]), np.nan)
     midrange = (values[:, TMIN] + values[:, TMAX]) / 2
     temperature = np.where(np.isnan(values[:, TMEAN]), midrange, values[:, TMEAN])
@@ -237,8 +237,14 @@ def _reduce_to_days(stamps: Stamps, values: Floats) -> tuple[Stamps, Floats]:
     return days, daily
 
 
+def _days_and_starts(stamps: Stamps) -> tuple[Stamps, Indices]:
+    """Return the days of sorted `stamps`, and each day's first row."""
+    starts = np.flatnonzero(np.diff(stamps // DAY, prepend=0))
+    return stamps[starts] // DAY, starts
+
+
 def _reduce(variable: int, stamps: Stamps, series: Floats) -> tuple[Stamps, Floats]:
-    days, starts = np.unique(stamps // DAY, return_index=True)
+    days, starts = _days_and_starts(stamps)
     ends = np.append(starts[1:], len(stamps)) - 1
     # Each day is taken as a circle, so that a late start and an early end add up to one pause.
     pause_after = np.diff(stamps, append=0)
