@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
-from itertools import chain, product
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -77,10 +77,11 @@ def compare(
 
 def _as_reported(data: Dataset, evidence: Evidence) -> pl.DataFrame:
     """Return the dates' `table` with their names, reported `year`, and `doy_shift`."""
+    timings = [evidence.timings[target] for target in data.targets]
     calendars = [
-        (index, south, *target, timing.calendar_year(0, south), timing.doy_shift(south))
-        for index, target in enumerate(data.targets)
-        for timing, south in product([evidence.timings[target]], (False, True))
+        (n, south, *data.targets[n], timing.calendar_year(0, south), timing.doy_shift(south))
+        for n, timing in enumerate(timings)
+        for south in (False, True)
     ]
     columns = "target", "is_south", *Target._fields, "year_shift", "doy_shift"
     southern = [name for name, place in evidence.places.items() if place.is_south]
