@@ -26,14 +26,15 @@ class Cost:
     peak_mb: float
 
 
-def cost(*command, repeats=2, allowed=(0,), piped=None):
-    """Run a command as a whole process, and return its quickest run."""
+def cost(*command, repeats=2, allowed=(0,), piped=None, **options):
+    """Run a command as a whole process, and return its quickest run. `options` are Popen's."""
     runs = []
     for _ in range(repeats):
         start = time.perf_counter()
         feeder = piped and subprocess.Popen(["cat", piped], stdout=subprocess.PIPE)
         source = feeder.stdout if feeder else None
-        process = subprocess.Popen(list(map(str, command)), stdin=source, stdout=subprocess.DEVNULL)
+        words = list(map(str, command))
+        process = subprocess.Popen(words, stdin=source, stdout=subprocess.DEVNULL, **options)
         _, status, usage = os.wait4(process.pid, 0)
         if feeder:
             feeder.communicate()
