@@ -100,7 +100,7 @@ def jobs(data, folder):
     yield "days", "score-exposure", [days], {"out": "good.csv", **ONE}
     yield "days", "regions", [days], {"out": "plants.json", **ONE}
     yield "days", "greenness", [days], {"roi": mask, "out": "gcc.csv", **ONE}
-    yield "days", "season-map", [days], {"out": "map.png", **ONE}
+    yield "days", "season-map", [days], {"phase": "senescence", "out": "map.png", **ONE}
     yield "series", "dates", [folder / "series.csv"], {"out": "dates.csv"}
     yield "series", "evaluate", ["dates.csv", "dates.csv"], {"out": "scores.csv"}
     yield "days", "init", [days], {"out": "new.yaml"}
