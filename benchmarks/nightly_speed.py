@@ -1,6 +1,8 @@
 """Time `run`: a first run beside the separate commands, and a night on a large store.
 
 Usage: python benchmarks/nightly_speed.py SHARED_FOLDER [decode|week|year|monthly|flat ...]
+
+Without names it times decode, week and monthly.
 """
 
 import json
@@ -75,8 +77,12 @@ def first_run(folder, sources, mask, model, title, numbers):
 def beside_decoding(folder, sources, mask):
     """Time a first run with a mask on a month of half-hourly frames, and one decode of the lit."""
     add_frames(folder / "site", range(120 * NIGHT, 150 * NIGHT, 3), sources)
-    ours = night(write_config(folder, mask, None))
-    plain = cost(sys.executable, "-c", DECODING, folder / "results/site/frames.csv", repeats=1)
+    runs = []
+    for _ in range(2):
+        shutil.rmtree(folder / "results", ignore_errors=True)
+        runs.append(night(write_config(folder, mask, None)))
+    ours = min(runs, key=lambda one: one.cpu_s)
+    plain = cost(sys.executable, "-c", DECODING, folder / "results/site/frames.csv")
     print(
         f"| first, a month, no classifier | {ours.cpu_s:.1f} | {plain.cpu_s:.1f}, one decode: "
         f"{ours.cpu_s / plain.cpu_s:.1f} times | {ours.peak_mb:.0f} |"
@@ -116,7 +122,8 @@ def large_store(folder, sources, mask, model, *, flat):
     for title, ours in ((NIGHT, min(nights, key=lambda one: one.cpu_s)), ("no", idle)):
         print(
             f"| {title} new on {STORED:,}, {layout} | {ours.cpu_s:.1f} "
-            f"| {listing.cpu_s:.1f}, listing | {ours.peak_mb:.0f} |",
+            f"| {listing.cpu_s:.1f}, listing: {ours.cpu_s / listing.cpu_s:.1f} times "
+            f"| {ours.peak_mb:.0f} |",
             flush=True,
         )
 
@@ -126,7 +133,7 @@ def main(shared, parts, scratch):
     real = shared / "data/frames/dukehw"
     mask = next((real / "ROI").glob("*.tif")).resolve()
     print("| run | CPU s | beside | peak MB |\n|---|---|---|---|")
-    for name in parts or ("decode", "week", "year", "monthly", "flat"):
+    for name in parts or ("decode", "week", "monthly"):
         folder = scratch / name
         folder.mkdir()
         sources = [shutil.copy(path, folder) for path in sorted((real / "images").glob("*.jpg"))]

@@ -3,18 +3,16 @@
 Usage: python benchmarks/scale.py SHARED_FOLDER [--rows N] [JOB...]
 
 A frame's decoding costs the same at any number, and speed.py has it. So the stages open one frame
-in 50,000 and pass the other rows on. The target for a stage is 8 CPU s and 1 GB. The job `ratio`
-times sunfilter beside its baseline, on 100,000 names.
+in 50,000 and pass the other rows on. The target for a stage is 8 CPU s and 1 GB.
 """
 
 import argparse
 import multiprocessing
-import sys
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from speed import NAMES, PHENOCLI, SITE, cost, make_dump, three_ways, train_snow_model
+from speed import PHENOCLI, SITE, cost, make_dump, train_snow_model
 
 OPEN_ONE_IN = 50_000
 JOBS = {
@@ -70,17 +68,8 @@ def write_tables(folder, picture, count):
     print(f"{table.height:,} rows by {table.width} columns", flush=True)
 
 
-def sunfilter_ratio(shared, scratch):
-    names = make_dump(scratch / "ratio", [None], NAMES)
-    plain = cost(sys.executable, shared / "baselines/sunfilter.py", names, *SITE[1::2], repeats=1)
-    ratios = (plain.cpu_s / ours.cpu_s for ours in three_ways("sunfilter", names, *SITE))
-    print("sunfilter to its baseline (folder, manifest, pipe):", *(f"{r:.1f}" for r in ratios))
-
-
 def main(shared, rows, jobs, scratch):
-    if "ratio" in jobs:
-        sunfilter_ratio(shared, scratch)
-    jobs = {name: JOBS[name] for name in jobs if name != "ratio"}
+    jobs = {name: JOBS[name] for name in jobs}
     if any("names" in job for job in jobs.values()):
         make_dump(scratch / "names", [None], rows)
     if any("names" not in job for job in jobs.values()):
@@ -101,7 +90,7 @@ def main(shared, rows, jobs, scratch):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
-    parser.add_argument("jobs", nargs="*", default=[*JOBS, "ratio"])
+    parser.add_argument("jobs", nargs="*", default=list(JOBS))
     parser.add_argument("--rows", type=int, default=500_000)
     options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory() as temporary:

@@ -95,7 +95,7 @@ def jobs(data, folder):
     """Yield each job's unit, command, inputs and settings."""
     days, mask = folder / "days", data / "frames/pointreyes/ROI/slope.png"
     swiss = {name: folder / f"{name}.csv" for name in ("weather", "sites")} | ONE
-    taxonomy = {"taxonomy": data / "plants/flowers17/taxonomy.csv", "mosaics": 6}
+    taxonomy = {"taxonomy": data / "plants/flowers17/taxonomy.csv", "views": 2, "mosaics": 6}
     yield "names", "sunfilter", [folder / "names"], {**COAST, "out": "sun.csv", **ONE}
     yield "days", "score-exposure", [days], {"out": "good.csv", **ONE}
     yield "days", "regions", [days], {"out": "plants.json", **ONE}

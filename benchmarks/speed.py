@@ -11,11 +11,12 @@ import tempfile
 import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from itertools import chain, cycle
 from pathlib import Path
 
 PHENOCLI = sys.executable, "-m", "phenocli"
-FRAMES, MANY_FRAMES, LARGE_FRAMES, NAMES = 240, 1200, 24, 100_000
+FRAMES, MANY_FRAMES, LARGE_FRAMES, NAMES = 240, 720, 12, 100_000
 SITE = "--lat", 36, "--lon", -79, "--tz", "Etc/GMT+5"
 
 
@@ -111,9 +112,12 @@ def start_up(model, frame):
 
 
 def main(shared, scratch):
+    @cache
+    def baseline(script, *arguments):
+        return cost(sys.executable, shared / "baselines" / script, *arguments, repeats=1)
+
     def compare(title, dump, count, command, flags, script, *arguments):
-        plain = cost(sys.executable, shared / "baselines" / script, dump, *arguments, repeats=1)
-        ours = three_ways(command, dump, *flags)
+        plain, ours = baseline(script, dump, *arguments), three_ways(command, dump, *flags)
         ratios = " / ".join(f"{plain.cpu_s / one.cpu_s:.1f}" for one in ours)
         print(
             f"| {title} | {count:,} | {1000 * ours[0].cpu_s / count:.3g} "
@@ -136,10 +140,9 @@ def main(shared, scratch):
     print("|---|---|---|---|---|---|---|")
     names = make_dump(scratch / "names", [None], NAMES)
     compare("`sunfilter`", names, NAMES, "sunfilter", SITE, "sunfilter.py", *SITE[1::2])
-    dump, many = (make_dump(scratch / str(n), sources, n) for n in (FRAMES, MANY_FRAMES))
+    dump = make_dump(scratch / "mixed", sources, FRAMES)
     full_size = "`score-exposure --full-size`"
     compare(full_size, dump, FRAMES, "score-exposure", ["--full-size"], "exposure.py")
-    compare("`greenness`", many, MANY_FRAMES, "greenness", ["--roi", mask], "greenness.py", mask)
     own_mask, duke = next((real / "dukehw/ROI").glob("*.tif")), scratch / "duke"
     make_dump(duke, [path for path in sources if "dukehw" in path], MANY_FRAMES)
     title, flags = "`greenness`, dukehw with its own mask", ["--roi", own_mask]
@@ -161,7 +164,7 @@ def main(shared, scratch):
         )
 
     for command, *flags in ("score-exposure",), ("greenness",), ("predict", "--model", model):
-        one, two = (phenocli(command, many, *flags, workers=n, repeats=1) for n in (1, 2))
+        one, two = (phenocli(command, duke, *flags, workers=n, repeats=1) for n in (1, 2))
         print(f"`{command}`: two workers are {one.wall_s / two.wall_s:.2f} times as fast as one.")
 
 

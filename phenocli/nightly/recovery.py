@@ -15,7 +15,7 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
-from phenocli.config import TABLES, CameraSettings, folder_name
+from phenocli.config import TABLES
 from phenocli.errors import InputError
 from phenocli.frames.frame import INFRARED, NO_REGION, UNREADABLE, WRONG_SIZE
 from phenocli.frames.manifest import MTIME, read_manifest
@@ -25,17 +25,15 @@ from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.rows import MISSING
 from phenocli.nightly.stages import Keys, Step
 from phenocli.nightly.store import (
-    FILE_NAME,
     UNDATED,
     File,
     Result,
     Store,
     StoredFrame,
-    stored_origin,
 )
 from phenocli.nightly.thumbnails import NOON
 from phenocli.reports.morning import PICTURES, picture_name
-from phenocli.tables.cells import cell_to_path, name_key
+from phenocli.tables.cells import cell_to_path
 from phenocli.tables.files import file_stamp, replacing, write_file
 from phenocli.tables.schema import STALE
 from phenocli.views.events import CLOCK, CORRECTED
@@ -302,60 +300,3 @@ def _results(
 
 def _later_columns(plan: CameraPlan, step: Step) -> Iterator[str]:
     return (c for later in plan.steps[plan.steps.index(step) + 1 :] for c in later.stage.columns)
-
-
-def result_folders(output: Path) -> list[Path]:
-    """Return the folders that hold some camera's results."""
-    files = (file for name in (FILE_NAME, "frames.csv") for file in output.glob(f"*/{name}"))
-    return sorted({file.parent for file in files})
-
-
-def _origin(folder: Path) -> tuple[str | None, list[StoredFrame]]:
-    """Return the frames folder that these results are of, and the latest files in their store."""
-    store = folder / FILE_NAME
-    root, latest = stored_origin(store) if store.exists() else (None, [])
-    return root or Ledger(folder).notes.get("root"), latest
-
-
-def earlier_folders(output: Path, cameras: Mapping[str, CameraSettings]) -> dict[str, Path]:
-    """Find the results of cameras that have been renamed, by the frames that their stores name."""
-    origins = {folder: _origin(folder) for folder in result_folders(output)}
-
-    def fits(folder: Path, camera: str) -> bool:
-        root, latest = origins.get(folder, (None, []))
-        frames = str(cameras[camera].frames)
-        return root == frames or any(frame.is_listed(frames) for frame in latest)
-
-    own = {camera: output / folder_name(camera) for camera in cameras}
-    settled = {camera for camera, folder in own.items() if fits(folder, camera)}
-    free = [folder for folder in origins if folder not in map(own.get, settled)]
-    found: dict[str, Path] = {}
-    for camera in (camera for camera in cameras if camera not in settled):
-        fitting = [folder for folder in free if fits(folder, camera)]
-        if own[camera] not in origins:
-            fitting += [f for f in free if name_key(f.name) == name_key(own[camera].name)]
-        if fitting:
-            free.remove(found.setdefault(camera, fitting[0]))
-    # A camera whose frames have merely moved keeps its folder, unless it takes another.
-    kept = {folder for camera, folder in own.items() if camera not in found}
-    return {camera: folder for camera, folder in found.items() if folder not in kept}
-
-
-def rename_folders(output: Path, earlier: Mapping[str, Path]) -> list[str]:
-    """Give renamed cameras their results. Return those whose folder had to be set aside for that.
-
-    All folders step aside first, since two cameras may swap names.
-    """
-    stamp = f"{datetime.now():%Y%m%d-%H%M%S}"
-    targets = {camera: output / folder_name(camera) for camera in earlier}
-    aside = {
-        folder: folder.rename(folder.with_name(f"{folder.name}-of-{stamp}"))
-        for folder in dict.fromkeys((*earlier.values(), *targets.values()))
-        if folder.exists()
-    }
-    for camera, folder in earlier.items():
-        aside[folder].rename(targets[camera])
-        log.info("%s: takes over the results in %s.", camera, folder)
-    return [
-        camera for camera, folder in targets.items() if folder in aside and aside[folder].exists()
-    ]

@@ -30,14 +30,8 @@ from phenocli.nightly.measure import count_work, measure
 from phenocli.nightly.network import join_tables, write_data_package
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.publish import publish
-from phenocli.nightly.recovery import (
-    Ledger,
-    copy_findings,
-    earlier_folders,
-    recover,
-    rename_folders,
-    result_folders,
-)
+from phenocli.nightly.recovery import Ledger, copy_findings, recover
+from phenocli.nightly.renaming import earlier_folders, rename_folders, result_folders
 from phenocli.nightly.report import stored_sections
 from phenocli.nightly.scan import Scan, follow_settings, forget, scan
 from phenocli.nightly.screening import screen

@@ -72,7 +72,7 @@ def weather_findings(
         store.set_fact("fetch_failing_since", None)
     if end := _stopped_on(store, plan, last_day := _last_day(plan, frame_days)):
         evidence = f"The weather ends on {end}, and the frames go on to {last_day}."
-        step = "Bring its file up to date."
+        step = "Bring its file up to date, and check that the sensor is not stuck on one value."
         if not target:
             step += " Or have it fetched: list open-meteo after it, as weather: [FILE, open-meteo]."
         findings.append(Finding(WEATHER_STOPPED, end + timedelta(1), evidence, step))

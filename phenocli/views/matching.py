@@ -258,8 +258,8 @@ def _tile_shifts(old: Spectra, new: Spectra) -> tuple[Floats, NDArray[np.bool_]]
     rows, _, columns, _ = cross.shape
     bands = _BACK @ cross.reshape(rows, _TILE_PX, -1)
     both = bands.view(np.float32).reshape(-1, len(_BACK_ACROSS)) @ _BACK_ACROSS
-    surfaces = both.reshape(rows, len(offsets), columns, -1).swapaxes(1, 2)
-    surfaces, tile = surfaces.reshape(rows * columns, len(offsets), -1), np.arange(rows * columns)
+    by_tile = both.reshape(rows, len(offsets), columns, -1).swapaxes(1, 2)
+    surfaces, tile = by_tile.reshape(rows * columns, len(offsets), -1), np.arange(rows * columns)
     cross[:, 0, :, 0] = 0  # the mean; the rest gives the whole surface's spread, by Parseval
     spread = np.sqrt(np.square(cross.view(np.float32)).sum(axis=1) @ _TWICE.repeat(2)).ravel()
     best = surfaces[:, 1:-1, 1:-1].reshape(len(tile), -1).argmax(axis=1)
