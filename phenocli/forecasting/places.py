@@ -110,7 +110,7 @@ class History:
         offsets = (years - self.first_year) * DAYS + first - 1
         missing = np.append(0, np.cumsum(~self.is_known[TMEAN]))
         before, after = missing.take([offsets + start, offsets + last + 1], mode="clip")
-        return np.isin(years, self.years) & (after - before <= LONGEST_FILLED_GAP_DAYS)
+        return np.asarray(np.isin(years, self.years) & (after - before <= LONGEST_FILLED_GAP_DAYS))
 
     def window(self, year: int, season: Season) -> slice:
         start = (year - self.first_year) * DAYS + FIRST_DAY[season] - 1

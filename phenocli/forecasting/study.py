@@ -149,7 +149,7 @@ def fit_best(
 
 def choose(tests: pl.DataFrame, methods: Sequence[str]) -> str:
     """Return the best of `methods`, but `auto` unless another has clearly beaten it."""
-    ranked = [method for method in scores.ranking(tests)["method"] if method in methods]
+    ranked: list[str] = [method for method in scores.ranking(tests)["method"] if method in methods]
     if not ranked:
         return AUTO if AUTO in methods else methods[0]
     if AUTO in ranked[1:] and not scores.is_clearly_better(tests, ranked[0], AUTO):

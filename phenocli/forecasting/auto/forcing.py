@@ -214,7 +214,7 @@ def _crossing(sums: Singles, thresholds: Floats) -> Floats:
     after = (sums < needed).sum(axis=0, dtype=np.int16, keepdims=True).clip(min=1)
     low, high = (np.take_along_axis(sums, row, axis=0) for row in (after - 1, after))
     fraction = np.divide(needed - low, high - low, np.ones_like(low), where=high > low).clip(0, 1)
-    return np.add(after - 1, fraction, dtype=float)[0]
+    return np.asarray(np.add(after - 1, fraction, dtype=float)[0])
 
 
 def _log_likelihoods(errors: Floats, windows: Windows) -> Floats:

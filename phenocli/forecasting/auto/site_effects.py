@@ -74,7 +74,7 @@ class Covariance:
     def between(self, lags: Indices, is_same_target: NDArray[np.bool_]) -> Floats:
         span = np.arange((apart := np.abs(lags)).max(initial=0) + 1)
         table = np.column_stack([self.shared.at(span), self.own.at(span)])
-        return table.take(2 * apart + is_same_target)
+        return np.asarray(table.take(2 * apart + is_same_target))
 
     def offsets(
         self, residuals: Residuals, site: int, years: Indices, targets: int
