@@ -29,6 +29,9 @@ def prepare_quickly(shared, work, arch, count):
         phenocli(
             "train", work / "few.csv", *taxonomy, "--arch", arch, "--views", 2, "--out", folder
         )
+        # After so few pictures every tile is unfamiliar, and empty lists would always agree.
+        record = json.loads((folder / "model.json").read_text()) | {"least_cosine": -1}
+        (folder / "model.json").write_text(json.dumps(record))
         phenocli("export-onnx", folder, "--out", exported)
     return mosaics, folder, exported
 
