@@ -15,11 +15,12 @@ from phenocli.classify.crops import region_name
 from phenocli.classify.stage import CoverStage, Predictor, load_predictor
 from phenocli.errors import InputError, UsageError, check_range, setting
 from phenocli.frames.driver import run_stage
-from phenocli.frames.inputs import Inputs, load_frames
+from phenocli.frames.inputs import Inputs, identify_frames, list_frames, load_frames
 from phenocli.frames.manifest import frames_of, manifest_of_frames, published
 from phenocli.models.records import (
     CLASSIFIER,
     PREDICTOR,
+    check_exists,
     model_path,
     read_record,
 )
@@ -175,9 +176,11 @@ def predict(
     """
     output = FrameOutput(out, kept_only, link_to, copy_to)
     with FrameJob(inputs, workers, **reading) as job:
-        stage = _predictor(job, job.required("model", model), device, roi, roi_frame)
+        check_exists(path := Path(job.required("model", model)))
         found = without_masks(job, roi, *output.folders)
-        manifest = load_frames(found, classes=stage.class_folders)
+        manifest = list_frames(found)  # before the network loads, since reading takes most memory
+        stage = _predictor(job, path, device, roi, roi_frame)
+        manifest = identify_frames(manifest, found, need="optional", classes=stage.class_folders)
         stage.regions = follow(manifest, stage.regions, workers)
         stage.replace_in(manifest.columns)
         manifest = run_stage(manifest, stage, workers)

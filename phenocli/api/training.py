@@ -36,6 +36,8 @@ from phenocli.views.regions import Region
 
 log = logging.getLogger(__name__)
 
+_WROTE = "Wrote %s. The scores are in %s."
+
 
 @public
 def train(
@@ -124,9 +126,10 @@ def train(
             from phenocli.reports.networks import write_species_report
 
             species = SpeciesSettings(network, size, views, mosaics, device, seed, workers)
-            return _told(
-                write_species_report(*train_species(specimens, species, folder), folder), folder
-            )
+            record, validation = train_species(specimens, species, folder)
+            write_species_report(record, validation, folder)
+            log.info(_WROTE, out, folder / REPORT_FILE)
+            return validation.metrics
 
         refuse(of_species, f"is for species models. Give {setting('taxonomy')} too.")
         annotations = Annotations(without_masks(job, roi))
@@ -163,12 +166,8 @@ def train(
         )
         study = run_study(data, settings, folder, write_study)
     study.log_summary()
-    return _told(study.metrics, folder)
-
-
-def _told(metrics: pl.DataFrame, folder: Path) -> pl.DataFrame:
-    log.info("Wrote %s. The scores are in %s.", folder, folder / REPORT_FILE)
-    return metrics
+    log.info(_WROTE, out, folder / REPORT_FILE)
+    return study.metrics
 
 
 def _train_cover(

@@ -9,17 +9,6 @@ from numpy.typing import NDArray
 
 from phenocli.numeric import Floats, Indices
 
-
-def mean_of_defined(values: Iterable[float]) -> float:
-    defined = [value for value in values if not math.isnan(value)]
-    return float(np.mean(defined)) if defined else math.nan
-
-
-def deviation_of_defined(values: Iterable[float]) -> float:
-    defined = [value for value in values if not math.isnan(value)]
-    return float(np.std(defined, ddof=1)) if len(defined) > 1 else math.nan
-
-
 METRICS = (
     "accuracy",
     "balanced_accuracy",
@@ -32,6 +21,20 @@ METRICS = (
 )
 CALIBRATION = ("log_loss", "calibration_error")  # lower is better
 _CONFIDENCE_BINS = 10
+_Z = 1.645  # of a 90 % interval, as elsewhere in phenocli
+# Choices. With 20 cases, a share near 0.8 is known to about 0.15 either way.
+_ENOUGH_CASES, _ENOUGH_DAYS = 20, 5
+_GOOD_SHARE, _POOR_SHARE = 0.8, 0.5
+
+
+def mean_of_defined(values: Iterable[float]) -> float:
+    defined = [value for value in values if not math.isnan(value)]
+    return float(np.mean(defined)) if defined else math.nan
+
+
+def deviation_of_defined(values: Iterable[float]) -> float:
+    defined = [value for value in values if not math.isnan(value)]
+    return float(np.std(defined, ddof=1)) if len(defined) > 1 else math.nan
 
 
 def balancing_weights(targets: Indices) -> Floats:
@@ -111,12 +114,6 @@ def _average_precision(is_positive: NDArray[np.bool_], scores: Floats) -> float:
     if is_positive.all() or not is_positive.any():
         return np.nan  # with nothing to rank against, any model would score 1
     return float(average_precision_score(is_positive, scores))
-
-
-_Z = 1.645  # of a 90 % interval, as elsewhere in phenocli
-# Choices. With 20 cases, a share near 0.8 is known to about 0.15 either way.
-_ENOUGH_CASES, _ENOUGH_DAYS = 20, 5
-_GOOD_SHARE, _POOR_SHARE = 0.8, 0.5
 
 
 class Assessment(NamedTuple):

@@ -27,6 +27,8 @@ _MADE_BY = {
     SPECIES: "a species model, from train with a taxonomy, import-checkpoint or export-onnx",
     DATES: "a date model, from train-forecast or export-onnx",
 }
+_RECORD_FILE = "model.json"
+FRAMES_FILE, METRICS_FILE, REPORT_FILE = "training-frames.csv", "metrics.csv", "report.html"
 _MAX_JSON_BYTES = 2**28
 _MAX_SIZE_PX = 2048
 _DAMAGE = (
@@ -51,11 +53,15 @@ def check_record(record: Record, kind: str, path: Path) -> Record:
     return record
 
 
+def check_exists(model: Path) -> None:
+    if not model.exists():
+        raise InputError(f"The model {model} does not exist.")
+
+
 @contextmanager
 def reading_model(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever a foreign or damaged file raises inside the block into one plain error."""
-    if not path.exists():
-        raise InputError(f"The model {path} does not exist.")
+    check_exists(path)
     try:
         yield
     except PermissionError as error:
@@ -75,10 +81,6 @@ def read_model_file(path: Path, max_bytes: int = 2**34) -> bytes:
     if not path.is_file() or path.stat().st_size > max_bytes:  # a pipe or a device has no end
         raise ValueError("too large, or no ordinary file")
     return path.read_bytes()
-
-
-_RECORD_FILE = "model.json"
-FRAMES_FILE, METRICS_FILE, REPORT_FILE = "training-frames.csv", "metrics.csv", "report.html"
 
 
 def check_model_folder(folder: Path, kind: str) -> None:

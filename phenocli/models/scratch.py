@@ -20,6 +20,8 @@ from phenocli.frames.pictures import Pixels
 from phenocli.numeric import Indices
 
 log = logging.getLogger(__name__)
+Embeddings = NDArray[np.float32]
+_MOST_MAPPED_BYTES = 2**27
 
 
 def cache_folder() -> Path:
@@ -71,10 +73,6 @@ class ArrayCache:
                     log.info("Working without the cache: %s.", error)
                     self.close()
             return []
-
-
-Embeddings = NDArray[np.float32]
-_MOST_MAPPED_BYTES = 2**27
 
 
 class EmbeddingCache(ArrayCache):

@@ -34,6 +34,7 @@ from phenocli.tables.writer import write_table
 
 _WIDTH_IN = 8.5
 _FILLS = {"blocked": PALE_BLUE, "random": "#f3c8a6"}
+_CONFUSIONS_SHOWN = 25
 
 
 def write_study(study: Study, folder: Path) -> None:
@@ -119,11 +120,8 @@ def _reliability_curve(evaluation: Evaluation) -> str:
         return data_uri(figure)
 
 
-_CONFUSIONS_SHOWN = 25
-
-
-def write_species_report(record: Record, validation: Validation, folder: Path) -> pl.DataFrame:
-    """Write the held-out pictures, metrics.csv and report.html, and return the metrics."""
+def write_species_report(record: Record, validation: Validation, folder: Path) -> None:
+    """Write the list of held-out pictures, metrics.csv and report.html."""
     data = validation.specimens
     names = [taxon.species for taxon in data.flora.taxa]
     answers = [
@@ -150,7 +148,6 @@ def write_species_report(record: Record, validation: Validation, folder: Path) -
         untested=[name for name in names if name not in tested],
         shown=_CONFUSIONS_SHOWN,
     )
-    return validation.metrics
 
 
 def _threshold_curve(calibration: Calibration) -> str:

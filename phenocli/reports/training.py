@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # XGBoost may not share a process with torch
 
 _MISTAKES_SHOWN = 25
 _THUMBNAIL_PX = 224, 224
+_FRAMES_SHOWN, _ENLARGEMENT = 6, 5
 
 
 def write_exposure_report(fit: "ExposureFit", title: str, target: Path) -> None:
@@ -67,9 +68,6 @@ def page_values(evaluation: Evaluation, picture_of: Callable[[int], Pixels]) -> 
             for index in mistakes[:_MISTAKES_SHOWN]
         ],
     }
-
-
-_FRAMES_SHOWN, _ENLARGEMENT = 6, 5
 
 
 @dataclass
