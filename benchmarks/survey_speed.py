@@ -1,6 +1,6 @@
 """Time `survey` beside a plain timm loop, and compare their lists.
 
-Usage: python benchmarks/survey_speed.py SHARED_FOLDER WORK_FOLDER ARCH COUNT [int8]
+Usage: python benchmarks/survey_speed.py SHARED_FOLDER WORK_FOLDER ARCH [COUNT] [int8]
 
 `survey` is timed as a whole process on COUNT mosaics, and the plain loop without its start-up. The
 model learns from one picture of each species, since its speed does not depend on that. For `int8`
@@ -36,7 +36,7 @@ def prepare_quickly(shared, work, arch, count):
     return mosaics, folder, exported
 
 
-def main(shared, work, arch, count, int8=""):
+def main(shared, work, arch, count=12, int8=""):
     shared, work, count = Path(shared).resolve(), Path(work), int(count)
     if int8:
         mosaics, folder, exported = prepare(shared, work, "flowers17", arch, count)
