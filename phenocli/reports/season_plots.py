@@ -19,7 +19,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from phenocli.numeric import Floats
 from phenocli.reports.figures import BLUE, GREY, INK, ORANGE, drawing, label, render
@@ -27,6 +27,7 @@ from phenocli.seasons.calendar import (
     DAYS,
     EPOCH,
     YEAR_DAYS,
+    as_dates,
     as_ordinals,
     circular_mean,
     year_and_day,
@@ -39,6 +40,7 @@ _WIDTH_IN, _PANEL_IN, _LEGEND_IN = 7.2, 2.6, 0.3
 _AXES_IN = 0.75, 0.35, 6.3, 1.55  # left, bottom, width and height within a panel
 _PAGE_PANELS, _COLUMN_PANELS = 5, 12  # on a page of a PDF, and in a picture of one column
 _MOST_PIXELS = 40e6
+_LEAST_COVER = 0.05  # on the axis, so that noise does not look like a season
 _MOST_LABELS = 24
 _MOST_LEVEL_LABELS = 4
 _YEAR_COLOURS = LinearSegmentedColormap.from_list("years", ["#f0b429", "#3a9e78", "#1b3a8a"])
@@ -123,7 +125,7 @@ def _dated(curve: Curve) -> pl.DataFrame:
 
 def _draw_record(axes: Axes, curve: Curve) -> None:
     """Draw the points, the smoothed curve, and each date with its interval."""
-    days, good = _times(curve.days), ~curve.is_outlier
+    days, good = as_dates(curve.days).to_numpy(), ~curve.is_outlier
     size = 9 if len(days) < 400 else 3
     axes.scatter(days[good], curve.values[good], size, GREY, lw=0, alpha=0.6, label="observed")
     if not good.all():
@@ -180,10 +182,9 @@ def _name_axes(axes: Axes, curve: Curve) -> None:
     axes.set_ylabel(f"P({label(name[2:], 24)})" if curve.is_probability else _index_name(name))
     if curve.is_probability:
         axes.set_ylim(-0.04, 1.04)
-
-
-def _times(days: ArrayLike) -> NDArray[np.datetime64]:
-    return (np.asarray(days, np.int64) - EPOCH).astype("datetime64[D]")
+    elif name.startswith("cover"):
+        top = max(axes.get_ylim()[1], _LEAST_COVER)
+        axes.set_ylim(-0.04 * top, top)
 
 
 def _index_name(name: str) -> str:
@@ -199,9 +200,10 @@ def _draw_line(axes: Axes, curve: Curve) -> None:
     solid = curve.smooth.copy()
     for index in np.flatnonzero(np.diff(seen) > GAP_DAYS):
         solid[seen[index] + 1 - every_day[0] : seen[index + 1] - every_day[0]] = np.nan
-    axes.plot(_times(every_day), solid, color=INK, lw=1.1, label="smoothed")
+    days = as_dates(every_day).to_numpy()
+    axes.plot(days, solid, color=INK, lw=1.1, label="smoothed")
     if (np.isnan(solid) & ~np.isnan(curve.smooth)).any():
-        axes.plot(_times(every_day), curve.smooth, ":", color=INK, lw=0.8, label="gap")
+        axes.plot(days, curve.smooth, ":", color=INK, lw=0.8, label="gap")
 
 
 def _heights(curve: Curve, dates: pl.Series) -> Floats:
@@ -213,17 +215,18 @@ def _draw_marks(axes: Axes, curve: Curve, dated: pl.DataFrame, places: NDArray[A
     groups = dated.with_row_index().group_by("kind", "provisional", "is_main", maintain_order=True)
     for (kind, is_provisional, is_main), own in groups:
         marker, colour = _MARKS[kind]
+        solid: dict[str, Any] = {"mfc": colour, "mec": "white", "mew": 0.5}
+        hollow: dict[str, Any] = {"mfc": "white", "mec": colour, "mew": 0.8}
         axes.plot(
             places[own["index"].to_numpy()],
             _heights(curve, own["date"]),
             marker,
             ms=6 if is_main else 3.5,
-            mfc="white" if is_provisional else colour,
-            mec=colour if is_provisional else "white",
-            mew=0.8 if is_provisional else 0.5,
             zorder=4,
-            label=("provisional" if is_provisional else kind) if is_main else None,
+            label="provisional" if is_provisional and is_main else None,
+            **(hollow if is_provisional else solid),
         )
+        axes.plot([], [], marker, ms=6, label=kind, **solid)  # for the legend
 
 
 def _draw_intervals(axes: Axes, curve: Curve, kind: str, dated: pl.DataFrame) -> None:

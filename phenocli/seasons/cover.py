@@ -90,9 +90,10 @@ class _Record:
         is_odd = np.abs(values - np.median([values, *_neighbours(days, values, 3)], 0)) > allowed
         kept = np.where(is_odd, middle, values)
         smooth = np.average([kept, *_neighbours(days, kept, 2)], 0, (2, 1, 1))
-        # In a record of the flowering weeks alone, the lowest days lie on the season's slopes.
+        # In a record of the flowering weeks alone, the lowest days lie on the slopes at its ends.
         is_sloping = min(-heights.min(), np.median(heights) / 2) > _EDGE_SHARE / 2 * heights.max()
-        if is_sloping and heights.max() > max(_FAINT_RISE, base / 2):
+        inner = heights[len(days) // 5 : len(days) - len(days) // 5]
+        if is_sloping and inner.min() >= 0 and heights.max() > max(_FAINT_RISE, base / 2):
             base = 0.0
         return cls(days, kept, smooth, base, float(noise), float(scatter))
 

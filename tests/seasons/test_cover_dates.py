@@ -47,6 +47,16 @@ def test_noise_and_a_day_of_glare_get_no_dates():
     assert not pl.concat(map(dates_of, covers))["date"].count()
 
 
+def test_false_cover_that_comes_with_the_weather_seldom_gets_dates():
+    dated = 0
+    for seed in range(20):
+        weather = np.random.default_rng(seed).normal(0, 0.5, 394)
+        cover = 0.01 * np.exp(np.convolve(weather, 0.7 ** np.arange(30), "valid"))
+        days = pl.date_range(date(2023, 1, 1), date(2023, 12, 31), eager=True)
+        dated += pc.dates(pl.DataFrame({"date": days, "cover_flower": cover}))["date"].count() > 0
+    assert dated <= 2
+
+
 def test_a_season_that_glints_could_give_gets_no_dates():
     found = dates_of(triangle(height=0.013))
     assert (

@@ -227,7 +227,7 @@ def test_the_top_of_an_evergreens_year_is_no_season():
 
 
 def test_blossom_that_hides_the_young_leaves_does_not_delay_greenup():
-    t, corners = np.arange(365), (100, 112, 125, 140, 160, 260, 300)
+    t, corners = np.arange(0, 365, 6), (100, 112, 125, 140, 180, 260, 300)
     values = np.interp(t, corners, (0.34, 0.44, 0.46, 0.32, 0.49, 0.49, 0.34))
     rows = dates_of(gcc_csv(dict(zip(t, values, strict=True))))
     assert numbers(rows) == pytest.approx([104.5, 290], abs=1.5)
