@@ -1,4 +1,4 @@
-"""Score `dates` on real PhenoCam records: against phenocamr, night by night, thinned and stepped.
+"""Score `dates` on real PhenoCam records: against phenocamr, and cut, thinned and stepped.
 
 Usage: python benchmarks/dates_accuracy.py SHARED_FOLDER [test|tuning|all] [DISAGREEMENTS.csv]
 
@@ -28,6 +28,7 @@ GROUPS = {
     "other": ["TN", "UN", "WL", "XX", "NV"],
 }
 SAME_SEASON_DAYS = 120
+SUMMERS = (91, 304), (121, 273), (135, 319), (91, 243)  # first and last days of the year
 STEP = 0.033  # of GCC
 IS_FOREST = pl.col("vegetation").is_in(GROUPS["deciduous"])
 IS_RISE = pl.col("phase") == "greenup"
@@ -52,6 +53,19 @@ def paired(truth, found, keys=("site", "phase")):
         left_on="truth",
         right_on="date",
         by=keys,
+        strategy="nearest",
+        tolerance=f"{SAME_SEASON_DAYS}d",
+        check_sortedness=False,
+    )
+
+
+def with_truth(found, final):
+    """Give each found date the nearest true one of its season, or nulls."""
+    return found.sort("date").join_asof(
+        final.drop("year", "cycle").sort("truth"),
+        left_on="date",
+        right_on="truth",
+        by=("site", "phase"),
         strategy="nearest",
         tolerance=f"{SAME_SEASON_DAYS}d",
         check_sortedness=False,
@@ -105,15 +119,7 @@ def night_by_night(series, final):
             dates = greenness_curve(Greenness(site, days[days <= cut], values[days <= cut])).dates
             given.append(dates.with_columns(cut=cut))
     given = pl.concat(given).drop_nulls("date").sort("cut")
-    nearest = given.sort("date").join_asof(
-        final.drop("year", "cycle").sort("truth"),
-        left_on="date",
-        right_on="truth",
-        by=("site", "phase"),
-        strategy="nearest",
-        tolerance=f"{SAME_SEASON_DAYS}d",
-        check_sortedness=False,
-    )
+    nearest = with_truth(given, final)
     by_label = given.join(final, ["site", "phase", "year", "cycle"])
     for title, pairs in (("the nearest date", nearest), ("year and cycle", by_label)):
         first = (
@@ -138,7 +144,28 @@ def fortnightly(series, final):
     show("thinned to fortnights", pl.concat(pairs), **scores, **biases(), width=WIDTH.median())
 
 
-def stepped(series, final):
+def summers(series, final):
+    """Keep only a part of each year, and score the dates that are still given."""
+    given = []
+    for first, last in SUMMERS:
+        given.append(
+            pc.dates(series.filter(pl.col("date").dt.ordinal_day().is_between(first, last)))
+        )
+    pairs = with_truth(pl.concat(given).drop_nulls("date"), final)
+    is_wrong = ~HOLDS.fill_null(False)
+    is_far = is_wrong & (ERROR.abs() > 30).fill_null(True)
+    print(
+        "cut to summers",
+        pairs.group_by("phase").agg(
+            given=pl.len(),
+            within_5=(ERROR.abs() <= 5).sum(),
+            outside_interval=is_wrong.sum(),
+            and_over_30_days=is_far.sum(),
+        ),
+    )
+
+
+def stepped(series, final, gap_days=0):
     """Add a lasting step on a random day, and score the dates within 200 days of it."""
     rng, pairs = np.random.default_rng(0), []
     spans = series.group_by("site").agg(first=pl.min("date"), last=pl.max("date")).sort("site")
@@ -150,11 +177,14 @@ def stepped(series, final):
         changed = series.join(steps, "site").with_columns(
             pl.col("gcc_90") + size * (pl.col("date") >= pl.col("step"))
         )
+        changed = changed.filter(
+            (pl.col("date") - pl.col("step")).dt.total_days().abs() >= gap_days / 2
+        )
         is_near = (pl.col("truth") - pl.col("step")).dt.total_days().abs() < 200
         pairs.append(paired(final.join(steps, "site").filter(is_near), pc.dates(changed)))
     is_silent = (ERROR.abs() > 3) & ~HOLDS & pl.col("reason").is_null()
     scores = {"within_3": percent(ERROR.abs() <= 3), "wrong_without_reason": percent(is_silent)}
-    show(f"with a lasting step of {STEP}", pl.concat(pairs), **scores)
+    show(f"with a lasting step of {STEP}, in a gap of {gap_days} days", pl.concat(pairs), **scores)
 
 
 if __name__ == "__main__":
@@ -170,5 +200,7 @@ if __name__ == "__main__":
     final = found.drop_nulls("date").join(sites, "site")
     final = final.select("site", "vegetation", "phase", "year", "cycle", truth="date")
     fortnightly(series, final)
+    summers(series, final)
     stepped(series, final)
+    stepped(series, final, gap_days=60)
     night_by_night(series, final)

@@ -26,6 +26,7 @@ _CLIFF_SHARE, _CLIFF_DEVIATIONS = 0.35, 8  # of the range, and of the noise, in 
 _CLIFF_DAYS = 90  # a winter between a frost and a sudden spring lasts longer
 _BANDWIDTH_DAYS, _LEAST_BANDWIDTH_DAYS = 24, 1.5  # tuned; the first is for noise as large as signal
 _WHOLE_YEAR_DAYS = 275  # tuned; of the calendar, that a record must show
+_WINTER_GAP_DAYS = 60  # a shorter gap hides no winter, so monthly values show one
 _KERNEL_WIDTH = 2.83  # a cubic smoothing spline averages over this many bandwidths: sqrt(8)
 
 
@@ -53,7 +54,8 @@ class Spline:
     @cached_property
     def lacks_winter(self) -> bool:
         """Tell that no year shows some months, which may be the dormant ones."""
-        shown = np.count_nonzero(np.bincount(np.flatnonzero(self.seen) % DAYS))
+        days = np.flatnonzero((self.seen > 0) | (self.gaps <= _WINTER_GAP_DAYS))
+        shown = np.count_nonzero(np.bincount(days % DAYS))
         return bool(shown + self.seen[0] + self.seen[-1] < _WHOLE_YEAR_DAYS)
 
 

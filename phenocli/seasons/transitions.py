@@ -112,8 +112,9 @@ class Limb:
             return None
         others = [limb.base for limb in shown]
         usual = median(others) if others else self.base
+        is_deep = self.amplitude >= _USUAL_SHARE * (self.top - usual)
         is_low = self.spline.heights[self._dormant] < self.level(0.5)
-        to_come = self._unsettled(int(self.spline.seen[self._dormant][is_low].sum()))
+        to_come = self._unsettled(int(self.spline.seen[self._dormant][is_low].sum()), is_deep)
         is_hidden = self._is_hidden(self.trough)
         if is_hidden and not (others or self.shows_base):  # as under long snow
             low = lowest - _UNSEEN_SHARE / 2 * self.amplitude
@@ -122,7 +123,7 @@ class Limb:
             return own
         unseen = lowest - to_come * _UNSEEN_SHARE * self.amplitude / max(len(others), 1)
         low = min([*others, unseen]) if to_come else min(usual, own.low)
-        if self.shows_base and self.amplitude >= _USUAL_SHARE * (self.top - usual):
+        if self.shows_base and is_deep:
             return Level(min(max(usual, lowest), self.base), low, self.base, not to_come)
         return Level(min(usual, self.base), low, self.base, not to_come) if others else None
 
@@ -134,12 +135,13 @@ class Limb:
             return own
         others = [self.base + x.amplitude for x in self._nearest(limbs) if x.shows_top]
         usual = median(others) if others else self.top
-        to_come = self._unsettled(self.days_above)
+        is_high = self.amplitude >= _USUAL_SHARE * (usual - self.base)
+        to_come = self._unsettled(self.days_above, is_high)
         if not to_come and not (self._is_hidden(self.peak) and others):
             return own
         unseen = highest + to_come * _UNSEEN_SHARE * self.amplitude / max(len(others), 1)
         high = max([*others, unseen]) if to_come else max(usual, highest)
-        if self.shows_top and self.amplitude >= _USUAL_SHARE * (usual - self.base):
+        if self.shows_top and is_high:
             return Level(self.top, own.low, high, not to_come)
         return Level(max(usual, self.top), self.top, high, not to_come) if others else None
 
@@ -263,10 +265,11 @@ class Limb:
     def _levelling_days(self) -> float:
         return max(self.half - self.foot, _LEVELLING_DAYS)
 
-    def _unsettled(self, days_seen: int | None) -> float:
+    def _unsettled(self, days_seen: int | None, is_as_usual: bool) -> float:
         """Return the share of the time that a level needs to settle that has not been seen."""
         shortest, longest = _SETTLING_DAYS
         needed = min(max(_SETTLING * (self.half - self.foot), shortest), longest)
+        needed = needed if is_as_usual else longest
         return 0 if days_seen is None else max(1 - days_seen / needed, 0)
 
     def _is_hidden(self, turn: int) -> bool:
