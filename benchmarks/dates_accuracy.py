@@ -154,15 +154,15 @@ def summers(series, final):
     pairs = with_truth(pl.concat(given).drop_nulls("date"), final)
     is_wrong = ~HOLDS.fill_null(False)
     is_far = is_wrong & (ERROR.abs() > 30).fill_null(True)
-    print(
-        "cut to summers",
-        pairs.group_by("phase").agg(
+    print("cut to summers")
+    for (phase,), own in pairs.sort("phase").group_by("phase", maintain_order=True):
+        counts = own.select(
             given=pl.len(),
             within_5=(ERROR.abs() <= 5).sum(),
             outside_interval=is_wrong.sum(),
             and_over_30_days=is_far.sum(),
-        ),
-    )
+        )
+        print(f"  {phase:10}", counts.row(0, named=True))
 
 
 def stepped(series, final, gap_days=0):

@@ -17,3 +17,10 @@ def nan_quantile(values: Floats, share: float) -> Floats:
     )
     result: Floats = below + (above - below) * (place[0] % 1)
     return result
+
+
+def running_median_of_three(values: Floats) -> Floats:
+    """Return the median of each row and its two neighbours. The first and last rows stay."""
+    padded = np.concatenate([values[:1], values, values[-1:]])
+    low, high = np.minimum(padded[:-2], padded[2:]), np.maximum(padded[:-2], padded[2:])
+    return np.asarray(np.clip(values, low, high))

@@ -15,7 +15,7 @@ import polars as pl
 
 from phenocli.errors import InputError, setting
 from phenocli.frames.frame import Frame
-from phenocli.numeric import Floats, nan_quantile
+from phenocli.numeric import Floats, nan_quantile, running_median_of_three
 from phenocli.seasons.calendar import as_dates, as_ordinals
 from phenocli.seasons.dating import find_dates
 from phenocli.seasons.series import Days
@@ -115,9 +115,8 @@ def _smoothed(days: Days, values: Floats) -> tuple[Floats, Floats]:
     is_known = ~np.isnan(values)
     latest = np.maximum.accumulate(np.where(is_known, rows, is_known.argmax(axis=0)), axis=0)
     filled = np.nan_to_num(np.take_along_axis(values, latest, axis=0))
-    padded = np.pad(filled, ((1, 1), (0, 0)), "edge")
-    robust = np.median([padded[:-2], filled, padded[2:]], axis=0)
-    noise = np.median(np.abs(padded[:-2] - 2 * filled + padded[2:]), axis=0) / 2
+    robust = running_median_of_three(filled)
+    noise = np.median(np.abs(np.diff(filled, 2, 0, filled[:1], filled[-1:])), axis=0) / 2
     place = np.interp(np.arange(days[0], days[-1] + 1), days, rows[:, 0])
     below, share = np.minimum(place.astype(int), len(days) - 2), place[:, None]
     daily = robust[below] + (share - below[:, None]) * (robust[below + 1] - robust[below])
