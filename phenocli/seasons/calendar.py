@@ -90,12 +90,6 @@ class Timing:
     def season(self) -> Season:
         return "spring" if self.usual_day <= _LAST_SPRING_DAY else "autumn"
 
-    def place(self, ordinal: int, is_south: bool) -> tuple[int, int]:
-        """Return the year in which a date is nearest the usual day, and its day number there."""
-        year, day = year_and_day(ordinal, is_south)
-        year += round((day - self.usual_day) / DAYS)
-        return year, ordinal - year_start(year, is_south) + 1
-
     def doy_shift(self, is_south: bool) -> int:
         """Return what turns a day number into a day of the reported year, leap days aside."""
         return _SOUTHERN_LAG_DAYS * is_south - DAYS * self.calendar_year(0, is_south)

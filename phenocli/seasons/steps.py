@@ -17,6 +17,7 @@ _LEAST_JUMP = 0.6  # of the step, between two successive values
 _SUDDEN_DAYS, _SUDDEN_SPREAD = 4, 0.3  # of the step; the values on each side stay this close
 _MOST_SLOPE = 1.0  # of the step; how much either side may change within a fortnight
 _LONGEST_GAP_DAYS = 45  # a longer one may hide a part of the season
+_UNDONE_DAYS = 90  # two opposite steps within this long are a spell, as of flowers or dirt
 _DORMANT_SHARE = 0.4  # of a year's days
 _LEAST_PAIRS = 40  # dormant days that were also seen a year earlier
 _MOST_SCATTER = 0.7  # of the step; between the quartiles of those days' changes
@@ -49,7 +50,9 @@ def find_steps(days: Days, values: Floats, noise: Floats, least: float) -> list[
             steps.append(Step(day, change, is_levelled=True))
             values[row + 1 :] -= change
         elif _is_sudden(days, values, row + 1, size):
-            steps.append(Step(day, size, may_last=not len(changes)))
+            is_opposite = is_step & (np.abs(sizes + size) < abs(size) / 2)
+            is_undone = (np.abs(days[1:][is_opposite] - day) < _UNDONE_DAYS).any()
+            steps.append(Step(day, size, may_last=not (len(changes) or is_undone)))
     return steps
 
 

@@ -67,9 +67,9 @@ def test_a_step_that_cannot_be_checked_yet_is_named_and_allowed_for():
     assert holds(rise, 120 - LEAD)
 
 
-def test_a_step_that_is_undone_moves_no_date():
+def test_a_step_that_is_undone_casts_no_doubt():
     rows = dates_of(gcc_csv(stepped(stepped(YEAR, 170, -0.03), 200, 0.03)))
-    assert numbers(rows) == [UP, DOWN]
+    assert (numbers(rows), rows[0]["reason"], rows[1]["reason"]) == ([UP, DOWN], "", "")
 
 
 def test_a_step_alone_is_no_date():
