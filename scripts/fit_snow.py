@@ -96,17 +96,17 @@ def version(scene, has_snow, random):
 
 
 def examples(folder):
-    """Yield a sample, the camera, the kind, and whether it is a frame as it was taken."""
+    """Yield a sample, the camera, the kind, and for a real frame that of its foreground."""
     random, groups = np.random.default_rng(0), {}
     for path, camera, has_snow in labelled_frames(folder):
         picture = Picture(str(path))
-        sample, _ = snow_samples(picture.pixels(), Region().area_for(None, picture.size))
-        yield sample, camera, "snow" if has_snow else "ground", True
+        sample, foreground = snow_samples(picture.pixels(), Region().area_for(None, picture.size))
+        yield sample, camera, "snow" if has_snow else "ground", foreground
         groups.setdefault((camera, has_snow), []).append(read_scene(path))
     for (camera, has_snow), scenes in groups.items():
         for _ in range(round(VERSIONS_PER_CAMERA * min(len(scenes), 25) ** 0.5)):
             pixels, kind = version(scenes[random.integers(len(scenes))], has_snow, random)
-            yield Sample.of(pixels), camera, kind, False
+            yield Sample.of(pixels), camera, kind, None
 
 
 def fit(rows):
@@ -125,8 +125,9 @@ def main(folder):
     for camera in sorted({row[1] for row in rows}):
         save_regressions(fit([row for row in rows if row[1] != camera]), SNOW_MODEL, "fit_snow.py")
         own = [row for row in rows if row[1] == camera and row[3]]
-        features = snow_features([row[0] for row in own])
-        probabilities = Regressions(SNOW_MODEL).probabilities(features).prod(axis=1)
+        features = snow_features([sample for row in own for sample in (row[0], row[3])])
+        both = Regressions(SNOW_MODEL).probabilities(features).prod(axis=1)
+        probabilities = both.reshape(-1, 2).min(axis=1)
         for (_, _, kind, _), probability in zip(own, probabilities, strict=True):
             key = camera.split("/")[0], kind
             right[key] += (probability > 0.5) == (kind == "snow")
