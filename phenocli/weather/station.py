@@ -27,6 +27,7 @@ ROUNDING = (0.051, 0.051, 0.051, 0.051, 0.51)  # of a value that was saved with 
 _STUCK_WITHIN_C = 0.051, 0.51
 # The least likely stretch in the real records of docs/accuracy.md has a chance of 5e-9.
 _STUCK_CHANCE = 1e-10
+_SMOOTH_CURVE_C = 5.0  # chosen: what gets so far by small steps alone follows the seasons
 _DROPOUTS, _DROPOUT_DAYS = 3, 14  # so many within so many days; no real record has that
 _MOST_REPEATS_IN_AIR = 0.3  # of the steps between night and day; real records have under 0.01
 
@@ -154,7 +155,7 @@ def _stands_still(series_c: Floats, most_repeats: float = 1) -> NDArray[np.bool_
     """Flag stretches of like values that are too long to be chance.
 
     The chance comes from how often the series itself repeats a value, so whole degrees and even
-    climates need longer stretches.
+    climates need longer stretches. A smooth curve, as of daily normals, may rest where it turns.
     """
     found, steps = np.zeros(len(series_c), bool), np.abs(np.diff(series_c))
     for tolerance in _STUCK_WITHIN_C:
@@ -167,7 +168,9 @@ def _stands_still(series_c: Floats, most_repeats: float = 1) -> NDArray[np.bool_
         for start in np.flatnonzero(before[needed:] - before[:-needed] == needed):
             stretch = slice(start, start + needed + 1)
             found[stretch] |= np.ptp(series_c[stretch]) <= tolerance  # a slow drift is weather
-    return found
+    starts = np.flatnonzero(np.append(True, ~(steps <= _STUCK_WITHIN_C[-1])))
+    spans = np.maximum.reduceat(series_c, starts) - np.minimum.reduceat(series_c, starts)
+    return found & np.repeat(spans < _SMOOTH_CURVE_C, np.diff(starts, append=len(series_c)))
 
 
 def _without_repeats(parts: Sequence[Records]) -> tuple[Stamps, Floats]:

@@ -12,6 +12,7 @@ from tests.support import DATA, needs_real_data, run
 
 WEATHER = temperatures(2015, 2021)
 DATES, MEANS = list(WEATHER), np.array(list(WEATHER.values()))
+NORMALS = 9 - 11 * np.cos(np.arange(len(MEANS)) / 58.13)
 START = DATES.index(date(2021, 3, 1))
 
 
@@ -79,10 +80,21 @@ def test_a_hindcast_does_not_know_that_the_sensor_will_stay_stuck():
     [
         (27 + (MEANS - MEANS.mean()) / 12).round(),
         MEANS.round(),
-        9 - 11 * np.cos(np.arange(len(MEANS)) / 58.13),
+        NORMALS,
+        NORMALS.round(1),
+        np.r_[MEANS[:START], NORMALS[START:]].round(1),
+        np.interp(range(len(MEANS)), range(0, len(MEANS), 30), MEANS[::30]).round(1),
         np.full(len(MEANS), 15),
     ],
-    ids=["tropical", "whole degrees", "a smooth curve", "constant on purpose"],
+    ids=[
+        "tropical",
+        "whole degrees",
+        "a smooth curve",
+        "daily normals",
+        "normals for the days to come",
+        "between monthly values",
+        "constant on purpose",
+    ],
 )
 def test_even_weather_is_kept(means):
     assert missing(pl.DataFrame({"date": DATES, "tmean": means})) == []
