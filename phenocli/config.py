@@ -248,7 +248,7 @@ def read_network(path: Path) -> Network:
         settings = defaults | own.model_dump(exclude_unset=True)
         settings |= {key: place(settings[key]) for key in _PATH_KEYS if settings[key]}
         if (frame := settings["roi_frame"]) and not os.path.exists(frame):
-            copy = kept_roi_frame(Path(place(config.output), folder_name(name)), Path(frame))
+            copy = kept_roi_frame(Path(place(config.output)), Path(frame))
             settings["roi_frame"] = copy if copy.exists() else frame
         if isinstance(roi := settings["roi"], dict):
             settings["roi"] = {region: place_region(text) for region, text in roi.items()}
@@ -274,9 +274,12 @@ def read_network(path: Path) -> Network:
     return Network(Path(place(config.output)), cameras)
 
 
-def kept_roi_frame(results: Path, frame: Path) -> Path:
-    """Return where a camera's `results` have a copy of its roi_frame, which may be archived."""
-    return results / ".roi_frame" / frame.relative_to(frame.anchor)  # folders may hold its date
+def kept_roi_frame(output: Path, frame: Path) -> Path:
+    """Return where `run` keeps a copy of a roi_frame, which may be archived."""
+    copies = output / ".roi_frame"
+    if frame.is_relative_to(copies):
+        return frame
+    return copies / frame.relative_to(frame.anchor)  # its folders may hold its date
 
 
 def _outputs(output: str, cameras: Iterable[str]) -> set[str]:

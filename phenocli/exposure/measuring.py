@@ -79,7 +79,8 @@ def measure_exposure(
 
     `for_trees` adds the inputs that only a user's own model has.
     """
-    shrink = largest_shrink(max(area.size) * _SIZE_TOLERANCE / size_px) if size_px else 1
+    spare = max(area.size) * _SIZE_TOLERANCE / size_px if size_px else 1
+    shrink = largest_shrink(min(spare, min(area.size) / 2))  # a thin box must keep a row
     # Decoding at half size saves little, and this way `run` decodes once for greenness too.
     pixels = (
         halved(picture.pixels(), max(picture.size) - 1) if shrink == 2 else picture.pixels(shrink)

@@ -66,7 +66,7 @@ def snow_samples(frame: Pixels, area: Area) -> list[Sample]:
     x, y, width, height = area.box
     skipped = min(max(int(_SKY_END * len(frame)) - y, 0), height // 2)
     if area.mask is None and y + height > _BANNER_START * len(frame) > y + skipped + height / 4:
-        height = int(_BANNER_START * len(frame)) - y
+        height = max(int(_BANNER_START * len(frame)) - y, skipped + 1)
     mask = None if area.mask is None else area.mask[skipped:]
     samples = [Sample.of(frame[y + skipped : y + height, x : x + width], mask)]
     ground = frame[int(_GROUND_START * len(frame)) : int(_BANNER_START * len(frame))]

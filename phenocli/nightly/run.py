@@ -108,8 +108,8 @@ class Camera:
             return stored_sections(store)
 
     def _keep_roi_frame(self) -> None:
-        if (frame := self.settings.roi_frame) and not frame.is_relative_to(self.folder):
-            copy = kept_roi_frame(self.folder, frame)
+        if frame := self.settings.roi_frame:
+            copy = kept_roi_frame(self.output, frame)
             copy.parent.mkdir(parents=True, exist_ok=True)
             write_if_changed(copy, frame.read_bytes())
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenocli.frames.pictures import Pixels, Size, resize
-from phenocli.numeric import Floats
+from phenocli.numeric import Floats, running_median_of_three
 from phenocli.views.aligning import Alignment
 from phenocli.views.masks import without_bars
 from phenocli.views.matching import Thumbnail
@@ -65,7 +65,7 @@ def find_vegetation(colours: Floats, times: Sequence[datetime]) -> Cells:
     is_plant = often >= max(0.1, 0.4 * np.quantile(often, 0.99))
     is_plant &= (blue > green).mean(axis=0) < 0.5
     if is_plant.any() and (times[-1] - times[0]).days >= _MIN_SEASON_DAYS:
-        low, high = np.quantile(_running_median(gcc), [0.1, 0.9], axis=0)
+        low, high = np.quantile(running_median_of_three(gcc), [0.1, 0.9], axis=0)
         amplitude = cv2.blur(high - low, (3, 3))
         if (usual := np.quantile(amplitude[is_plant], 0.9)) > _MIN_AMPLITUDE:
             is_plant &= amplitude > _AMPLITUDE_SHARE * usual
@@ -79,7 +79,7 @@ def split_by_season(colours: Floats, cells: Cells, count: int) -> list[Cells]:
     smooth = np.array(
         [cv2.GaussianBlur(day, (0, 0), 2)[cells] / weights[:, None] for day in shares]
     )
-    courses = _running_median(smooth)
+    courses = running_median_of_three(smooth)
     if len(courses) >= 12:  # with fewer days, the colour itself is all that tells plants apart
         courses = (courses - courses.mean(axis=0)) / (courses.std(axis=0) + 0.005)
     features = np.ascontiguousarray(
@@ -109,11 +109,6 @@ def _filled(colours: Floats) -> Floats:
     is_seen = ~np.isnan(colours)
     mean = np.nansum(colours, axis=0) / np.maximum(is_seen.sum(axis=0), 1)
     return cast(Floats, np.where(is_seen, colours, mean) * (is_seen.mean(axis=0) > 0.9))
-
-
-def _running_median(series: Floats) -> Floats:
-    padded = np.concatenate([series[:1], series, series[-1:]])
-    return cast(Floats, np.median([padded[:-2], series, padded[2:]], axis=0))
 
 
 def _tidied(cells: Cells) -> Cells:

@@ -241,3 +241,14 @@ def test_any_shape_gets_finite_numbers(tmp_path_factory, long, short, upright, s
 
 def test_scoring_loads_neither_xgboost_nor_torch():
     assert modules_loaded_by("score-exposure", TREE) & {"xgboost", "torch", "sklearn"} == set()
+
+
+@pytest.mark.parametrize("command", ["score-exposure", "greenness"])
+@pytest.mark.parametrize(
+    ("height", "box"), [(1, "0,0,1296,1"), (960, "1,1,1295,2"), (960, "0,892,1296,2")]
+)
+def test_the_thinnest_frames_and_boxes_are_measured(tmp_path, command, height, box):
+    frame = save(tmp_path / "a.png", np.full((height, 1296, 3), (60, 120, 20), np.uint8))
+    row = run(command, frame, "--roi", box).row
+    name, value = ("gcc", 120 / 200) if command == "greenness" else ("sat_mean", 100 / 120)
+    assert float(row[name]) == pytest.approx(value, abs=1e-4)

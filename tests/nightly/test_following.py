@@ -67,6 +67,8 @@ def test_the_frame_that_a_region_was_drawn_on_may_be_archived(tmp_path):
     night(config)
     assert [float(row["gcc"]) for row in table(tmp_path, "cam/frames.csv")] == [LEAF_GCC] * 5
     assert run("doctor", config).status == 0
+    night(put(config, config.read_text().replace('{"cam":', '{"oak":')))
+    assert len(table(tmp_path, "oak/frames.csv")) == 5
 
 
 def test_archived_frames_that_missed_a_move_never_count_as_followed(tmp_path):
