@@ -263,7 +263,7 @@ def test_it_uses_the_drivers_that_there_are_and_then_needs_them():
     full, dry = synthetic(4), synthetic(4)
     dry.windows.weather[:, PRECIP] = np.nan
     model = PhenoFormer.fit("phenoformer-b", dry, None, BRIEF)
-    assert model.drivers == [name for name in DRIVERS if name != "precip"]
+    assert model.coding.drivers == [name for name in DRIVERS if name != "precip"]
     assert np.array_equal(model.predict(full.windows), model.predict(dry.windows))
     with pytest.raises(InputError, match="trained with precip"):
         PhenoFormer.fit("phenoformer-b", full, None, BRIEF).predict(dry.windows)

@@ -169,7 +169,7 @@ class ExportedPhenoFormer(Predictor):
 
     def __init__(self, session: "Session", values: dict[str, Any]) -> None:
         self._session, self._coding = session, Coding.restore(values)
-        self.drivers, self.device = self._coding.drivers, session.device
+        self.device = session.device
 
     def predict(self, windows: Windows) -> Floats:
         """Return day numbers of shape (windows, wanted targets)."""

@@ -79,7 +79,7 @@ class PhenoFormer(DateModel):
     """`device` is where it was trained, or `cpu` once restored. Predicting needs no GPU."""
 
     def __init__(self, method: str, coding: Coding, parameters: Singles, device: str) -> None:
-        self.coding, self.drivers, self.device = coding, coding.drivers, device
+        self.coding, self.device = coding, device
         self.networks = Transformers(_wirings(VARIANTS[method], coding), coding, parameters)
         self._parameters = parameters
 
