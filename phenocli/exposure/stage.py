@@ -108,7 +108,7 @@ class ExposureStage(Stage[_Measured]):
         )
         shown = scored
         if self._full_size and scored.is_reduced:
-            shown, _ = measure_exposure(picture, area, None, for_trees=False)
+            shown, _ = measure_exposure(picture, area, None, for_trees=bool(self._model))
         is_infrared = not self._keep_infrared and (overview.is_grey or is_infrared_twin(frame.path))
         return _Measured(shown, scored, overview.scene, is_infrared)
 

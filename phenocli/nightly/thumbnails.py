@@ -1,7 +1,9 @@
 """What the store keeps of a frame's picture, so that health and the report open no file."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from phenocli.frames.frame import UNREADABLE, Frame
 from phenocli.frames.pictures import Picture, every_nth
 from phenocli.nightly.health.days import Look, noon_sighting
 from phenocli.nightly.rows import Row
-from phenocli.nightly.store import Store
+from phenocli.nightly.store import Store, StoredFrame
 from phenocli.views.following import read_thumbnails
 
 # A thumbnail's roles: the kept frame with the highest sun, which stays for every day; the camera's
@@ -59,30 +61,33 @@ def choose_pictures(
         for day, rows in days.items()
     }
     jpegs = {frame: jpeg for own in earlier.values() for _, frame, jpeg in own} | dict(known)
-    chosen = {day: _choose(rows, jpegs, root) for day, rows in days.items()}
-    wanted = {role: [own[role] for own in chosen.values() if role in own] for role in _ROLES}
-    wanted |= {role: wanted[role][-count:] for role, count in _DAYS_KEPT.items()}
+    wanted = defaultdict(list)
+    for rows in days.values():
+        at_hand = _choose(rows, lambda one: bool(jpegs.get(one.id)) or one.is_at_hand(root))
+        for role, row in at_hand.items():
+            wanted[role].append(row)
     lacking = {
         row.stored.id: row.frame
-        for rows in wanted.values()
-        for row in rows
+        for role, rows in wanted.items()
+        for row in rows[-_DAYS_KEPT.get(role, len(rows)) :]
         if row.look and not jpegs.get(row.stored.id)
     }
     read = read_thumbnails(list(lacking.values()), workers)
     jpegs |= {frame: one.jpeg for frame, one in zip(lacking, read, strict=True) if one}
+    # Chosen again, since a file may have gone in the meantime.
+    chosen = {day: _choose(rows, lambda one: bool(jpegs.get(one.id))) for day, rows in days.items()}
     for day, own in earlier.items():
         for frame in store.frames_with(frame for role, frame, _ in own if role in (NOON, _SPARE)):
             if frame.day != day or not {NOON, _SPARE} & chosen[day].keys():
                 store.add_picture(_SPARE, frame, jpegs[frame.id])
-    for role, rows in wanted.items():
-        for row in (row for row in rows if jpegs.get(row.stored.id) or not row.look):
-            store.add_picture(role, row.stored, jpegs.get(row.stored.id))
+    for role, row in chain.from_iterable(own.items() for own in chosen.values()):
+        store.add_picture(role, row.stored, jpegs.get(row.stored.id))
     for role, count in _DAYS_KEPT.items():
         store.keep_newest_pictures(role, count)
 
 
-def _choose(rows: Sequence[Row], jpegs: Thumbnails, root: str) -> dict[str, Row]:
-    pictured = [r for r in rows if r.look and (jpegs.get(r.stored.id) or r.stored.is_at_hand(root))]
+def _choose(rows: Sequence[Row], has_picture: Callable[[StoredFrame], bool]) -> dict[str, Row]:
+    pictured = [row for row in rows if row.look and has_picture(row.stored)]
     kept = {row.sighting: row for row in pictured if not row.reason}
     rejected = [row for row in pictured if row.reason and not is_infrared_twin(row.frame.path)]
     rejected += [row for row in rows if row.reason == UNREADABLE]

@@ -35,6 +35,13 @@ def test_the_users_model_decides(own_model, tmp_path):
     assert kept == {"hazy.jpg": "true", FRAMES[1].name: "false"}
 
 
+def test_full_size_takes_large_and_small_frames_together(own_model, tmp_path):
+    save(tmp_path / "large.jpg", pixels_of(FRAMES[1]).repeat(2, axis=0).repeat(2, axis=1))
+    scored = run("score-exposure", tmp_path, FRAMES[1], "--model", own_model, "--full-size")
+    large, small = (float(row["l_mean"]) for row in scored.rows)
+    assert large == pytest.approx(small, abs=0.2)
+
+
 def test_scores_confusion_and_gains_are_written(own_model):
     rows = read_csv(own_model.with_name("own-metrics.csv"))
     assert [row["fold"] for row in rows] == ["all"] * 3 + [*"12345", "mean", "sd"]
