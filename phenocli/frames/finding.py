@@ -13,6 +13,9 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".h
 _FILM_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".dav", ".m4v", ".mts", ".wmv", ".mpg")
 _RAW_SUFFIXES = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".rw2", ".raf", ".pef", ".raw")
 _NEWEST_FRAME_ALIASES = ("lastsnap.jpg", "latest.jpg")
+_USUAL_ENDS = {
+    f"{digit}.{jpg}" for digit in range(10) for jpg in ("jpg", "JPG")
+}  # frames, at a glance
 _JUNK_FOLDER = re.compile(
     r"\..*|@eaDir|@Recycle|#recycle|#snapshot|__MACOSX|\$RECYCLE\.BIN|System Volume Information"
     r"|lost\+found|ROI",
@@ -115,7 +118,8 @@ def list_folders(
             elif skipped is not None:
                 skipped[OTHER_FILE] += count_files(entry.path)
         unwanted = {LIST_OF_COPIES, FILM_RECORD, *(name for top, name in excluded if top == folder)}
-        others = {name: kind for name in files if (kind := kind_of_non_frame(name))}
+        unusual = [name for name in files if name[-5:] not in _USUAL_ENDS or name[0] == "."]
+        others = {name: kind for name in unusual if (kind := kind_of_non_frame(name))}
         if passed_over := unwanted.union(others).intersection(files):
             files = [name for name in files if name not in passed_over]
         yield Listing(folder, files, {name: others[name] for name in others.keys() - unwanted})

@@ -209,13 +209,17 @@ def _listings(
 
 
 def _files(folder: str, names: Sequence[str]) -> list[_Listed]:
-    start, files = os.fsencode(os.path.join(folder, "")), []
+    # Looking a name up in the open folder spares the system a walk along each file's path.
+    opened = os.open(folder, os.O_RDONLY) if os.stat in os.supports_dir_fd else None
+    start, files = os.fsencode(os.path.join(folder, "")) if opened is None else b"", []
     for name in os.fsencode("/".join(names)).split(b"/"):
         try:
-            status = os.stat(start + name)
+            status = os.stat(start + name, dir_fd=opened)
             files.append((name, status.st_size, status.st_mtime_ns))
         except OSError:  # a dangling link
             files.append((name, 0, 0))
+    if opened is not None:
+        os.close(opened)
     return files
 
 
