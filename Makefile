@@ -11,7 +11,7 @@ INSTALLS ?=
 
 SHELL := bash
 .SHELLFLAGS := -e -o pipefail -c
-.PHONY: check-install install demo test bench accuracy generated
+.PHONY: check-install install demo test bench bench-sizes accuracy generated
 
 install: $(INSTALLED)
 
@@ -72,10 +72,13 @@ check-install: install
 bench: install
 	for name in speed scale predict_speed cover_speed train_speed nightly_speed views_speed dates_speed forecast_speed; do \
 	  $(BIN)/python benchmarks/$$name.py $(SHARED); done
-	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) mobilenet_v3_large
-	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) dinov2_vit_s_14 12 int8
+	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) mobilenet_v3_large 12
+	$(BIN)/python benchmarks/survey_speed.py $(SHARED) $(MOSAICS) dinov2_vit_s_14 3
 	$(BIN)/python benchmarks/survey_scale.py selection
 	$(BIN)/python benchmarks/phenoformer_step.py
+
+bench-sizes: install
+	for size in small large; do $(BIN)/python benchmarks/sizes.py $(SHARED) --size $$size; done
 
 accuracy: install
 	for name in accuracy exposure_accuracy classifier_accuracy int8_answers explain_patches label_picks \
