@@ -81,7 +81,10 @@ def measure_exposure(
     """
     spare = max(area.size) * _SIZE_TOLERANCE / size_px if size_px else 1
     shrink = largest_shrink(min(spare, min(area.size) / 2))  # a thin box must keep a row
-    pixels = picture.pixels(shrink)
+    # Decoding at half size saves little, and this way `run` decodes once for greenness too.
+    pixels = (
+        halved(picture.pixels(), max(picture.size) - 1) if shrink == 2 else picture.pixels(shrink)
+    )
     overview = Overview(pixels)
     box = np.s_[:, :] if area.size == picture.size else area.window(shrink)
     rgb = pixels[box]

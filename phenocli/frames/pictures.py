@@ -19,9 +19,6 @@ Size = tuple[int, int]  # width, height
 
 MAX_PIXELS = 200_000_000
 _MAX_FILE_BYTES = 2**31
-# Up to this size a reduced decode costs three quarters of a whole one. So smaller pictures are made
-# from the whole, which `run` needs for greenness, and its values equal those of single commands.
-_DECODED_ONCE_PIXELS = 1920 * 1080
 _WHITE_12_BIT = 4095
 # By EXIF orientation: whether to transpose, then cv2.flip's code.
 _TURNS = {
@@ -57,7 +54,7 @@ def _header(data: bytes) -> _Header:
 
 
 class Picture:
-    """A file that is read once, and decoded no more often than pays."""
+    """A file that is read once and decoded once for each size asked of it."""
 
     def __init__(self, path: str) -> None:
         with open_file(path) as stream:
@@ -79,30 +76,16 @@ class Picture:
     def pixels(self, shrink: int = 1) -> Pixels:
         """Return (height, width, 3) RGB at 1/`shrink` of the size: 1, 2, 4 or 8."""
         if shrink not in self._decoded:
-            is_halved = shrink in (2, 4) and self.size[0] * self.size[1] <= _DECODED_ONCE_PIXELS
-            self._decoded[shrink] = (
-                _half(self.pixels(shrink // 2)) if is_halved else self._decode(shrink)
-            )
+            width, height = (-(-side // shrink) for side in self._stored_size)
+            decode = jpeg.decode if self._is_jpeg else _decode_other
+            try:
+                rgb = decode(self._data, (width, height))
+            except DAMAGE as error:
+                raise FrameError(UNREADABLE, f"damaged or cut off ({error})") from error
+            transposed, flip = self._turn
+            turned = cv2.transpose(rgb) if transposed else rgb
+            self._decoded[shrink] = cast(Pixels, turned if flip is None else cv2.flip(turned, flip))
         return self._decoded[shrink]
-
-    def _decode(self, shrink: int) -> Pixels:
-        width, height = (-(-side // shrink) for side in self._stored_size)
-        decode = jpeg.decode if self._is_jpeg else _decode_other
-        try:
-            rgb = decode(self._data, (width, height))
-        except DAMAGE as error:
-            raise FrameError(UNREADABLE, f"damaged or cut off ({error})") from error
-        transposed, flip = self._turn
-        turned = cv2.transpose(rgb) if transposed else rgb
-        return cast(Pixels, turned if flip is None else cv2.flip(turned, flip))
-
-
-def _half(pixels: Pixels) -> Pixels:
-    """Average squares of four pixels. An odd last row or column is kept, as a decoder keeps it."""
-    height, width = pixels.shape[:2]
-    if height % 2 or width % 2:
-        pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
-    return resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
 
 
 def check_pixel_count(header: Image.Image | _Header) -> None:

@@ -47,8 +47,11 @@ def follow_camera(
     if may_read:
         record.take_in(sorted({*store.due_days(), *replaced_noons(store)} - {UNDATED}), workers)
     plan.track = CameraTrack(record)
-    for part in (part for step in plan.steps for part in step.parts.values()):
-        part.follow(plan.track, plan.name)
+    parts = [part for step in plan.steps for part in step.parts.values()]
+    for region in {id(part.region): part.region for part in parts}.values():  # stages share them
+        plan.track.place(region, plan.name)
+    for part in parts:
+        part.track = plan.track
     record.keep_thumbnails()
     changes = sorted(_changes(plan))
     pairs = zip_longest(changes, map(tuple, store.fact("views", [])))

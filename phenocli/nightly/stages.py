@@ -71,17 +71,13 @@ class Part:
             for area in region.areas
         ]
         self.keys = Keys(digest(settings), spans)
-        self._track: CameraTrack | None = None
-
-    def follow(self, track: CameraTrack, camera: str) -> None:
-        track.place(self.region, camera)
-        self._track = track
+        self.track: CameraTrack | None = None  # once its region has been placed
 
     def is_misplaced(self, frame: Frame, revision: str) -> bool:
         """Tell a result that was measured as drawn, after a move that is now known to matter."""
-        if _MOVED in revision or not (self._track and self.region.placement_of(frame)):
+        if _MOVED in revision or not (self.track and self.region.placement_of(frame)):
             return False
-        return not self._track.lies_as_drawn(self.region, clock_time(frame))
+        return not self.track.lies_as_drawn(self.region, clock_time(frame))
 
     def placement(self, frame: Frame) -> str:
         """Stand for where the region has moved to in a frame. It is empty if it lies as drawn."""

@@ -156,6 +156,7 @@ class Store:
             raise
 
     def _migrate(self, version: int) -> None:
+        self._execute("PRAGMA page_size = 16384")  # of a new file; each night reads all its rows
         self._execute("BEGIN")
         for script in (_FORMAT_1, _FORMAT_2)[version:]:
             for statement in script.split(";"):

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.frames.pictures import Pixels
+from phenocli.frames.pictures import Pixels, Size
 from phenocli.numeric import Floats, nan_quantile
 from phenocli.views.matching import scaling, transform
 from phenocli.views.reasons import CAMERA_MOVED, COLOUR_CHANGE, NO_MATCH, OUT_OF_VIEW, UNUSABLE
@@ -43,7 +43,7 @@ def followed_states(area: Area, drawn: Pose, poses: Sequence[Pose]) -> Iterator[
             yield pose.time, pose.scene, NO_MATCH
             continue
         moved = transform(pose.matrix_from(drawn), points)
-        if _is_inside(Area("", (0, 0, *pose.size)), moved).mean() < _MIN_IN_VIEW:
+        if _is_inside(_whole(pose.size), moved).mean() < _MIN_IN_VIEW:
             yield pose.time, OUT_OF_VIEW, OUT_OF_VIEW
         else:
             yield pose.time, None, None
@@ -90,7 +90,7 @@ def is_alike(area: Area | None, first: Pose, second: Pose) -> bool:
         return False
     if not second.has_moved_from(first):
         return True
-    before, after = (area or Area("", (0, 0, *pose.size)) for pose in (first, second))
+    before, after = (area or _whole(pose.size) for pose in (first, second))
     meant, measured = transform(second.matrix_from(first), _points(before)), _points(after)
     kept = (
         _is_inside(after, meant),
@@ -99,6 +99,11 @@ def is_alike(area: Area | None, first: Pose, second: Pose) -> bool:
     if min(share.mean() for share in kept) < _MIN_OVERLAP:
         return False
     return bool(np.ptp(_gcc_at(second, meant, measured)) <= _MAX_GCC_CHANGE)
+
+
+@lru_cache(maxsize=8)
+def _whole(size: Size) -> Area:
+    return Area("", (0, 0, *size))
 
 
 @lru_cache(maxsize=8)
@@ -115,10 +120,12 @@ def _points(area: Area) -> Floats:
 
 
 def _is_inside(area: Area, points: Floats) -> NDArray[np.bool_]:
-    x, y = (points - area.box[:2]).round().astype(int).T
-    is_inside = (x >= 0) & (y >= 0) & (x < area.size[0]) & (y < area.size[1])
+    left, top, width, height = area.box
+    x, y = points.round().astype(int).T
+    x, y = x - left, y - top
+    is_inside = (x >= 0) & (y >= 0) & (x < width) & (y < height)
     if area.mask is not None:
-        is_inside[is_inside] = area.mask[y[is_inside], x[is_inside]] > 0
+        is_inside &= area.mask.take(y * width + x, mode="clip") > 0
     return cast(NDArray[np.bool_], is_inside)
 
 
@@ -178,8 +185,10 @@ def _greenness(colours: Pixels) -> Floats:
     """Return ln(G / (R + B)) in a stack of overviews. It is NaN if clipped, or in a banner."""
     levels = np.arange(256, dtype=np.float32)
     levels[: _USABLE_LEVELS[0]] = levels[_USABLE_LEVELS[1] + 1 :] = np.nan
-    red, green, blue = cv2.split(cv2.LUT(colours.reshape(len(colours), -1, 3), levels))
-    greenness = np.log(green / (red + blue)).reshape(colours.shape[:-1])
+    planes = cv2.split(colours.reshape(len(colours), -1, 3))
+    red, greenness, blue = (cv2.LUT(plane, levels).reshape(colours.shape[:-1]) for plane in planes)
+    red += blue  # in place, since ten years make large arrays
+    np.log(np.divide(greenness, red, greenness), greenness)
     greenness[:, :2] = greenness[:, -1:] = np.nan
     return cast(Floats, greenness)
 

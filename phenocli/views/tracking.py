@@ -123,7 +123,7 @@ class Pose:
         to_other = other.matrix
         if other.size != self.size:
             to_other = scaling(other.size, self.size) @ to_other
-        points = (self._extent_in_scene @ to_other.T).tolist()
+        points = self._extent_in_scene.dot(to_other.T).tolist()
         pairs = zip(self.extent.tolist(), points, strict=True)
         return [(x - old_x / scale, y - old_y / scale) for (x, y), (old_x, old_y, scale) in pairs]
 

@@ -108,7 +108,7 @@ def test_a_worker_that_cannot_see_the_frames_is_an_error(cluster, tmp_path):
 
 
 def test_a_killed_worker_changes_nothing(cluster, tmp_path):
-    for number, frame in enumerate(sorted((SAMPLES / "dump").glob("*.jpg")) * 3):
+    for number, frame in enumerate(sorted((SAMPLES / "dump").glob("*.jpg")) * 6):
         (tmp_path / f"{number}.jpg").symlink_to(frame)
 
     def kill_one_at_work():

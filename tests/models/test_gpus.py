@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import threading
 import time
@@ -37,7 +38,8 @@ def old_card(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (6, 1))
 
 
-def test_a_card_without_kernels_is_named_and_the_cpu_takes_over(lime_folder, old_card):
+def test_a_card_without_kernels_is_named_and_the_cpu_takes_over(lime_folder, old_card, tmp_path):
+    lime_folder = shutil.copytree(lime_folder, tmp_path / "lime")  # a process loads a folder once
     result = run("predict", TREE, "--model", lime_folder)
     assert result.row["predicted"] == "not_flowering"
     assert "no kernels for the card (compute capability 6.1)" in result.err
