@@ -187,7 +187,7 @@ def _greenness(colours: Pixels) -> Floats:
     levels[: _USABLE_LEVELS[0]] = levels[_USABLE_LEVELS[1] + 1 :] = np.nan
     planes = cv2.split(colours.reshape(len(colours), -1, 3))
     red, greenness, blue = (cv2.LUT(plane, levels).reshape(colours.shape[:-1]) for plane in planes)
-    red += blue  # in place, since ten years make large arrays
+    np.add(red, blue, red)  # in place, since ten years make large arrays
     np.log(np.divide(greenness, red, greenness), greenness)
     greenness[:, :2] = greenness[:, -1:] = np.nan
     return cast(Floats, greenness)
