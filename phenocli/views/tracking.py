@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
@@ -38,6 +39,7 @@ SNOW_SHARE = 0.1  # a larger change in the white share may be snow that has come
 _ALIKE_CORRELATION = 0.5  # of two coarse pictures, which one scene keeps through its seasons
 # The search for the frame of a move ends after this many that match neither day.
 _MAX_SETBACKS = 3
+_MAX_FAILED_JOINS = 8  # after that a key is searched for only in its own season
 
 
 class Overview(NamedTuple):
@@ -204,6 +206,7 @@ class _Tracker:
     record: Record
     poses: dict[Shot, Pose] = field(default_factory=dict)
     keys: list[Shot] = field(default_factory=list)  # the one last used comes last
+    failed_joins: Counter[Shot] = field(default_factory=Counter)  # by key
 
     def add(self, shot: Shot, overview: Overview) -> None:
         when, latest = shot.time, list(islice(reversed(self.poses), 3))
@@ -239,8 +242,15 @@ class _Tracker:
 
     def _join_chains(self, pose: Pose) -> None:
         keys = self._old_keys(pose.time, but=pose.scene)
-        if found := _best_match(self.record, keys, pose.shot, pose.overview):
+        searches = any(
+            self.failed_joins[key.shot] < _MAX_FAILED_JOINS
+            or _season_gap_days(key.time, pose.time) <= _SAME_SEASON_DAYS
+            for key in keys
+        )
+        if found := _best_match(self.record, keys, pose.shot, pose.overview, searches=searches):
             self._rebase(pose, found[1])
+        else:
+            self.failed_joins.update({key.shot for key in keys})
 
     def _rebase(self, pose: Pose, seen: Pose) -> None:
         """Move the chain of `pose` into that of `seen`, which is the same frame."""

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import phenocli as pc
+from phenocli.views import tracking
 from tests.support import DATA, needs_real_data, put, run, save
 from tests.views.scenes import ASH, BOX, LEAFY, SIZE, SKY_ROWS, START, moved, scene, shoot
 
@@ -77,6 +78,20 @@ def test_fog_and_snow_are_no_moves(tmp_path):
 def test_a_move_under_snow_is_found_at_the_thaw(tmp_path):
     snow = scene(seed=1) * 0.3 + 170
     assert gcc(followed(tmp_path, [STILL] * 3 + [snow] * 3 + [moved(STILL, 40)]))[-1] == LEAF_GCC
+
+
+def test_a_scene_that_is_long_gone_is_not_searched_for_all_year(tmp_path, monkeypatch):
+    searched = []
+    monkeypatch.setattr(tracking, "match_anywhere", lambda *pair: searched.append(pair))
+    # Each picture is a third of the way to the next scene, so key frames keep wearing out.
+    mixes = [
+        scene(seed=1 + n // 3) * (1 - n % 3 / 3) + scene(seed=2 + n // 3) * (n % 3 / 3)
+        for n in range(90)
+    ]
+    shoot(tmp_path, [STILL] * 3 + mixes, every=timedelta(days=3))
+    pc.greenness(tmp_path, roi=BOX, workers=1)
+    first = searched[0][0].jpeg
+    assert 1 <= sum(old.jpeg == first for old, _ in searched) <= 12
 
 
 def test_a_banner_does_not_hide_another_scene(tmp_path):
