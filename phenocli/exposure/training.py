@@ -172,7 +172,9 @@ def _search(
     split = list(validation_split(data, settings.split, folds, settings.seed))
     merit = partial(_merit, features, data.targets, split)
     best = trials[np.argmax(list(parallel_map(merit, trials, workers))) if split else 0]
-    return _fit(features, data.targets, best), best
+    booster = _fit(features, data.targets, best)
+    booster.feature_names = list(MODEL_INPUTS)  # only now, or they are checked at every tree
+    return booster, best
 
 
 def _draw_parameters(random: np.random.Generator, seed: int) -> Parameters:
@@ -208,9 +210,7 @@ def _fit(features: Features, targets: Indices, trial: Parameters) -> xgboost.Boo
     trees = parameters.pop("trees")
     # A frame weighs at most 0.25, so on few frames a higher limit would allow no split at all.
     parameters["min_child_weight"] = min(trial["min_child_weight"], len(targets) / 32)
-    frames = xgboost.DMatrix(
-        features, targets, weight=balancing_weights(targets), feature_names=MODEL_INPUTS, nthread=1
-    )
+    frames = xgboost.DMatrix(features, targets, weight=balancing_weights(targets), nthread=1)
     return xgboost.train(parameters, frames, trees)
 
 
