@@ -102,7 +102,7 @@ def require(holds, problem):
 def write_film(path, frames):
     with av.open(str(path), "w") as film:
         stream = film.add_stream("mjpeg", 5, width=640, height=480, bit_rate=8_000_000)
-        stream.pix_fmt = "yuvj420p"
+        stream.codec_context.pix_fmt = "yuvj420p"
         for hour, frame in enumerate(frames, 9):
             draw = ImageDraw.Draw(picture := Image.open(frame))
             draw.rectangle((0, 450, 640, 480), "black")

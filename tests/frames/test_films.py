@@ -34,7 +34,7 @@ def film(path, pictures, codec="mjpeg", container="avi"):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", container) as output:
         stream = output.add_stream(codec, 5, width=640, height=480, bit_rate=8_000_000)
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for pixels in pictures:
             output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
         output.mux(stream.encode())
