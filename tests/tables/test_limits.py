@@ -11,13 +11,16 @@ from tests.support import POZNAN, TREE, put, run, run_process
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 
 
-def capped(*words, megabytes=600):
+def capped(*words, megabytes=400):
     import resource
 
     def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (megabytes * 2**20,) * 2)
+        # Not RLIMIT_AS, which also counts the 64 MB that glibc reserves for a thread, unused.
+        resource.setrlimit(resource.RLIMIT_DATA, (megabytes * 2**20,) * 2)
 
-    return run_process(*words, preexec_fn=cap, timeout=120)
+    # Each thread's stack counts, so their number must not depend on the machine.
+    env = os.environ | {"POLARS_MAX_THREADS": "2"}
+    return run_process(*words, preexec_fn=cap, env=env, timeout=120)
 
 
 def test_a_small_table_needs_little_memory(tmp_path):
@@ -49,7 +52,7 @@ def test_a_table_past_a_limit(tmp_path, start, repeated, times, words):
 def test_a_few_rows_cannot_span_endless_days(tmp_path):
     rows = (f"s{site},{year}-01-01,5\n" for site in range(500) for year in (1700, 2290))
     weather = put(tmp_path / "w.csv", "site,date,tmean\n" + "".join(rows))
-    result = capped("forecast", "--weather", weather, "--lat", 50, megabytes=1500)
+    result = capped("forecast", "--weather", weather, "--lat", 50, megabytes=1000)
     assert result.fails(1, "station-days", "w.csv")
 
 
