@@ -152,7 +152,7 @@ def _finish_days(
         health = None
         if own := by_day.get(day):
             health = summarise_day(row.sighting for row in own)._replace(
-                stale=sum(bool(row.stale) or row.is_partly_stale for row in own),
+                stale=sum(row.is_reported_stale for row in own),
                 sites=dict(Counter(filter(None, (site_of(row.frame.path, plan) for row in own)))),
             )
         if store.finish_day(day, b"".join(lines_by_day[day]), health):

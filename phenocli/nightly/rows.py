@@ -36,7 +36,7 @@ class Row:
     reason: str | None = None
     values: dict[str, Value] = field(default_factory=dict)
     stale: list[str] = field(default_factory=list)  # the stages with no result that counts
-    is_partly_stale: bool = False  # one of several regions has changed since it was measured
+    is_reported_stale: bool = False  # a region's values, or the answer of the user's model
     lacking: tuple[Step, ...] = ()  # the stages that would have to read it
 
     @property
@@ -53,7 +53,7 @@ class Row:
         """Set the verdict, the values, and what is stale or lacking."""
         stored = self.stored
         self.reason, self.values, self.stale, self.lacking = self.unopened, {}, [], ()
-        self.is_partly_stale = False
+        self.is_reported_stale = False
         if self.unopened:
             return
         if stored.look:
@@ -66,7 +66,7 @@ class Row:
                 self.lacking = tuple(steps)
         else:
             self.reason, self.lacking = MISSING, tuple(steps)
-            self.stale = [step.stage.name for step in steps]
+            self.stale, self.is_reported_stale = [step.stage.name for step in steps], True
         self.reason = self.doubt or self.reason
 
     def _apply_step(self, step: Step) -> bool:
@@ -88,7 +88,10 @@ class Row:
                 self.stale.append(step.stage.name)
                 if stored and len(step.parts) == 1:
                     self._take(next(iter(step.parts.values())), stored[-1])
-            self.is_partly_stale |= 0 < len(found) < min(len(stored), len(step.parts))
+            if step.reports_stale:
+                self.is_reported_stale |= not found or len(found) < min(
+                    len(stored), len(step.parts)
+                )
         return current == len(step.parts) and all(result.reason for result in found.values())
 
     def _take(self, part: Part, result: Result) -> None:

@@ -126,6 +126,8 @@ class Step:
         self.stage, self.daily, self._companions = stage, daily, companions
         self.from_companions = from_companions
         self._model = file_digest(model) if model else ""
+        # Exposure is of all regions joined, so adding one changes it, but its verdicts still count.
+        self.reports_stale = bool(daily or model)
         regions = regions or {"": Region()}
         own = {name: {column_of(c, name): c for c in region_columns} for name in regions}
         regional = {column for columns in own.values() for column in columns}

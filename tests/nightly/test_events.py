@@ -6,6 +6,8 @@ import os
 import shutil
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from phenocli.views.events import HEADER
 from tests.nightly.networks import findings_of, frames_of, make_network, night
 from tests.support import SAMPLES, TREE, put, read_csv, run
@@ -148,6 +150,22 @@ def test_a_new_region_costs_the_archived_frames_of_the_others_nothing(tmp_path):
     assert [row["gcc_tree"] for row in frames_of(config)[:-1]] == before
     daily = read_csv(tmp_path / "results/daily.csv")
     assert [row["roi"] for row in daily] == ["tree"] * 4 + ["grass"]
+    assert findings_of(config) == {("lime", "silent")}
+
+
+@pytest.mark.parametrize(
+    ("grass", "findings"), [("", {"silent"}), ("grass: '0,0,90,60'", {"silent", "stale_results"})]
+)
+def test_archived_frames_are_stale_for_a_changed_region_and_not_a_deleted_one(
+    tmp_path, grass, findings
+):
+    config, first = make_network(tmp_path), "grass: '0,400,600,60'"
+    night(put(config, config.read_text().replace("crown.png", f"{{tree: crown.png, {first}}}")))
+    before = read_csv(tmp_path / "results/daily.csv")
+    shutil.rmtree(tmp_path / "lime/tonight")
+    night(put(config, config.read_text().replace(first, grass)))
+    assert read_csv(tmp_path / "results/daily.csv") == [r for r in before if r["roi"] == "tree"]
+    assert {kind for _, kind in findings_of(config)} == findings
 
 
 def test_the_network_s_tables_and_their_data_package(tmp_path):
