@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
+from itertools import product
 
 import polars as pl
 
@@ -17,7 +18,17 @@ from phenocli.frames.finding import IMAGE_SUFFIXES
 from phenocli.frames.frame import Frame
 from phenocli.tables.cells import UNDECODED_BYTE, cell_to_path, match_names, name_key, path_to_cell
 from phenocli.tables.reader import Source, read_table
-from phenocli.tables.schema import FRAMES, IDENTITY, LATER_REASONS, SUN_EVENTS, TIME, VERDICT
+from phenocli.tables.schema import (
+    FRAMES,
+    IDENTITY,
+    LATER_REASONS,
+    OTHERWISE,
+    SUN_EVENTS,
+    TIME,
+    VERDICT,
+    column_of,
+    predicted_regions,
+)
 from phenocli.tables.table import Table
 
 ROOT = "phenocli:root"  # the input folder that the frame was found under
@@ -216,7 +227,11 @@ def read_manifest(source: Source) -> pl.DataFrame:
 
 def manifest_of(table: Table) -> pl.DataFrame:
     """Take over a table with a `path` column, undoing what a spreadsheet did to it."""
-    table = replace(table, data=table.data.rename(_restored_headers(table)))
+    table = with_class_headers(table)
+    if (reason := table.find("reason")) and not table.find("keep"):
+        # Without `keep` beside it this column is the user's own, and must not be overwritten.
+        renamed = table.data.rename({reason: _users_name("reason", table.columns)})
+        table = replace(table, data=renamed)
     headers = [h for name in ("time_local", "time_utc", *SUN_EVENTS) if (h := table.find(name))]
     times = dict(zip(map(name_key, headers), table.times_and_offsets(*headers), strict=True))
     table = replace(table, data=table.data.with_columns(clock for clock, _ in times.values()))
@@ -240,14 +255,20 @@ def manifest_of(table: Table) -> pl.DataFrame:
     )
 
 
-def _restored_headers(table: Table) -> dict[str, str]:
-    headers = {}
-    if (table.find("predicted") or "").startswith("P"):  # the p_ columns were recased with it
-        headers = {name: f"p_{name[2:]}" for name in table.columns if name.startswith("P_")}
-    if (reason := table.find("reason")) and not table.find("keep"):
-        # Without `keep` beside it this column is the user's own, and must not be overwritten.
-        headers[reason] = _users_name("reason", table.columns)
-    return headers
+def with_class_headers(table: Table) -> Table:
+    """Spell the headers of probabilities as `p_<class>` again, where they were retyped.
+
+    `P_total` is phosphorus, unless `predicted` has a capital too or the answers name that class.
+    """
+    regions = predicted_regions(table.columns, "p")
+    headers = [header for header in table.columns if regions and re.match("(P_|[pP] ).", header)]
+    if not any(re.match("P(?i:redicted)", header) for header in table.columns):
+        capitals = {name_key(header[2:]): header for header in headers if header[0] == "P"}
+        for region, column in product(regions if capitals else (), ("predicted", OTHERWISE)):
+            for name in table.names(column_of(column, region)).drop_nulls().unique():
+                capitals.pop(name_key(column_of(name, region)), None)
+        headers = [header for header in headers if header not in capitals.values()]
+    return replace(table, data=table.data.rename({h: f"p_{h[2:]}" for h in headers}))
 
 
 def _times(

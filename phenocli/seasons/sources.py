@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from phenocli.errors import suggest
+from phenocli.frames.manifest import with_class_headers
 from phenocli.indices.network_files import header_of, is_per_frame, summarise_table
 from phenocli.indices.summaries import POOLED
 from phenocli.numeric import Floats
@@ -108,6 +109,7 @@ def readings_in(table: Table, column: str | None, *, statistics: bool = False) -
 
     With `statistics`, it is each of `STATISTICS` that the table has, and no probabilities.
     """
+    table = with_class_headers(table)
     classes = {} if statistics else _class_columns(table)
     found = list(classes_in(table)) if classes else []
     is_summarised = is_per_frame(table)

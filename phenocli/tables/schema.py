@@ -113,11 +113,9 @@ def regions_in(headers: Iterable[str]) -> list[str]:
 def class_columns(headers: Sequence[str], kind: str) -> dict[str, dict[str, str]]:
     """Return the header of each class by region, for the kind `p` or `cover`.
 
-    `cover_other` is left out. `P_total` is phosphorus, unless all headers are recased.
+    `cover_other` is left out, and so is a capital `P_`, which may be phosphorus.
     """
     start = "(?i)cover[_ ]" if kind == "cover" else "p_"
-    if predicted := [h for h in headers if kind == "p" and name_key(h).startswith("predicted")]:
-        start = "[pP][_ ]" if predicted[0][0] == "P" else "p[_ ]"
     regions = sorted(predicted_regions(headers, kind), key=len, reverse=True)
     found: dict[str, dict[str, str]] = {}
     for header in headers:

@@ -16,6 +16,14 @@ def test_start_peak_and_end():
     }
 
 
+@pytest.mark.parametrize("header", ["P Flowering", "P_flowering", "P_FLOWERING", "p flowering"])
+def test_a_retyped_header_is_a_class_and_phosphorus_is_not(header):
+    text = as_csv(predictions(range(365), BLOOM, P_total=lambda _: 4.1))
+    rows = dates_of(text.replace("p_flowering", header))
+    assert [row["phase"] for row in rows] == ["flowering_start", "flowering_peak", "flowering_end"]
+    assert numbers(rows) == [165, 175, 185]
+
+
 @pytest.mark.parametrize("frames", [1, 6])
 def test_a_few_wrong_days_neither_start_nor_split_a_phase(frames):
     seen = BLOOM - {170, 174, 175, 176, 177} | {0, 1, 40, 100, 101, 102, 160, 250, 363, 364}
