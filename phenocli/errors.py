@@ -1,5 +1,6 @@
 """Errors that are the user's to fix. Anything else that is raised is a bug."""
 
+import logging
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ _EXTRAS = {
     "distributed": "cluster",
 }
 
-_MARK = "\N{INVISIBLE SEPARATOR}"  # so that a message that nobody words still reads well
+_MARK = "\N{INVISIBLE SEPARATOR}"
 _SETTING = re.compile(rf"{_MARK}(\w+)(?:=('?)(.*?)\2)?{_MARK}", re.DOTALL)
 
 Wording = Callable[[str, str | None], str]  # spells a setting's name, with its value if given
@@ -29,6 +30,20 @@ def setting(name: str, value: object = None) -> str:
 def word(message: str, wording: Wording) -> str:
     """Spell the settings that are marked in a message."""
     return _SETTING.sub(lambda found: wording(found[1], found[3]), message)
+
+
+def logger_of(module: str) -> logging.Logger:
+    """Return a logger that spells settings as Python's parameters. `marked` has them marked."""
+    logger = logging.getLogger(module)
+    logger.addFilter(_unmark)
+    return logger
+
+
+def _unmark(record: logging.LogRecord) -> bool:
+    record.marked = marked = record.getMessage()
+    if _MARK in marked:
+        record.msg, record.args = marked.replace(_MARK, ""), None
+    return True
 
 
 def as_flag(name: str, value: str | None) -> str:

@@ -19,6 +19,7 @@ import phenocli as pc
 from phenocli.api.parameters import choices_in
 from phenocli.cli.app import COMMANDS
 from tests.support import POZNAN, ROOT, SAMPLES, TREE, put, run, run_process, to_csv
+from tests.views.scenes import BOX, moved, scene, shoot
 
 CROWN = SAMPLES / "ROI/crown.png"
 SITE = {"lat": 52.43, "lon": 16.89, "tz": "Europe/Warsaw"}
@@ -50,6 +51,16 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     greenup = names["forecast"].filter(phase="greenup", year=2023)["date"].item()
     assert date(2023, 4, 1) < greenup < date(2023, 5, 1)
     assert names["measured"]["plot"].unique().to_list() == ["north"]
+
+
+def test_a_warning_names_a_parameter_in_python_and_a_flag_in_the_shell(
+    tmp_path, caplog, monkeypatch
+):
+    shoot(tmp_path, [scene()] * 4 + [moved(scene(), 70)] * 4)
+    assert "drawn on with --roi-frame," in run("greenness", tmp_path, "--roi", BOX).err
+    monkeypatch.setattr(logging.getLogger("phenocli"), "handlers", [caplog.handler])
+    pc.greenness(tmp_path, roi=BOX)
+    assert "drawn on with roi_frame," in caplog.text
 
 
 def test_a_chain_of_functions_gives_the_values_of_the_pipe(season, tmp_path):

@@ -1,6 +1,5 @@
 """Classes in frames: `label`, `predict` and `explain`."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -13,7 +12,7 @@ from phenocli.api.parameters import Device, public
 from phenocli.classify.annotations import Annotations
 from phenocli.classify.crops import region_name
 from phenocli.classify.stage import CoverStage, Predictor, load_predictor
-from phenocli.errors import InputError, UsageError, check_range, setting
+from phenocli.errors import InputError, UsageError, check_range, logger_of, setting
 from phenocli.frames.driver import run_stage
 from phenocli.frames.inputs import Inputs, identify_frames, list_frames, load_frames
 from phenocli.frames.manifest import frames_of, manifest_of_frames, published
@@ -31,7 +30,7 @@ from phenocli.views.following import follow, mark_views
 from phenocli.views.region_files import Roi, load_regions, name_regions
 from phenocli.views.regions import Region
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 @public

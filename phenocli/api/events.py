@@ -1,11 +1,10 @@
 """What the operator's events, and a clock's resets, do to the frames of a single command."""
 
-import logging
 from datetime import timedelta
 
 import polars as pl
 
-from phenocli.errors import setting
+from phenocli.errors import logger_of, setting
 from phenocli.frames.dating import TimeNeed
 from phenocli.frames.manifest import CORRECTED, given_columns, judge, optional, paths_of
 from phenocli.frames.resets import CLOCK_RESET, Reset, find_resets, last_unset_day
@@ -19,7 +18,7 @@ from phenocli.views.events import (
     spell_shift,
 )
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _RESETS_SHOWN = 5
 

@@ -1,6 +1,5 @@
 """`score_exposure` and `train_exposure`."""
 
-import logging
 from pathlib import Path
 from typing import Unpack
 
@@ -9,7 +8,7 @@ import polars as pl
 from phenocli.api.frames import FrameInputs, FrameJob, FrameOutput, FrameSettings
 from phenocli.api.outputs import check_output_file, deliver
 from phenocli.api.parameters import Split, public
-from phenocli.errors import UsageError, check_range, setting
+from phenocli.errors import UsageError, check_range, logger_of, setting
 from phenocli.exposure.stage import CLASSES, ExposureModel, ExposureStage
 from phenocli.frames.driver import FAILURES, run_stage
 from phenocli.frames.inputs import load_frames
@@ -20,7 +19,7 @@ from phenocli.views.following import follow_quietly
 from phenocli.views.region_files import Roi, load_region, name_regions
 from phenocli.views.regions import Region
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _MAX_TRIALS = 100_000
 

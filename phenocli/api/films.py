@@ -1,6 +1,5 @@
 """`extract_frames`: from time-lapse films to dated frames."""
 
-import logging
 import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -10,7 +9,7 @@ import polars as pl
 
 from phenocli.api.outputs import check_outputs, deliver
 from phenocli.api.parameters import public
-from phenocli.errors import UsageError, explain, setting
+from phenocli.errors import UsageError, explain, logger_of, setting
 from phenocli.frames.dating import DateOrder
 from phenocli.frames.films import Extract, Timing, extract, find_films
 from phenocli.frames.frame import Frame
@@ -26,7 +25,7 @@ from phenocli.tables.reader import FilePath, as_sources
 from phenocli.tables.schema import FRAMES
 from phenocli.tables.times import SpellingError, parse_times
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _LONGEST_INTERVAL = timedelta(days=31)

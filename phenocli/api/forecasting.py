@@ -1,6 +1,5 @@
 """Predicting dates from weather, and comparing and saving date models."""
 
-import logging
 from collections.abc import Sequence
 from datetime import date, datetime
 from numbers import Integral
@@ -11,7 +10,7 @@ import polars as pl
 
 from phenocli.api.outputs import check_outputs, check_plot_path, deliver
 from phenocli.api.parameters import Device, camera_config, public
-from phenocli.errors import InputError, UsageError, check_range, setting, suggest
+from phenocli.errors import InputError, UsageError, check_range, logger_of, setting, suggest
 from phenocli.forecasting import forecast as forecasting
 from phenocli.forecasting.inputs import Inputs
 from phenocli.forecasting.methods import AUTO, FitSettings, resolve_methods
@@ -21,7 +20,7 @@ from phenocli.tables.schema import DATE_MODEL_SCORES, DATES, FORECAST_COLUMNS
 from phenocli.weather.columns import ColumnNames
 from phenocli.weather.units import UnitSystem
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 Sources = Source | Sequence[Source] | None
 Names = str | Sequence[str] | None

@@ -1,6 +1,5 @@
 """`sunfilter`, and what all functions on frames share: settings, inputs, outputs and summary."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -14,7 +13,7 @@ import polars as pl
 from phenocli.api.events import apply_events
 from phenocli.api.outputs import check_outputs, table_target
 from phenocli.api.parameters import camera_config, public
-from phenocli.errors import UsageError, check_range, setting
+from phenocli.errors import UsageError, check_range, logger_of, setting
 from phenocli.frames import cluster, sun
 from phenocli.frames.dating import Clock, DateOrder, TimeFrom
 from phenocli.frames.finding import ADVICE, FILM
@@ -27,7 +26,7 @@ from phenocli.tables.schema import FRAMES
 from phenocli.tables.writer import write_table
 from phenocli.views.events import read_events
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 FrameInputs = Source | Sequence[Source]
 

@@ -1,6 +1,5 @@
 """`greenness`."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from phenocli.api.frames import (
 )
 from phenocli.api.outputs import check_outputs, names_folder, table_target
 from phenocli.api.parameters import public
-from phenocli.errors import InputError, UsageError, check_range, setting
+from phenocli.errors import InputError, UsageError, check_range, logger_of, setting
 from phenocli.frames.dating import TimeNeed
 from phenocli.frames.driver import run_stage
 from phenocli.frames.frame import INFRARED
@@ -35,7 +34,7 @@ from phenocli.views.following import follow, mark_views
 from phenocli.views.region_files import Roi, load_regions, name_regions
 from phenocli.views.regions import Region
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 @public

@@ -1,6 +1,5 @@
 """`init`, `run` and `doctor`: setting up a network of cameras, and its night's work."""
 
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -11,13 +10,13 @@ import polars as pl
 
 from phenocli.api.outputs import check_output_file, table_target
 from phenocli.api.parameters import Device, public
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.tables.cells import path_to_cell
 from phenocli.tables.files import write_file
 from phenocli.tables.reader import FilePath
 from phenocli.tables.writer import STANDARD_OUTPUT
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 @public

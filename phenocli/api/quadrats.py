@@ -1,6 +1,5 @@
 """Species in photos of plots: `survey` and `import_checkpoint`."""
 
-import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ import polars as pl
 from phenocli.api.frames import FrameJob
 from phenocli.api.outputs import check_outputs, table_target
 from phenocli.api.parameters import Device, public
-from phenocli.errors import UsageError, check_range, setting
+from phenocli.errors import UsageError, check_range, logger_of, setting
 from phenocli.frames.inputs import list_frames
 from phenocli.models.records import SPECIES, check_model_folder
 from phenocli.quadrats.scoring import open_model
@@ -23,7 +22,7 @@ from phenocli.tables.reader import FilePath, Source, as_sources
 from phenocli.tables.schema import SURVEY
 from phenocli.tables.writer import write_table
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 @public

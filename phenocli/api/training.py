@@ -1,6 +1,5 @@
 """Making models of pictures: `train` and `export_onnx`."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Unpack
@@ -13,7 +12,7 @@ from phenocli.api.outputs import check_output_file
 from phenocli.api.parameters import Device, Split, public
 from phenocli.classify.annotations import Annotations
 from phenocli.classify.stage import CoverStage, load_predictor
-from phenocli.errors import UsageError, check_range, setting
+from phenocli.errors import UsageError, check_range, logger_of, setting
 from phenocli.frames.inputs import Inputs
 from phenocli.frames.labels import Labelled, load_labelled
 from phenocli.frames.manifest import manifest_of_frames
@@ -34,7 +33,7 @@ from phenocli.tables.reader import FilePath, Source, as_sources
 from phenocli.views.region_files import Roi
 from phenocli.views.regions import Region
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _WROTE = "Wrote %s. The scores are in %s."
 

@@ -1,6 +1,5 @@
 """`regions` and `season_map`."""
 
-import logging
 from datetime import date
 from pathlib import Path
 from typing import Literal, Unpack
@@ -11,7 +10,7 @@ import polars as pl
 from phenocli.api.frames import FrameInputs, FrameJob, FrameSettings
 from phenocli.api.outputs import check_outputs, check_plot_path, deliver
 from phenocli.api.parameters import public
-from phenocli.errors import InputError, UsageError, check_range, setting
+from phenocli.errors import InputError, UsageError, check_range, logger_of, setting
 from phenocli.frames.dating import TimeNeed
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, load_frames
@@ -25,7 +24,7 @@ from phenocli.views.aligning import Alignment
 from phenocli.views.region_files import RegionsFile, name_regions
 from phenocli.views.vegetation import automatic_outlines
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _BLOCKS_ALONG = 80  # a crown of a PhenoCam frame then has some tens of blocks
 _MAX_BLOCKS_ALONG = 400

@@ -1,18 +1,16 @@
 """Fetching weather."""
 
-import logging
-
 import polars as pl
 
 from phenocli.api.outputs import check_outputs, table_target
 from phenocli.api.parameters import camera_config, public
-from phenocli.errors import UsageError, check_range, setting
+from phenocli.errors import UsageError, check_range, logger_of, setting
 from phenocli.tables.reader import FilePath
 from phenocli.tables.schema import WEATHER
 from phenocli.tables.writer import STANDARD_OUTPUT, write_table
 from phenocli.weather import open_meteo
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 @public

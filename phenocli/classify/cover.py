@@ -4,7 +4,6 @@ Two classifiers are fitted: whether a pixel is of any class but `other`, and of 
 cheapest set of features that does about as well on held-out frames as the others.
 """
 
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -30,7 +29,7 @@ from phenocli.classify.pixels import (
     load_cover_network,
     pixel_features,
 )
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.pictures import Picture, Pixels, Size
@@ -41,7 +40,7 @@ from phenocli.models.splits import Split, SplitKind, make_split
 from phenocli.numeric import Floats, Indices
 from phenocli.views.regions import Area, Region
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 # Chosen on 25 of the 40 cwfid photos and on rendered flowers; see benchmarks/cover_accuracy.py.
 _FUNCTIONS, _SHARPNESS, _INVERSE_PENALTY = 64, 0.5, 30

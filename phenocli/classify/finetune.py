@@ -1,7 +1,6 @@
 """Fine-tuning all weights, with early stopping. A fit resumes after its last whole epoch."""
 
 import hashlib
-import logging
 import math
 import os
 import shutil
@@ -22,7 +21,7 @@ from torchvision.transforms.v2 import functional as transforms
 
 from phenocli.classify.fitting import CropStore, FoldFit, TrainingSettings
 from phenocli.classify.network import PhaseNetwork, Rows, distances, spread_over
-from phenocli.errors import InputError, setting
+from phenocli.errors import InputError, logger_of, setting
 from phenocli.frames.parallel import usable_cores
 from phenocli.models.evaluation import FoldCost
 from phenocli.models.metrics import balancing_weights
@@ -35,7 +34,7 @@ _LEAST_ZOOMED_SIDE = 0.8
 _LABEL_SMOOTHING = 0.1
 _WEIGHT_DECAY = 0.01
 _SETTLING_FRAMES = 128
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 Result = TypeVar("Result")
 _PATIENCE_EPOCHS = 4
 _VALIDATION_PARTS = 5

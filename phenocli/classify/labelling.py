@@ -1,6 +1,5 @@
 """Choosing the frames that are most worth a label."""
 
-import logging
 import math
 import os
 from collections import defaultdict
@@ -13,7 +12,7 @@ import polars as pl
 from phenocli.classify.annotations import Annotations
 from phenocli.classify.crops import crop
 from phenocli.classify.stage import PhaseStage, Predictor
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.exposure.stage import CLASSES as EXPOSURE_CLASSES
 from phenocli.exposure.stage import ExposureStage
 from phenocli.frames.driver import Reader, read_frames
@@ -33,7 +32,7 @@ from phenocli.views.regions import Region, areas_in
 
 _CANDIDATES_PER_PICK = 25
 _LOOK_PX, _CROP_PX = 4, 224
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 def pick_spread(

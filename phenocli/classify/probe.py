@@ -1,6 +1,5 @@
 """Probe mode: a linear head on the embeddings of a frozen backbone."""
 
-import logging
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -13,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from phenocli.classify.fitting import CropStore, FoldFit, TrainingSettings
 from phenocli.classify.network import PhaseNetwork, distances, spread_over
+from phenocli.errors import logger_of
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.models.evaluation import FoldCost
 from phenocli.models.metrics import balancing_weights
@@ -20,7 +20,7 @@ from phenocli.models.scratch import EmbeddingCache, Embeddings, ScratchRows
 from phenocli.models.splits import Split
 from phenocli.numeric import Floats, Indices
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _PENALTY = 0.1  # times the squared length of a typical embedding
 _INDEPENDENT_FRAMES = 500  # more are mostly near twins, which must not weaken the penalty

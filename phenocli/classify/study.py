@@ -1,6 +1,5 @@
 """A study: one network or several on the same folds, of which the best is the folder's model."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -14,7 +13,7 @@ import torch
 from phenocli.classify.finetune import Checkpoints
 from phenocli.classify.fitting import TrainingSettings
 from phenocli.classify.training import Candidate, Trainer, Trial
-from phenocli.errors import InputError, setting
+from phenocli.errors import InputError, logger_of, setting
 from phenocli.frames.labels import Labelled
 from phenocli.frames.manifest import manifest_of_frames
 from phenocli.models.evaluation import COSTS, Evaluation, metrics_table
@@ -38,7 +37,7 @@ _GOOD_ENOUGH_F1 = 0.95
 _FEW_MISTAKES = 5  # no other network could show that it is better
 _WORTHWHILE_F1 = 0.02
 _RESAMPLES = 200
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 QUICK_ARCH, _STRONG_ARCH = "mobilenet_v3_large", "vit_small_patch14_dinov2"
 _PILOT_FRAMES = 600
 

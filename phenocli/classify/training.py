@@ -1,6 +1,5 @@
 """Training one network: score it on held-out folds, then fit it on everything and calibrate it."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from phenocli.classify.finetune import Checkpoints, Tuner
 from phenocli.classify.fitting import CropStore, FoldFit, Learner, Mode, TrainingSettings
 from phenocli.classify.network import Design, PhaseNetwork
 from phenocli.classify.probe import Prober
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError, logger_of, setting
 from phenocli.frames.labels import Labelled
 from phenocli.models.devices import torch_device
 from phenocli.models.evaluation import Evaluation
@@ -30,7 +29,7 @@ Logits = NDArray[np.floating]
 _LOG_RANGE = -3.0, 3.0
 _MULTIPLES = 0.0, 2.0
 _NEVER_LEARNT = -1e3  # a logit below this belongs to a class that the fold did not train on
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 class Calibration(NamedTuple):

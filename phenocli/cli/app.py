@@ -68,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + word(record.getMessage(), as_flag), file=sys.stderr)
+        print(prefix + word(vars(record)["marked"], as_flag), file=sys.stderr)
 
 
 def _run(command: Command, *, quiet: bool, debug: bool, **given: Any) -> int:

@@ -1,6 +1,5 @@
 """Scores of `predict`'s classes against labels, class folders or field notes."""
 
-import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs
 from phenocli.frames.labels import label_by_periods, load_labelled
@@ -20,7 +19,7 @@ from phenocli.tables.reader import STANDARD_INPUT, Source, is_path, name_of, rea
 from phenocli.tables.schema import OTHERWISE
 from phenocli.tables.table import Table
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _BY_CLASS = ("precision", "sensitivity", "f1")
 

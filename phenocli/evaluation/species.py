@@ -1,6 +1,5 @@
 """Scoring species lists against a botanist's: F1 per quadrat, per transect and overall."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,14 +8,14 @@ from statistics import fmean
 
 import polars as pl
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.quadrats.plots import QUADRAT_ID, transect
 from phenocli.quadrats.taxonomy import SPECIES_COLUMNS, without_author
 from phenocli.tables.cells import name_key, tidy_name
 from phenocli.tables.reader import Source, Table, read_table
 from phenocli.tables.table import BOOLEANS
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 Lists = dict[str, set[str]]
 

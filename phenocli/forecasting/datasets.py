@@ -1,6 +1,5 @@
 """From observations and weather to what the models of each season learn from."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from phenocli.errors import logger_of
 from phenocli.forecasting.auto.forcing import Trial, sample_of
 from phenocli.forecasting.data import (
     FIRST_DAY,
@@ -22,7 +22,7 @@ from phenocli.forecasting.places import Place, make_windows
 from phenocli.seasons.calendar import DAYS, Timing, to_date, year_start
 from phenocli.tables.cells import name_key
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 SpringDays = dict[str, dict[tuple[str, int], float]]  # by species, then by site and year
 

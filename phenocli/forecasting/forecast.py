@@ -1,6 +1,5 @@
 """From a request to forecasts: choose or fit the model, then run it at each site."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError, logger_of, setting
 from phenocli.forecasting import outlook
 from phenocli.forecasting.auto.model import Auto
 from phenocli.forecasting.chill import PHENOFLEX_PARAMETERS, PhenoFlex
@@ -28,7 +27,7 @@ from phenocli.tables.reader import Source
 from phenocli.tables.schema import DATES, FORECAST_COLUMNS
 from phenocli.tables.writer import as_written
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 SCHEMA = DATES.dtypes(FORECAST_COLUMNS) | {
     "scenarios": pl.List(pl.Date),

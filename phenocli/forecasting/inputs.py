@@ -1,6 +1,5 @@
 """The weather, sites and observations that a forecast starts from."""
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +9,7 @@ from functools import cached_property
 
 import polars as pl
 
-from phenocli.errors import InputError, UsageError, check_range, setting, suggest
+from phenocli.errors import InputError, UsageError, check_range, logger_of, setting, suggest
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.datasets import Evidence, gather_evidence
 from phenocli.forecasting.observations import (
@@ -30,7 +29,7 @@ from phenocli.weather.reading import read_weather
 from phenocli.weather.station import Coordinates, Station
 from phenocli.weather.units import UnitSystem
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _UNNAMED_SITE = "site"
 _SAME_PLACE_DEG = 1.0  # chosen so that a latitude typed without decimals still matches

@@ -1,6 +1,5 @@
 """Observed dates and where their sites are: from a plain table, `dates`, USA-NPN or PEP725."""
 
-import logging
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -10,7 +9,7 @@ from pathlib import PurePath
 import numpy as np
 import polars as pl
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.seasons.calendar import DAYS, YEAR_DAYS, as_ordinals
 from phenocli.tables.cells import match_names, name_key
 from phenocli.tables.headers import Expected
@@ -20,7 +19,7 @@ from phenocli.tables.table import NO_VALUE
 from phenocli.tables.times import YEARS
 from phenocli.weather.station import Coordinates
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 NAMES = ("site", "species", "phase")
 NO_OBSERVATIONS = pl.DataFrame(schema=DATES.dtypes([*NAMES, "year", "date"]))

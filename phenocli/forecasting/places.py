@@ -1,6 +1,5 @@
 """Sites with their weather: whole years on the models' calendar, and the windows read from them."""
 
-import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError, setting, suggest
+from phenocli.errors import InputError, logger_of, setting, suggest
 from phenocli.forecasting.data import (
     CORE_START_DAY,
     DAYLENGTH,
@@ -28,7 +27,7 @@ from phenocli.seasons.calendar import DAYS, year_and_day, year_start
 from phenocli.tables.cells import name_key
 from phenocli.weather.station import Coordinates, Station
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 Value = TypeVar("Value")
 

@@ -1,6 +1,5 @@
 """Comparing methods on the same splits, then fitting the best on everything."""
 
-import logging
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import polars as pl
 
-from phenocli.errors import InputError, setting
+from phenocli.errors import InputError, logger_of, setting
 from phenocli.forecasting import scores
 from phenocli.forecasting.data import DRIVERS, Dataset, Season, Target
 from phenocli.forecasting.datasets import Evidence
@@ -27,7 +26,7 @@ from phenocli.seasons.calendar import to_date
 if TYPE_CHECKING:
     from phenocli.forecasting.phenoformer.model import PhenoFormer
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 NOTHING_HELD_OUT = scores.HELD_OUT.to_frame()
 _UNCHECKED_ERROR_FACTOR = 2  # a model without site offsets errs about twice as much

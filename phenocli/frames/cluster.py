@@ -15,9 +15,9 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from phenocli import __version__
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError, logger_of, setting
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")

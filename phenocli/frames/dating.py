@@ -1,6 +1,5 @@
 """Giving each frame its time, from its path, its EXIF block or its manifest."""
 
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +11,7 @@ from typing import Any, Literal, Self, TypeVar
 
 import polars as pl
 
-from phenocli.errors import UsageError, setting
+from phenocli.errors import UsageError, logger_of, setting
 from phenocli.frames import cluster
 from phenocli.frames.cameras import above_layout_folders
 from phenocli.frames.exif import exif_time
@@ -40,7 +39,7 @@ from phenocli.frames.timestamps import PathStamp, TimeFormat, stamp_in_path
 from phenocli.tables.cells import cell_to_path
 from phenocli.tables.times import format_time
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 Result = TypeVar("Result")
 TimeFrom = Literal["name", "exif", "mtime", "banner"]

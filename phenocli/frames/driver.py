@@ -1,6 +1,5 @@
 """The frame driver: it owns reading, order, batching, failures, progress and workers."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import polars as pl
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.frames import cluster
 from phenocli.frames.frame import NO_REGION, UNREADABLE, WRONG_SIZE, Frame, FrameError
 from phenocli.frames.frame import Failure as Failure
@@ -20,7 +19,7 @@ from phenocli.frames.pictures import Picture
 from phenocli.tables.schema import FRAMES, IDENTITY, STALE
 from phenocli.tables.writer import as_written
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 Measurement = TypeVar("Measurement")
 Result = TypeVar("Result")

@@ -6,7 +6,6 @@ digest is of the film's first frames, since cameras use the same names on every 
 
 import hashlib
 import json
-import logging
 import os
 import re
 from collections import defaultdict
@@ -23,7 +22,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError, logger_of, setting
 from phenocli.frames.banners import BannerReader, Reading, banner_times
 from phenocli.frames.cameras import above_layout_folders, camera_name
 from phenocli.frames.finding import (
@@ -40,7 +39,7 @@ from phenocli.tables.files import write_file
 if TYPE_CHECKING:
     from av import VideoFrame
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _CONTAINERS = "avi,mov,matroska,mpegts,mpeg,asf,dhav"  # a playlist could lead to other files
 _PACKETS_IN_DIGEST = 4

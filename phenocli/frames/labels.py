@@ -1,6 +1,5 @@
 """`LABELLED`: class folders, a `path,label` table, or frames with field notes."""
 
-import logging
 import os
 from bisect import bisect_right
 from collections import Counter
@@ -14,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError, logger_of, setting
 from phenocli.frames.cameras import commonest_spellings
 from phenocli.frames.finding import is_junk_folder
 from phenocli.frames.frame import Frame
@@ -31,7 +30,7 @@ from phenocli.frames.manifest import (
 from phenocli.tables.cells import cell_to_path, match_names, name_key, readable
 from phenocli.tables.reader import Source, name_of, read_table
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 @dataclass(frozen=True, order=True)

@@ -1,13 +1,12 @@
 """Laying the kept frames out as a folder of links or copies."""
 
-import logging
 import os
 import shutil
 from pathlib import Path
 
 import polars as pl
 
-from phenocli.errors import InputError, setting
+from phenocli.errors import InputError, logger_of, setting
 from phenocli.frames.cameras import above_layout_folders
 from phenocli.frames.dating import Clock
 from phenocli.frames.finding import LIST_OF_COPIES
@@ -15,7 +14,7 @@ from phenocli.frames.manifest import ROOT, TABLE, paths_of
 from phenocli.tables.cells import cell_to_path
 from phenocli.tables.files import replacing, write_file
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 def lay_out(manifest: pl.DataFrame, folder: Path, clock: Clock, *, copy: bool) -> None:

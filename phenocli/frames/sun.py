@@ -3,7 +3,6 @@
 Angles are in degrees. The sun's orbit is Astral's, which follows NOAA's equations.
 """
 
-import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from astral import Observer, SunDirection
 from astral.julian import julianday_to_juliancentury
 from astral.sun import SUN_APPARENT_RADIUS, eq_of_time, sun_declination, time_of_transit
 
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError, logger_of, setting
 from phenocli.frames.dating import NO_TIMESTAMP
 from phenocli.frames.frame import UNREADABLE
 from phenocli.frames.inputs import Inputs, identify_frames, list_frames
@@ -30,7 +29,7 @@ from phenocli.frames.manifest import (
 from phenocli.tables.schema import FRAMES, SUN, SUN_EVENTS
 from phenocli.tables.writer import as_written
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 SUNRISE_ELEVATION_DEG = -0.833  # the sun's radius, and the usual refraction at the horizon
 CIVIL_ELEVATION_DEG = -6.0  # where civil twilight ends, by definition

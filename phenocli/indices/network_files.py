@@ -1,6 +1,5 @@
 """Reading and writing the PhenoCam Network's roistats, 1day and 3day files, with NDVI."""
 
-import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ from typing import Self
 
 import polars as pl
 
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError, logger_of, setting
 from phenocli.frames.inputs import Inputs, identify_frames
 from phenocli.frames.manifest import listed_at, manifest_of
 from phenocli.frames.sun import Site
@@ -32,7 +31,7 @@ from phenocli.tables.schema import (
 from phenocli.tables.writer import rounded, write_table
 from phenocli.views.events import Events
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 ROISTATS_SIGNS = ("date", "local_std_time", "filename")
 STATISTICS = tuple(name for name in COLOURS if name not in ("bcc", "exg"))

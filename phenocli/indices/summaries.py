@@ -1,13 +1,12 @@
 """One- and three-day summaries, by the PhenoCam Network's rules (Richardson et al. 2018)."""
 
-import logging
 import os
 from datetime import date
 
 import polars as pl
 from astral import refraction_at_zenith
 
-from phenocli.errors import InputError, setting
+from phenocli.errors import InputError, logger_of, setting
 from phenocli.frames.frame import NO_REGION, WRONG_SIZE
 from phenocli.frames.manifest import infrared_twins
 from phenocli.tables.cells import name_key, readable
@@ -24,7 +23,7 @@ from phenocli.tables.writer import as_written
 from phenocli.views.events import SNOW, Events
 from phenocli.views.reasons import UNUSABLE
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 STAGE_NAME = "greenness"
 # The defaults of vegindex, the network's own program. Brightness is R + G + B.

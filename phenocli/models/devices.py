@@ -1,6 +1,5 @@
 """Where a network runs: whether a GPU really works, and batches that fit its memory."""
 
-import logging
 import re
 import shutil
 import threading
@@ -11,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError, setting
+from phenocli.errors import InputError, logger_of, setting
 
 if TYPE_CHECKING:
     import torch
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 Run = Callable[[NDArray[Any]], Sequence[NDArray[np.float32]]]
 

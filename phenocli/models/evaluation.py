@@ -1,6 +1,5 @@
 """A classifier's held-out answers, and the tables of scores that follow from them."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from phenocli.errors import logger_of
 from phenocli.frames.labels import Labelled
 from phenocli.models.metrics import (
     METRICS,
@@ -26,7 +26,7 @@ from phenocli.numeric import Floats, Indices
 from phenocli.tables.schema import CLASS_METRICS
 from phenocli.tables.writer import as_written
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 COSTS = ("train_s", "test_s", "epochs", "best_epoch")
 

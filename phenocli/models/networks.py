@@ -17,13 +17,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from phenocli.errors import InputError, UsageError, setting, suggest
+from phenocli.errors import InputError, UsageError, logger_of, setting, suggest
 from phenocli.frames.pictures import Pixels
 from phenocli.models.devices import run_on_gpu, torch_device
 from phenocli.models.loading import LoadedModel
 from phenocli.models.records import Record, read_record, read_weights, reading_model, write_model
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 STUDY_NETWORKS = {
     "resnet50": "resnet50.a1_in1k",

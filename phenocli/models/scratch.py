@@ -1,7 +1,6 @@
 """Arrays on disk: caches between runs, and a temporary file within one."""
 
 import hashlib
-import logging
 import os
 import sqlite3
 import tempfile
@@ -15,11 +14,11 @@ import numpy as np
 import platformdirs
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.frames.pictures import Pixels
 from phenocli.numeric import Indices
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 Embeddings = NDArray[np.float32]
 _MOST_MAPPED_BYTES = 2**27
 

@@ -3,7 +3,6 @@
 import filecmp
 import hashlib
 import json
-import logging
 import os
 import shutil
 from collections import defaultdict
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from phenocli.config import TABLES
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.frames.frame import INFRARED, NO_REGION, UNREADABLE, WRONG_SIZE
 from phenocli.frames.manifest import MTIME, read_manifest
 from phenocli.nightly.health.days import Day, Look
@@ -38,7 +37,7 @@ from phenocli.tables.files import file_stamp, replacing, write_file
 from phenocli.tables.schema import STALE
 from phenocli.views.events import CLOCK, CORRECTED
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 UNPUBLISHED = "unpublished"  # a fact: the store holds rows that frames.csv does not
 FRAMES_STAMP = "frames_stamp"  # a fact: the size and time of frames.csv as the store wrote it

@@ -1,16 +1,16 @@
 """Finding the results of a camera that has been renamed, and giving them its new name."""
 
-import logging
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
 from phenocli.config import CameraSettings, folder_name
+from phenocli.errors import logger_of
 from phenocli.nightly.recovery import Ledger
 from phenocli.nightly.store import FILE_NAME, StoredFrame, stored_origin
 from phenocli.tables.cells import name_key
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 def result_folders(output: Path) -> list[Path]:

@@ -1,7 +1,6 @@
 """The nightly run of a whole network. No camera's trouble stops another."""
 
 import errno
-import logging
 import os
 import sqlite3
 import traceback
@@ -16,7 +15,7 @@ import filelock
 import polars as pl
 
 from phenocli.config import CameraSettings, as_key, folder_name, kept_roi_frame
-from phenocli.errors import InputError, explain, word
+from phenocli.errors import InputError, explain, logger_of, word
 from phenocli.nightly.examine import camera_findings
 from phenocli.nightly.following import follow_camera, replaced_noons
 from phenocli.nightly.health.findings import (
@@ -43,7 +42,7 @@ from phenocli.tables.files import remove_drafts, write_if_changed
 from phenocli.tables.schema import DRY_RUN, HEALTH
 from phenocli.tables.writer import render_csv
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STORE_NOT_WRITTEN = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")

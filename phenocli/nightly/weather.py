@@ -9,14 +9,14 @@ from pathlib import Path
 import polars as pl
 
 from phenocli.config import CameraSettings, as_key
-from phenocli.errors import InputError, explain, word
+from phenocli.errors import InputError, explain, logger_of, word
 from phenocli.nightly.health.findings import Finding
 from phenocli.nightly.plan import CameraPlan
 from phenocli.nightly.store import Store
 from phenocli.tables.files import digest, file_stamp, remove_drafts
 from phenocli.views.events import RETIRED, read_events
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 WEATHER_STOPPED = "weather_stopped"
 # Choices. Archives lag by up to a week, and a server may be down for a night or two.

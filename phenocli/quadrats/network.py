@@ -4,7 +4,6 @@ The checkpoint is doi:10.5281/zenodo.10848263.
 """
 
 import argparse
-import logging
 import math
 import pickle
 from collections.abc import Iterator, Mapping
@@ -18,7 +17,7 @@ import torch
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
-from phenocli.errors import InputError, setting
+from phenocli.errors import InputError, logger_of, setting
 from phenocli.models.networks import Embedder, find_backbone, loading_network
 from phenocli.models.records import SPECIES, Record, new_record
 from phenocli.quadrats.heads import PLANT, Head
@@ -27,7 +26,7 @@ from phenocli.quadrats.tiles import Tiling
 from phenocli.tables.cells import tidy_name
 from phenocli.tables.reader import Source, name_of, read_lines, read_table
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 FAMILIARITY = "familiarity"
 _COSINE_SOFTNESS = 0.005  # so that rounding cannot flip a score
 # Choices: a tile is no bare ground if this share of it has an excess green of this many levels.

@@ -3,7 +3,6 @@
 Reference: Herasimchyk, Labryga and Prusina (2025), arXiv:2508.10457.
 """
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phenocli.errors import logger_of
 from phenocli.quadrats.tiles import Tiling
 
 Scores = NDArray[np.float32]
 
 POOLING = 0.5
 _LEAST_ROOT = 1e-15  # the square of anything smaller is subnormal, and slow
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 Listed = NDArray[np.bool_]  # (photos, species)
 _ROUNDS = 50
 _LEAST = float(np.finfo(np.float32).tiny)

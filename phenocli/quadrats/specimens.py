@@ -1,6 +1,5 @@
 """The pictures of single plants that a species model learns from."""
 
-import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -13,14 +12,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError, suggest
+from phenocli.errors import InputError, logger_of, suggest
 from phenocli.frames.frame import Frame
 from phenocli.frames.inputs import Inputs, list_frames
 from phenocli.frames.manifest import ROOT, TABLE, frames_of, listed_at
 from phenocli.quadrats.taxonomy import Flora, read_taxonomy
 from phenocli.tables.reader import FilePath, Source, Table, name_of
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 NO_ORGAN = -1
 _LABEL_COLUMNS = ("species_id", "label", "species")

@@ -1,6 +1,5 @@
 """A survey: from photos of plots to tables of their species."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError, logger_of, setting
 from phenocli.frames.driver import Failure, read_outcomes
 from phenocli.frames.frame import UNREADABLE
 from phenocli.frames.manifest import (
@@ -31,7 +30,7 @@ from phenocli.tables.reader import Source, Table
 from phenocli.tables.schema import LATER_REASONS, SURVEY, VERDICT
 from phenocli.tables.writer import as_written
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _OWN_REASONS = (UNREADABLE, TOO_SMALL)
 _FAILURES_SHOWN = 5

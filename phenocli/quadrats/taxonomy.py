@@ -1,6 +1,5 @@
 """Species with their genera and families, as a taxonomy or a site's list gives them."""
 
-import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError, suggest
+from phenocli.errors import InputError, logger_of, suggest
 from phenocli.models.records import Record
 from phenocli.quadrats.selection import Scores
 from phenocli.tables.cells import name_key, tidy_name
@@ -27,7 +26,7 @@ from phenocli.tables.reader import (
 from phenocli.tables.schema import SURVEY
 from phenocli.tables.writer import as_written
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 LEVELS = ("species", "genus", "family")
 SPECIES_COLUMNS = "species|scientific_name|taxon"

@@ -1,6 +1,5 @@
 """Training a species model: embed, choose the heads, set the threshold, fit on everything."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -16,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from phenocli.errors import InputError, setting
+from phenocli.errors import InputError, logger_of, setting
 from phenocli.frames.driver import Reader, read_frames
 from phenocli.frames.frame import Frame
 from phenocli.frames.parallel import parallel_map, usable_cores, with_progress
@@ -66,7 +65,7 @@ from phenocli.quadrats.tiles import Tiling, in_batches
 from phenocli.tables.schema import HEAD_METRICS
 from phenocli.tables.writer import as_written
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 _LARGEST = float(np.finfo(np.float16).max)  # embeddings are stored in 16 bits

@@ -1,6 +1,5 @@
 """The plot of a forecast: dates year by year, and the season's chill and heat."""
 
-import logging
 import math
 import textwrap
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from matplotlib.ticker import MaxNLocator
 
+from phenocli.errors import logger_of
 from phenocli.forecasting.data import Target
 from phenocli.forecasting.observations import NAMES
 from phenocli.forecasting.outlook import Row
@@ -33,7 +33,7 @@ from phenocli.reports.figures import (
 from phenocli.tables.files import write_file
 from phenocli.tables.times import MONTHS
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _MOST_PANELS = 12
 _WIDTH_IN = 7.2  # a journal's two columns

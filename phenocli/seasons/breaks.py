@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from phenocli.errors import setting
+from phenocli.errors import logger_of, setting
 from phenocli.seasons.calendar import as_dates
 from phenocli.seasons.series import GAP_DAYS, Break, Days, Doubt, Greenness, Probabilities, Reason
 from phenocli.tables.table import Table
 from phenocli.views.events import CLOCK, EXCLUDE, REPLACED, SNOW, Events, correct_clocks
 from phenocli.views.reasons import CAMERA_MOVED, CAUSES, COLOUR_CHANGE, UNUSABLE
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 AnySeries = TypeVar("AnySeries", bound=Greenness | Probabilities)
 

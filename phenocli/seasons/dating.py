@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from phenocli.errors import logger_of
 from phenocli.seasons.calendar import EPOCH, as_dates
 from phenocli.seasons.cover import cover_curves
 from phenocli.seasons.numbering import DATE_COLUMNS
@@ -20,7 +21,7 @@ from phenocli.tables.writer import as_written
 from phenocli.views.events import Events
 from phenocli.views.reasons import CAUSES, REMEDIES
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _MOST_NAMED = 6
 # The reasons that the user can do something about.

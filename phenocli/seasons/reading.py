@@ -1,6 +1,5 @@
 """From tables of greenness or probabilities to a daily series for each camera and region."""
 
-import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from phenocli.errors import InputError, UsageError, suggest
+from phenocli.errors import InputError, UsageError, logger_of, suggest
 from phenocli.frames.finding import is_junk_folder
 from phenocli.numeric import Floats
 from phenocli.seasons.breaks import warn_of_clocks, with_clocks, with_events
@@ -34,7 +33,7 @@ from phenocli.tables.reader import STANDARD_INPUT, Source, is_path, name_of, rea
 from phenocli.tables.schema import OTHER, OTHERWISE, REGION_VIEW, UNFAMILIAR, column_of
 from phenocli.views.events import Events
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _MOST_YEARS = 100
 _MOST_SHARED_DAYS = 3  # tables of successive cards meet on a day

@@ -1,6 +1,5 @@
 """The numbers in one table: ours, the PhenoCam Network's or a user's own."""
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from phenocli.errors import suggest
+from phenocli.errors import logger_of, suggest
 from phenocli.frames.manifest import with_class_headers
 from phenocli.indices.network_files import header_of, is_per_frame, summarise_table
 from phenocli.indices.summaries import POOLED
@@ -37,7 +36,7 @@ from phenocli.tables.schema import (
 )
 from phenocli.tables.table import Table
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 TIME = "time_local|date|datetime|timestamp|time"
 _GREENNESS = "gcc_90|gcc90|gcc|gcc_75|gcc_50|gcc_mean"

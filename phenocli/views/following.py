@@ -1,6 +1,5 @@
 """Moving regions with their cameras, and marking where that cannot be done."""
 
-import logging
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ from operator import attrgetter, truediv
 import numpy as np
 import polars as pl
 
+from phenocli.errors import logger_of
 from phenocli.frames.driver import FAILURES, Reader, read_outcomes
 from phenocli.frames.frame import Failure, Frame
 from phenocli.frames.manifest import awaits, frames_of, infrared_twins, sparing_users_columns
@@ -24,7 +24,7 @@ from phenocli.views.reasons import CAUSES, REMEDIES
 from phenocli.views.regions import Placement, Reference, Region, Stretch, clock_time
 from phenocli.views.tracking import Overview, Pose, Record, Shot, days_of, locate, track
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 THUMBNAILS_KEPT = 12  # with their spectra and keypoints, 3 MB each
 _MOVES_TOLD = 3

@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import logging
 import os
 import re
 import time
@@ -18,13 +17,13 @@ from typing import Any, NamedTuple, Self
 import polars as pl
 
 from phenocli import __version__
-from phenocli.errors import InputError, UsageError
+from phenocli.errors import InputError, UsageError, logger_of
 from phenocli.tables.reader import read_table
 from phenocli.tables.schema import WEATHER
 from phenocli.tables.writer import write_table
 from phenocli.weather.units import PRECIPITATION, TEMPERATURE
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 CREDIT = "Weather data by Open-Meteo.com (CC BY 4.0), with ERA5 from Copernicus."
 PAST_YEARS = 20  # as many as a forecast completes a season with

@@ -1,6 +1,5 @@
 """Reading weather files into stations: whose rows they are, and whether their units fit."""
 
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError, logger_of, setting
 from phenocli.numeric import Floats
 from phenocli.seasons.calendar import YEAR_DAYS
 from phenocli.tables.cells import match_names, name_key
@@ -28,7 +27,7 @@ from phenocli.weather.station import (
 )
 from phenocli.weather.units import CELSIUS, FAHRENHEIT, UnitSystem
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 Files = list[list[Records]]  # the rows of each file, in the order given
 

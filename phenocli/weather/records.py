@@ -1,6 +1,5 @@
 """The rows of one weather file, by station: their times, numbers and quality flags."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import EPOCH, YEAR_DAYS
 from phenocli.tables.reader import LONG_LIMITS, Source, Table, read_tables
@@ -19,7 +18,7 @@ from phenocli.weather.columns import WEATHER_ROLES, ColumnFinder, Layout, coordi
 from phenocli.weather.station import DAY, HOUR, PRECIP, TMEAN, VARIABLES, Records
 from phenocli.weather.units import Converted, RawColumn, UnitSystem, convert, hours_of_rate
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _LONGEST_FORECAST_DAYS = 46  # ECMWF's extended range; what goes further is a climate scenario
 _DATE_PARTS = {"year": YEARS, "month": (1, 12), "day": (1, 31), "doy": (1, 366)}

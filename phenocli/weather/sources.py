@@ -1,6 +1,5 @@
 """Several sources of a station's weather: the first wins, and later ones fill its gaps."""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from phenocli.errors import logger_of
 from phenocli.numeric import Floats, Indices
 from phenocli.seasons.calendar import YEAR_DAYS
 from phenocli.tables.cells import name_key
@@ -27,7 +27,7 @@ from phenocli.weather.station import (
     join_records,
 )
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 _FEWEST_SHARED_DAYS = 14  # a choice: with fewer, a bias is mostly one spell of weather
 # The bias is averaged over a Gaussian window round each date, in which the whole year's bias

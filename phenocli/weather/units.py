@@ -1,6 +1,5 @@
 """Units, codes for missing values, and the limits of what weather can be."""
 
-import logging
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -8,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from phenocli.errors import InputError, UsageError, setting
+from phenocli.errors import InputError, UsageError, logger_of, setting
 from phenocli.numeric import Floats
 from phenocli.tables.reader import Table
 
@@ -17,7 +16,7 @@ UnitSystem = Literal["metric", "imperial", "tenths"]
 # otherwise, and `open` needs the user's word unless the values settle it.
 UnitRule = Literal["metric", "tenths", "usual", "open"]
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 
 class Unit(NamedTuple):

@@ -1,6 +1,5 @@
 """Between the world's units and the network's, for training and inference alike. No torch."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError
+from phenocli.errors import InputError, logger_of
 from phenocli.forecasting.data import DRIVERS, Dataset, Season, Windows
 from phenocli.forecasting.methods import Predictor
 from phenocli.numeric import Floats, Indices
@@ -17,7 +16,7 @@ from phenocli.seasons.calendar import DAYS
 if TYPE_CHECKING:
     from phenocli.models.sessions import Session
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 Singles = NDArray[np.float32]
 

@@ -1,7 +1,6 @@
 """Training one network as Garnot et al. did: noise, dropout, Adam and early stopping."""
 
 import itertools
-import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,12 +14,13 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.optim.adam import adam
 
+from phenocli.errors import logger_of
 from phenocli.forecasting.phenoformer.coding import Singles
 from phenocli.forecasting.phenoformer.network import Transformer
 from phenocli.numeric import Indices
 from phenocli.seasons.calendar import DAYS
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 BATCH = 16
 DROPOUT = 0.1

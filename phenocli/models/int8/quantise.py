@@ -1,6 +1,5 @@
 """From a float ONNX graph to one in 8 bits that has shown that it gives the same answers."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,13 +8,13 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from phenocli.errors import InputError, setting
+from phenocli.errors import InputError, logger_of, setting
 from phenocli.frames.parallel import parallel_map, with_progress
 from phenocli.models.int8.graph import RoundedLayer, rewrite
 from phenocli.models.int8.ranges import Code, calibrate, with_outputs
 from phenocli.models.sessions import Outputs, Runner
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 Batch = NDArray[Any]
 

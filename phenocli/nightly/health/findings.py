@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from phenocli.errors import logger_of
 from phenocli.tables.cells import path_to_cell
 from phenocli.tables.files import write_file
 from phenocli.tables.schema import HEALTH
 from phenocli.views.events import EXCLUDE, REPLACED, RETIRED, SEEN, Event, Events, event_line
 
-log = logging.getLogger(__name__)
+log = logger_of(__name__)
 
 WRONG_CLOCK, SILENT, RUN_FAILED = "wrong_clock", "silent", "run_failed"
 
