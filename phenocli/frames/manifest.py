@@ -260,14 +260,17 @@ def with_class_headers(table: Table) -> Table:
 
     `P_total` is phosphorus, unless `predicted` has a capital too or the answers name that class.
     """
-    regions = predicted_regions(table.columns, "p")
-    headers = [header for header in table.columns if regions and re.match("(P_|[pP] ).", header)]
-    if not any(re.match("P(?i:redicted)", header) for header in table.columns):
-        capitals = {name_key(header[2:]): header for header in headers if header[0] == "P"}
-        for region, column in product(regions if capitals else (), ("predicted", OTHERWISE)):
-            for name in table.names(column_of(column, region)).drop_nulls().unique():
-                capitals.pop(name_key(column_of(name, region)), None)
-        headers = [header for header in headers if header not in capitals.values()]
+    headers = [header for header in table.columns if re.match("(P_|[pP] ).", header)]
+    if not headers or not (regions := predicted_regions(table.columns, "p")):
+        return table
+    is_recased = any(re.match("P(?i:redicted)", header) for header in table.columns)
+    if not is_recased and any(header[0] == "P" for header in headers):
+        answers = {
+            name_key(column_of(name, region))
+            for region, column in product(regions, ("predicted", OTHERWISE))
+            for name in table.names(column_of(column, region)).drop_nulls().unique()
+        }
+        headers = [h for h in headers if h[0] == "p" or name_key(h[2:]) in answers]
     return replace(table, data=table.data.rename({h: f"p_{h[2:]}" for h in headers}))
 
 

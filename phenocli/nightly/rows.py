@@ -88,10 +88,8 @@ class Row:
                 self.stale.append(step.stage.name)
                 if stored and len(step.parts) == 1:
                     self._take(next(iter(step.parts.values())), stored[-1])
-            if step.reports_stale:
-                self.is_reported_stale |= not found or len(found) < min(
-                    len(stored), len(step.parts)
-                )
+            has_changed_region = len(found) < min(len(stored), len(step.parts))
+            self.is_reported_stale |= step.reports_stale and (not found or has_changed_region)
         return current == len(step.parts) and all(result.reason for result in found.values())
 
     def _take(self, part: Part, result: Result) -> None:
