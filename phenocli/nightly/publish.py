@@ -72,6 +72,7 @@ def publish(
     tables["forecast"] = without_overdue(forecast, store, plan, days)
     if store.set_fact("has_stale", any(day.stale for day in days.values())):
         _keep_stale_dates(store, folder)
+        store.commit()  # or the run after a kill would keep the voided tables too
     for name, table in tables.items():
         file = f"{name}.csv"
         if not (name == "forecast" and store.fact(FORECAST_ERROR) and (folder / file).exists()):

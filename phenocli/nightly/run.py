@@ -67,7 +67,7 @@ class Camera:
     def run(self, fetch_problems: Mapping[Path, str]) -> list[Finding]:
         plan = CameraPlan(self.name, self.settings, self.device)
         self.folder.mkdir(exist_ok=True)
-        remove_drafts(self.folder)
+        remove_drafts(self.folder, recursive=True)
         self._keep_roi_frame()
         ledger = Ledger(self.folder)
         with closing(Store(self.folder / FILE_NAME)) as store:
@@ -110,6 +110,7 @@ class Camera:
         if frame := self.settings.roi_frame:
             copy = kept_roi_frame(self.output, frame)
             copy.parent.mkdir(parents=True, exist_ok=True)
+            remove_drafts(copy.parent)
             write_if_changed(copy, frame.read_bytes())
 
     def _measure(self, store: Store, plan: CameraPlan) -> int:

@@ -70,9 +70,10 @@ def write_if_changed(target: Path, data: bytes) -> None:
         write_file(target, data)
 
 
-def remove_drafts(folder: Path) -> None:
+def remove_drafts(folder: Path, *, recursive: bool = False) -> None:
     """Remove what killed writers left. Only for a folder that no other process writes to."""
-    for draft in folder.glob(f".*.{'[0-9a-f]' * 8}.part"):
+    find = folder.rglob if recursive else folder.glob
+    for draft in list(find(f".*.{'[0-9a-f]' * 8}.part")):
         draft.unlink()
 
 
